@@ -1,0 +1,46 @@
+"""The standard output of Megatron-LM and Megatron-Bridge."""
+
+import math
+import re
+from pathlib import Path
+
+from benchwatch.metrics.formats.lines import LineReader, count, fields, number
+from benchwatch.metrics.trace import Format, Step
+
+_ELAPSED = "elapsed time per iteration (ms)"
+
+
+class MegatronOutput(LineReader):
+    format = Format("megatron-stdout", "megatron", counts_from=1, warmup_steps=3)
+    # One marker for each line that a record is seen to be wrapped into.
+    markers = (b"| consumed samples:", b" per iteration (ms):", b"lm loss:", b"nan iterations:", b"Step Time")
+    _START = re.compile(r"iteration +(\d{1,15})/ *(\d{1,15}) *(?=\|)")
+    _BRIDGE_RATE = re.compile(r"Step Time *: *[\d.]+s +GPU utilization: *(\d+\.?\d*) *(?:MODEL_)?TFLOP")
+
+    def __init__(self, source: Path) -> None:
+        super().__init__(source)
+        self._open: Step | None = None
+        self._first_line = ""
+
+    def read(self, line: str) -> None:
+        if rate := self._BRIDGE_RATE.search(line):
+            self.trace.unnumbered_tflops.append(float(rate[1]))
+            self.recognised = True
+        if start := self._START.search(line):
+            self._open, self._first_line = Step(int(start[1])), line
+            self.configure(final_step=int(start[2]))
+        if self._open and "|" in line and "validation loss" not in line:
+            self._fill(self._open, fields(line[start.end() :] if start else line, "|"))
+
+    def _fill(self, step: Step, logged: dict[str, str]) -> None:
+        self.configure(global_batch_size=count(logged.get("global batch size")) or None)
+        step.config = self.trace.config
+        if "throughput per GPU (TFLOP/s/GPU)" in logged:
+            step.tflops_per_gpu = number(logged["throughput per GPU (TFLOP/s/GPU)"])
+        if "lm loss" in logged:
+            step.loss = number(logged["lm loss"])
+        if math.isnan(number(logged.get("grad norm")) or 0) or count(logged.get("number of nan iterations")):
+            step.diverged = True
+        if step.seconds is None and (milliseconds := number(logged.get(_ELAPSED))) is not None:
+            step.seconds = milliseconds / 1000
+            self.add(step, self._first_line)

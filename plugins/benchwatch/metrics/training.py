@@ -1,0 +1,149 @@
+"""From a run's steps to its metrics."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from benchwatch.metrics.flops import flops_per_sample, known_shape
+from benchwatch.metrics.peaks import peak_tflops, precision_bits
+from benchwatch.metrics.trace import Step, Trace
+from benchwatch.metrics.window import default_window, problems_of
+from benchwatch.model.measurement import FlopsSource, Measurement, Metrics
+from benchwatch.model.recipe import Training
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the recipe or the command line says about the run."""
+
+    training: Training = field(default_factory=Training)
+    model: str | None = None
+    gpus: int | None = None
+    gpu: str | None = None
+    precision: str | None = None
+    peak_tflops: Mapping[str, float] = field(default_factory=dict)
+    is_excerpt: bool = False
+    """The log need not reach the last step that it announces."""
+
+
+def measure(trace: Trace, expected: Expectation) -> Measurement:
+    profiled = expected.training.profiler_steps or trace.config.profiler_steps
+    basis = _basis(trace, expected)
+    if not trace.steps:
+        return basis.with_(problems=[*trace.problems, "no training steps were logged"])
+    window = expected.training.window or default_window(trace, profiled)
+    problems = [*trace.problems, *problems_of(trace, window, _final_step(trace, expected))]
+    steps = [step for step in trace.steps if window and window.holds(step.number) and step.seconds is not None]
+    times = [step.seconds or 0.0 for step in steps]
+    if window:
+        basis = basis.with_(window_first=window.first, window_last=window.last)
+    if not times:
+        return basis.with_(problems=problems or [f"no step in the window {window} has a time"])
+    if not all(0 <= time < 1e9 for time in times) or statistics.median(times) < 1e-9:
+        return basis.with_(problems=[*problems, f"step times in the window {window} are not positive numbers"])
+    measured = _with_rates(basis.with_(metrics=_time_metrics(times)), steps, expected)
+    if (mfu := measured.metrics.mfu) and mfu > 1:
+        problems.append(
+            f"MFU is {mfu:.2f} of a peak of {measured.peak_tflops:g} TFLOP/s, which cannot be: "
+            "check the GPU, the precision and the FLOP count"
+        )
+    return measured.with_(problems=problems)
+
+
+def _final_step(trace: Trace, expected: Expectation) -> int | None:
+    if expected.training.steps:
+        return trace.format.counts_from + expected.training.steps - 1
+    return None if expected.is_excerpt else trace.config.final_step
+
+
+def _basis(trace: Trace, expected: Expectation) -> Measurement:
+    """The log is what really ran, so it outranks the recipe."""
+    logged, stated, warnings = trace.config, expected.training, list(trace.warnings)
+
+    def settle(name: str, in_log: T | None, given: T | None) -> T | None:
+        if in_log and given and in_log != given:
+            warnings.append(f"the log says {name} {in_log}, not {given}; the log's figure is used")
+        return in_log or given
+
+    precision = expected.precision
+    # The log tells FP8 from BF16, but not one FP8 scheme from another, and knows nothing of FP4.
+    if not precision or precision_bits(precision) not in (4, precision_bits(logged.precision or precision)):
+        precision = settle("precision", logged.precision, precision)
+    return Measurement(
+        format=trace.format.name,
+        framework=trace.format.framework,
+        source=str(trace.source),
+        precision=precision,
+        global_batch_size=settle("global batch size", logged.global_batch_size, stated.global_batch_size),
+        sequence_length=settle("sequence length", logged.sequence_length, stated.sequence_length),
+        optimizer=logged.optimizer or stated.optimizer,
+        last_step=trace.last_step if trace.steps else None,
+        peak_tflops=peak_tflops(expected.gpu, precision, expected.peak_tflops),
+        profiled=bool(logged.writes_xplane or stated.profiler_steps),
+        warnings=warnings,
+    )
+
+
+def _time_metrics(times: Sequence[float]) -> Metrics:
+    return Metrics(
+        step_time_s=statistics.median(times),
+        step_time_mean_s=statistics.fmean(times),
+        step_time_stdev_s=statistics.stdev(times) if len(times) > 1 else None,
+        step_time_min_s=min(times),
+        step_time_max_s=max(times),
+    )
+
+
+def _rate_at_median_time(rates: Iterable[float | None]) -> float | None:
+    """Work over the median time. Logged rates keep digits that a time of `0.012` has lost."""
+    periods = [1 / rate for rate in rates if rate and rate > 1e-300 and math.isfinite(rate)]
+    return 1 / statistics.median(periods) if periods else None
+
+
+def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation) -> Measurement:
+    seconds, batch, gpus = basis.metrics.step_time_s or 0, basis.global_batch_size, expected.gpus
+    warnings = list(basis.warnings)
+    tokens = batch * basis.sequence_length / seconds if batch and basis.sequence_length else None
+    tokens_per_gpu = _rate_at_median_time(step.tokens_per_s_per_gpu for step in steps)
+    if tokens_per_gpu and gpus:
+        if tokens and not math.isclose(tokens, tokens_per_gpu * gpus, rel_tol=0.05):
+            warnings.append(
+                f"batch x sequence length gives {tokens:,.0f} tokens/s, but the log gives "
+                f"{tokens_per_gpu * gpus:,.0f} on {gpus} GPUs; the log's figure is used"
+            )
+            tokens, batch = None, None
+        tokens = tokens or tokens_per_gpu * gpus
+    samples_per_gpu_second = batch / seconds / gpus if batch and gpus else None
+    source, tflops = _tflops(steps, expected, basis.sequence_length, samples_per_gpu_second)
+    if tflops and expected.gpu and not basis.peak_tflops:
+        precision = basis.precision or "an unknown precision"
+        warnings.append(f"no MFU: the peak of {expected.gpu} at {precision} is not known")
+    rates: dict[str, Any] = {
+        "tokens_per_s": tokens,
+        "tokens_per_s_per_gpu": tokens / gpus if tokens and gpus else tokens_per_gpu,
+        "tflops_per_gpu": tflops,
+        "mfu": tflops / basis.peak_tflops if tflops and basis.peak_tflops else None,
+    }
+    return basis.with_(
+        metrics=basis.metrics.with_(**rates),
+        flops_source=source,
+        flops_per_sample=tflops * 1e12 / samples_per_gpu_second if tflops and samples_per_gpu_second else None,
+        warnings=warnings,
+    )
+
+
+def _tflops(
+    steps: Sequence[Step], expected: Expectation, length: int | None, samples_per_gpu_second: float | None
+) -> tuple[FlopsSource | None, float | None]:
+    if expected.training.flops_per_sample and samples_per_gpu_second:
+        return "recipe", expected.training.flops_per_sample * samples_per_gpu_second / 1e12
+    if logged := _rate_at_median_time(step.tflops_per_gpu for step in steps):
+        return "log", logged
+    shape = expected.training.shape or known_shape(expected.model or "")
+    if shape and length and samples_per_gpu_second:
+        return "shape", flops_per_sample(shape, length) * samples_per_gpu_second / 1e12
+    return None, None

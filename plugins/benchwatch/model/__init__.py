@@ -1,0 +1,1 @@
+"""The words that every other layer shares: recipes, clusters, runs, rows and errors."""

@@ -1,0 +1,149 @@
+"""Field types that accept values the way people write them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    model_validator,
+)
+
+from benchwatch.model.errors import suggest
+
+T = TypeVar("T")
+
+
+class Sourced(str):
+    """Text that remembers the file it was written in, since paths are relative to that file."""
+
+    file: Path
+
+    @classmethod
+    def at(cls, text: str, file: Path) -> Self:
+        sourced = cls(text)
+        sourced.file = file
+        return sourced
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: object, message: str) -> None:
+        super().__init__(message)
+        self.file = key.file if isinstance(key, Sourced) else None
+
+
+class Section(BaseModel):
+    """A mapping that people write. An unknown key is an error; an empty one is as if left out."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_default=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise UnknownKeyError(key, f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class Record(BaseModel):
+    """A mapping that benchwatch writes. Keys from a later version are ignored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True)
+
+    def with_(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+def as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {as_text(value)}")
+    return value
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds, from `90`, `90s`, `45m`, `2h` or `1h30m`."""
+    text = str(value).lower().replace(" ", "")
+    part = r"(\d+(?:\.\d+)?)(?:([smhd])|$)"
+    units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+    seconds = sum(float(number) * units[unit] for number, unit in re.findall(part, text))
+    if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", text) or not 0 < seconds <= 365 * 86400:
+        raise ValueError(f"'{value}' is not a duration: write seconds above 0, or like 90s, 45m, 2h")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("m", 60)):
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds / size:g}{unit}"
+    return f"{seconds:g}s"
+
+
+class StepRange(NamedTuple):
+    """Inclusive, in the log's own numbering."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        match = re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", str(value))
+        if not match or int(match[1]) > int(match[2]):
+            raise ValueError(f"'{value}' is not a range of steps: write FIRST:LAST, like 10:29")
+        return cls(int(match[1]), int(match[2]))
+
+    def holds(self, step: int) -> bool:
+        return self.first <= step <= self.last
+
+    def __str__(self) -> str:
+        return f"{self.first}:{self.last}"
+
+
+def anchored(value: Any, info: ValidationInfo) -> Any:
+    """Makes a path absolute: against the file that names it, else against the context's `folder`."""
+    value = as_text(value)
+    if not isinstance(value, str) or "://" in value:
+        return value
+    if not value.strip():
+        raise ValueError("the path is empty")
+    folder = value.file.parent if isinstance(value, Sourced) else (info.context or {}).get("folder")
+    # Without either, this is a stored description, and its paths are absolute already.
+    return str((folder / Path(value).expanduser()).resolve()) if folder else value
+
+
+def _image(text: str) -> str:
+    if not text or re.search(r"\s", text) or text.endswith((":", "@")):
+        raise ValueError(f"'{text}' is not an image name")
+    return text
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Label = Annotated[Text, Field(min_length=1)]
+LowerCase = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
+Image = Annotated[Text, AfterValidator(str.strip), AfterValidator(_image)]
+Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_boolean)]
+PositiveCount = Annotated[Count, Field(gt=0)]
+PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
+Location = Annotated[str, BeforeValidator(anchored)]
+"""An absolute path, or a URL."""
+OneOrMany = Annotated[list[T], BeforeValidator(as_list)]

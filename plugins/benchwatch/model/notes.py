@@ -1,0 +1,69 @@
+"""What the steps of a run tell each other, through its folder in the artifact store."""
+
+import datetime as dt
+from typing import Literal
+
+from benchwatch.model.fields import Record
+
+
+def now() -> dt.datetime:
+    return dt.datetime.now(dt.UTC)
+
+
+class Opened(Record):
+    """Exists from `open` to `release`. Clearing a task opens the run again; a retry does not."""
+
+    attempt: str
+
+
+class Workload(Record):
+    kind: str
+    name: str
+    uid: str
+
+
+class Launched(Record):
+    attempt: str
+    at: dt.datetime
+    complete: bool = False
+    workloads: list[Workload] = []
+
+
+class Status(Record):
+    state: Literal["queued", "running", "succeeded", "failed"]
+    reason: str | None = None
+    """Why it failed, or what it is queued for."""
+    log: str | None = None
+    """The saved log that best explains a failure."""
+    started_at: dt.datetime | None = None
+    ended_at: dt.datetime | None = None
+    node_names: list[str] = []
+    image_digests: list[str] = []
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("succeeded", "failed")
+
+    def failed(self, reason: str, log: str | None = None) -> "Status":
+        return self.with_(state="failed", reason=reason, log=log or self.log, ended_at=self.ended_at or now())
+
+
+class CopiedFile(Record):
+    path: str
+    size: int
+    sha256: str | None = None
+    left_because: str | None = None
+    url: str
+
+
+class Collected(Record):
+    files: list[CopiedFile] = []
+    profile: str | None = None
+
+
+class Released(Record):
+    at: dt.datetime
+
+
+class Failure(Record):
+    reason: str

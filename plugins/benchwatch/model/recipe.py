@@ -1,0 +1,149 @@
+"""A recipe once its templates are filled: what to launch and what to measure."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from benchwatch.model.fields import (
+    Count,
+    Duration,
+    Image,
+    Label,
+    Location,
+    LowerCase,
+    OneOrMany,
+    PositiveCount,
+    PositiveNumber,
+    Section,
+    Steps,
+    Text,
+    anchored,
+    as_text,
+)
+
+Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
+Campaigns = OneOrMany[Annotated[Campaign, BeforeValidator(lambda name: str(name).lower())]]
+
+
+def _value_key(key: str) -> str:
+    if not key or re.search(r"(?<!\\)[=,]", key):
+        raise ValueError(f"'{key}' is not a chart value's key, like workload.image or env[0].value")
+    return key
+
+
+def _existing_file(path: str, info: ValidationInfo) -> str:
+    # Only while a recipe is read: a worker that releases a run need not have its files.
+    if info.context and not Path(path).is_file():
+        raise ValueError(f"{path} is not a file")
+    return path
+
+
+ValueKey = Annotated[Text, AfterValidator(_value_key)]
+File = Annotated[Location, AfterValidator(_existing_file)]
+
+
+class Helm(Section):
+    repo: Label | None = None
+    version: Label | None = None
+    chart: Label
+    values: OneOrMany[File] = []
+    set: dict[ValueKey, Any] = {}
+    set_file: dict[ValueKey, File] = {}
+
+    @field_validator("chart", mode="before")
+    @classmethod
+    def _locate_chart(cls, chart: Any, info: ValidationInfo) -> Any:
+        if not info.context or info.data.get("repo") or "://" in str(chart):
+            return chart
+        path = anchored(chart, info)
+        if not isinstance(path, str) or Path(path).exists():
+            return path
+        if info.data.get("version") and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", chart):
+            return chart
+        raise ValueError(f"{path} does not exist. A chart from a repository needs `repo` or `version`.")
+
+    @field_validator("set")
+    @classmethod
+    def _tags_are_text(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: as_text(value) if re.search(r"(^|\.)(tag|image)$|[a-z]Tag$", key) else value
+            for key, value in values.items()
+        }
+
+
+class Launch(Section):
+    helm: Helm | None = None
+    command: Annotated[OneOrMany[Text], Field(min_length=1)] | None = None
+    env: dict[Annotated[Text, Field(pattern=r"^[^=]+$")], Text] = {}
+
+    @model_validator(mode="after")
+    def _one_launcher(self) -> Self:
+        if (self.helm is None) == (self.command is None):
+            raise ValueError("give either `helm` or `command`")
+        if self.env and self.helm:
+            raise ValueError("`env` goes with `command`; a chart takes its environment through `set`")
+        return self
+
+
+class ModelShape(Section):
+    """A Llama-shaped model."""
+
+    layers: PositiveCount
+    hidden: PositiveCount
+    ffn: PositiveCount
+    kv_heads: PositiveCount
+    vocabulary: PositiveCount
+    head_size: PositiveCount = 128
+    active_experts: PositiveCount = 1
+
+
+class Training(Section):
+    steps: PositiveCount | None = None
+    global_batch_size: PositiveCount | None = None
+    sequence_length: PositiveCount | None = None
+    optimizer: Label | None = None
+    window: Steps | None = None
+    profiler_steps: Steps | None = None
+    flops_per_sample: PositiveNumber | None = None
+    shape: ModelShape | None = None
+
+    @model_validator(mode="after")
+    def _window_is_reached(self) -> Self:
+        if self.window and self.steps and self.window.last > self.steps:
+            raise ValueError(f"the window {self.window} ends after the last of {self.steps} steps")
+        return self
+
+
+class Judge(Section):
+    min_change: Annotated[float, Field(gt=0, lt=1)] = 0.03
+
+
+def _outputs(location: str) -> str:
+    if "://" in location and not re.fullmatch(r"(gs|pvc)://[a-z0-9][\w.-]*/.+", location):
+        raise ValueError(f"'{location}' is not a folder, gs://bucket/path or pvc://claim/path")
+    if ".." in location.split("/"):
+        raise ValueError(f"'{location}' may not hold '..'")
+    return location.rstrip("/")
+
+
+class Recipe(Section):
+    name: Label
+    kind: Literal["training"]
+    description: Text | None = None
+    cluster: Label
+    model: Label
+    framework: LowerCase | None = None
+    precision: LowerCase | None = None
+    gpus: Count | None = None
+    image: Image | None = None
+    timeout: Duration = 3600
+    queue_timeout: Duration = 4 * 3600
+    campaigns: Campaigns = []
+    vars: dict[Text, Any] = {}
+    launch: Launch | None = None
+    """None only in a hand-written DAG, until its launch operator has run."""
+    outputs: Annotated[Location, AfterValidator(_outputs)] | None = None
+    training: Training = Training()
+    judge: Judge = Judge()

@@ -1,0 +1,94 @@
+"""A run's description: all that a step needs to know, on whichever machine it runs."""
+
+import datetime as dt
+from typing import Self
+
+from benchwatch.model.fields import Record
+from benchwatch.model.names import digest, slug, workload_name
+from benchwatch.model.recipe import Recipe
+from benchwatch.model.site import Cluster, LocalCluster
+
+
+class Request(Record):
+    """Who asked for runs, and why."""
+
+    origin: str
+    """The DAG run or the command. The same origin gives the same run ids."""
+    date: dt.date
+    listed_at: dt.datetime
+    """Orders the images whose tags hold no date or version."""
+    requested_by: str
+    trial: bool = False
+    campaign: str | None = None
+    comment: str | None = None
+    airflow_dag_id: str | None = None
+    airflow_run_id: str | None = None
+
+
+def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> str:
+    unique = digest([request.origin, request.date, recipe, image, repeat], 12)
+    return f"{slug(recipe, 60)}-{request.date:%Y%m%d}-{unique}"
+
+
+class Identity(Record):
+    """What a run is called and where its files are. Templates need this before the recipe is filled."""
+
+    run_id: str
+    name: str
+    """Safe as a Kubernetes name, a label value and a Helm release."""
+    folder: str
+    """In the artifact store."""
+
+    @classmethod
+    def of(cls, request: Request, recipe: str, image: str | None, store: str, repeat: int = 0) -> Self:
+        run_id = run_id_of(request, recipe, image, repeat)
+        folder = f"{store}/{slug(recipe, 60)}/{run_id}"
+        return cls(run_id=run_id, name=workload_name(recipe, run_id), folder=folder)
+
+    @property
+    def workload_folder(self) -> str:
+        return f"{self.folder}/workload"
+
+    def artifacts_on(self, cluster: Cluster) -> str:
+        """Where the workload may write. A local process always gets a folder."""
+        if isinstance(cluster, LocalCluster) and "://" in self.folder:
+            return f"{cluster.workdir}/outputs/{self.name}"
+        return self.workload_folder
+
+
+class Run(Identity):
+    request: Request
+    recipe: Recipe
+    cluster: Cluster
+    results: str
+    source_folder: str
+    """The recipe's folder, in which a command runs."""
+    nodes: int | None = None
+    fingerprint_parts: dict[str, str] = {}
+    """A digest for each key that makes results comparable, so that a change can be named."""
+    warnings: list[str] = []
+
+    @property
+    def fingerprint(self) -> str | None:
+        return digest(self.fingerprint_parts) if self.fingerprint_parts else None
+
+    @property
+    def artifacts(self) -> str:
+        return self.artifacts_on(self.cluster)
+
+    @property
+    def output_locations(self) -> list[str]:
+        """Everywhere that the workload may have written."""
+        return list(dict.fromkeys(filter(None, [self.workload_folder, self.artifacts, self.recipe.outputs])))
+
+    def with_recipe(self, **changes: object) -> Self:
+        return self.with_(recipe=self.recipe.model_copy(update=changes))
+
+
+class Refusal(Record):
+    """A recipe that a campaign could not plan. It gets a failed row, and the others go ahead."""
+
+    recipe: str
+    reason: str
+    request: Request
+    results: str
