@@ -1,0 +1,84 @@
+"""Artifacts under a prefix in Cloud Storage. Transfers are checked by CRC-32C."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from google.api_core.exceptions import GoogleAPIError, NotFound
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.cloud.storage import Blob, Client
+from google.cloud.storage.exceptions import DataCorruption
+
+from benchwatch.artifacts.store import Entry, in_parallel
+from benchwatch.model.errors import ServiceError
+
+
+@cache
+def _client(emulator: str | None) -> Client:
+    if emulator:
+        options = {"api_endpoint": emulator if "://" in emulator else f"http://{emulator}"}
+        return Client("emulator", AnonymousCredentials(), client_options=options)
+    return Client(project=None)  # Objects need no project, and default credentials may name none.
+
+
+class Bucket:
+    def __init__(self, location: str) -> None:
+        self.url = location.rstrip("/")
+        self._bucket, _, self._prefix = f"{self.url}/".removeprefix("gs://").partition("/")
+
+    @contextmanager
+    def _connected(self, path: str = "") -> Iterator[Client]:
+        try:
+            yield _client(os.environ.get("STORAGE_EMULATOR_HOST"))
+        except (GoogleAPIError, GoogleAuthError, DataCorruption, OSError) as error:
+            raise ServiceError(f"{self.url}/{path} cannot be used: {error}") from error
+
+    @contextmanager
+    def _blob(self, path: str) -> Iterator[Blob]:
+        with self._connected(path) as client:
+            yield client.bucket(self._bucket).blob(self._prefix + path)
+
+    def below(self, folder: str) -> "Bucket":
+        return Bucket(f"{self.url}/{folder}")
+
+    def _objects(self) -> list[Entry]:
+        with self._connected() as client:
+            blobs = client.list_blobs(self._bucket, prefix=self._prefix)
+            return [Entry(blob.name.removeprefix(self._prefix), blob.size) for blob in blobs]
+
+    def entries(self) -> list[Entry]:
+        # gcsfuse and the console make an empty object for each folder.
+        return [entry for entry in self._objects() if entry.path and not entry.path.endswith("/")]
+
+    def download(self, path: str, target: Path) -> None:
+        with self._blob(path) as blob:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            blob.download_to_filename(str(target), checksum="crc32c")
+
+    def upload(self, source: Path, path: str) -> None:
+        with self._blob(path) as blob:
+            kind = "text/plain; charset=utf-8" if path.endswith(".log") else None
+            blob.upload_from_filename(str(source), content_type=kind, checksum="crc32c")
+
+    def read(self, path: str, last_bytes: int | None = None) -> bytes | None:
+        with self._blob(path) as blob, suppress(NotFound):
+            if last_bytes:
+                blob.reload()
+                if blob.size > last_bytes:
+                    return bytes(blob.download_as_bytes(start=blob.size - last_bytes, checksum=None))
+            return bytes(blob.download_as_bytes(checksum="crc32c"))
+        return None
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._blob(path) as blob:
+            blob.upload_from_string(content, checksum="crc32c")
+
+    def delete(self, path: str) -> None:
+        with self._blob(path) as blob, suppress(NotFound):
+            blob.delete()
+
+    def clear(self) -> None:
+        in_parallel(self.delete, [entry.path for entry in self._objects()])

@@ -1,0 +1,145 @@
+"""A recipe as written: `extends` merged and `matrix` expanded, its templates not yet filled."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchwatch.model.errors import InputError, suggest
+from benchwatch.model.fields import Section, as_list, as_text
+from benchwatch.model.recipe import Campaigns, Recipe
+from benchwatch.model.validation import validated
+from benchwatch.recipes.documents import read_mapping, scalar
+from benchwatch.recipes.matrix import combinations
+from benchwatch.recipes.templates import Filler, Verbatim, is_template
+
+_KEYS = {*Recipe.model_fields, "extends", "matrix"}
+# Under these, a key may itself hold dots.
+_FREE_KEYS = re.compile(r"(launch\.helm\.set|launch\.helm\.set_file|launch\.env|vars)\.(.+)")
+_COMMAND_LINE = Path("--set")
+
+
+class _Membership(Section):
+    campaigns: Campaigns = []
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    file: Path
+    data: dict[str, Any]
+    matrix: dict[str, Any]
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """The template names that the recipe itself defines."""
+        own = {key: self.data.get(key) for key in ("model", "precision", "gpus", "image")}
+        own["steps"] = at(self.data, "training", "steps")
+        defined = {name: value for name, value in own.items() if value is not None}
+        variables = self.data.get("vars")
+        return {**(variables if isinstance(variables, dict) else {}), **defined, **self.matrix}
+
+    @property
+    def campaigns(self) -> list[str]:
+        written = Filler(self.names, {}).fill({"campaigns": self.data.get("campaigns")})
+        return list(validated(_Membership, written, self.file).campaigns)
+
+    def with_setting(self, setting: str) -> "Draft":
+        """Applies one `--set KEY=VALUE`."""
+        key, equals, text = setting.partition("=")
+        if not key or not equals:
+            raise InputError(f"--set takes KEY=VALUE, not '{key}'")
+        value = scalar(text) if text else ""
+        value = Verbatim.at(value, _COMMAND_LINE) if isinstance(value, str) else value
+        if key in self.matrix:
+            matrix = {**self.matrix, key: value}
+            return replace(self, matrix=matrix, data=_with_matrix(self.data, {key: value}))
+        return replace(self, data=_merged(self.data, _nested(self._path_of(key), value)))
+
+    def _path_of(self, key: str) -> list[str]:
+        if free := _FREE_KEYS.fullmatch(key):
+            return [*free[1].split("."), free[2]]
+        if key == "steps":
+            return ["training", "steps"]
+        if _root(key) in Recipe.model_fields and key != "name":
+            if key not in self._chart_values or "." not in key:
+                return key.split(".")
+        elif key in self.names:
+            return ["vars", key]
+        if _root(key) in map(_root, self._chart_values):
+            return ["launch", "helm", "set", key]
+        known = {*Recipe.model_fields, *self.names, *self._chart_values} - {"name"}
+        raise InputError(
+            f"--set: '{key}' is not a key of {self.name}. {suggest(key, known)} "
+            f"A new chart value is set as launch.helm.set.{key}."
+        )
+
+    @property
+    def _chart_values(self) -> list[str]:
+        values = at(self.data, "launch", "helm", "set")
+        return [str(key) for key in values] if isinstance(values, dict) else []
+
+
+def at(data: Any, *path: str) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _root(key: str) -> str:
+    return re.split(r"[.\[]", key)[0]
+
+
+def _nested(path: list[str], value: Any) -> Any:
+    return {Verbatim.at(path[0], _COMMAND_LINE): _nested(path[1:], value)} if path else value
+
+
+def read_drafts(file: Path) -> list[Draft]:
+    data = _read_extended(file, ())
+    matrix, name = data.pop("matrix", None), data.pop("name", None)
+    drafts = []
+    for mix in [{}] if matrix is None else combinations(matrix, file):
+        plain = [str(as_text(value)) for value in mix.values() if not isinstance(value, dict | list)]
+        draft = Draft("-".join([file.stem, *plain]), file, _with_matrix(data, mix), mix)
+        if name is not None:
+            filled = as_text(Filler(draft.names, {}).fill(name))
+            if not isinstance(filled, str) or not filled.strip():
+                raise InputError(f"{file}: name: expected text")
+            draft = replace(draft, name=str(filled))
+        drafts.append(draft)
+    return drafts
+
+
+def _with_matrix(data: dict[str, Any], mix: dict[str, Any]) -> dict[str, Any]:
+    """An axis named after a recipe key sets that key, unless the key is a template over the axes."""
+    for axis, value in mix.items():
+        path = ["training", "steps"] if axis == "steps" else [axis]
+        if path[0] in Recipe.model_fields and axis != "name" and not is_template(at(data, *path)):
+            data = _merged(data, _nested(path, value))
+    return data
+
+
+def _read_extended(file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if file in children:
+        raise InputError(f"{file} extends itself: {' -> '.join(path.name for path in (*children, file))}")
+    own = read_mapping(file)
+    for key in own.keys() - _KEYS:
+        raise InputError(f"{file}: unknown key '{key}'. {suggest(str(key), _KEYS)}")
+    data: dict[str, Any] = {}
+    for parent in as_list(own.pop("extends", None) or []):
+        path = (file.parent / str(parent)).resolve()
+        if not path.is_file():
+            raise InputError(f"{file}: extends: {path} is not a file")
+        data = _merged(data, _read_extended(path, (*children, file)))
+    if not is_template(data.get("name")):
+        data.pop("name", None)  # A fixed name belongs to the file that gave it.
+    return dict(_merged(data, own))
+
+
+def _merged(base: Any, over: Any) -> Any:
+    """Mappings merge, null removes an inherited key, and anything else replaces."""
+    if not isinstance(base, dict) or not isinstance(over, dict):
+        return over
+    merged = {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+    removed = {key for key, value in over.items() if value is None and key in base}
+    return {key: value for key, value in merged.items() if key not in removed}

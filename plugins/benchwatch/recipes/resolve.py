@@ -1,0 +1,187 @@
+"""Fills a recipe in for one image, date and site."""
+
+import re
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from benchwatch.model.errors import InputError
+from benchwatch.model.fields import Sourced, as_list, as_text
+from benchwatch.model.names import split_image
+from benchwatch.model.recipe import Recipe
+from benchwatch.model.run import Identity, Request, Run
+from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
+from benchwatch.model.validation import validated
+from benchwatch.recipes.drafts import Draft, at
+from benchwatch.recipes.fingerprint import launch_parts
+from benchwatch.recipes.templates import Filler, Unavailable, Verbatim
+
+_IMAGE_NAMES = {"image", "image_tag"}
+# These differ between the runs of one series, or say only where a run takes place.
+_VOLATILE = _IMAGE_NAMES | {
+    *("image_repository", "ds", "ds_nodash", "name", "namespace", "queue", "port", "python"),
+    *("artifacts", "artifacts_bucket", "artifacts_prefix"),
+}
+_RESERVED = _VOLATILE | {"model", "precision", "gpus", "steps"}
+
+
+def resolve(draft: Draft, site: Site, request: Request, image: str | None = None, repeat: int = 0) -> Run:
+    """`image` stands in for the recipe's own."""
+    return _Resolution(draft, site, request, image, repeat).run()
+
+
+def needs_an_image(draft: Draft) -> bool:
+    """Whether the recipe launches an image, but leaves it to the command line to say which."""
+    if "image" in draft.names or draft.data.get("campaigns"):
+        return False
+    with suppress(InputError):  # Resolving it will say what is wrong.
+        return bool(Filler(draft.names, {}).names_behind(draft.data) & {*_IMAGE_NAMES, "image_repository"})
+    return False
+
+
+class _Resolution:
+    def __init__(self, draft: Draft, site: Site, request: Request, image: str | None, repeat: int) -> None:
+        self.draft, self.site, self.request, self.repeat = draft, site, request, repeat
+        self.data, self.written = dict(draft.data), draft.names
+        if image is not None:
+            self.data["image"] = self.written["image"] = Verbatim.at(image, draft.file)
+        self.filler = Filler(self.written, self._computed_names())
+
+    def fault(self, problem: str) -> InputError:
+        return InputError(f"{self.draft.file}: {problem}")
+
+    def run(self) -> Run:
+        self._check_shape()
+        filled = {**self.filler.fill(self.data), "name": self.draft.name}
+        recipe = validated(Recipe, filled, self.draft.file, folder=self.draft.file.parent)
+        if recipe.launch is None:
+            raise self.fault("'launch' is required")
+        run = Run(
+            **dict(self.identity),
+            request=self.request,
+            recipe=recipe,
+            cluster=self.cluster,
+            results=self.site.results,
+            source_folder=str(self.draft.file.parent),
+            warnings=self._check_image_is_used(recipe),
+        )
+        return run.with_(fingerprint_parts=self._fingerprint_parts(run))
+
+    def _check_shape(self) -> None:
+        if self.data.get("kind") == "serving":
+            raise self.fault("kind: this version of benchwatch measures training only")
+        if isinstance(self.data.get("image"), dict):
+            raise self.fault('image: expected text, like "registry.example.com/maxtext:{{ ds }}"')
+        variables = self.data.get("vars")
+        own = set(variables) & _RESERVED if isinstance(variables, dict) else set()
+        for name in own | (self.draft.matrix.keys() & _VOLATILE - {"image"}):
+            raise self.fault(f"'{name}' is a name that benchwatch fills in; call this variable something else")
+
+    def _check_image_is_used(self, recipe: Recipe) -> list[str]:
+        if self.filler.names_behind(self.data.get("launch")) & _IMAGE_NAMES:
+            return []
+        if recipe.campaigns:
+            raise self.fault(
+                "`launch` never uses {{ image }} or {{ image_tag }}, so a campaign would store the same code "
+                "under many names"
+            )
+        return ["`launch` never uses {{ image }}, so the image is only a label"] if recipe.image else []
+
+    def _fingerprint_parts(self, run: Run) -> dict[str, str]:
+        def stable(section: str, settings: Any) -> dict[str, str]:
+            settings = settings if isinstance(settings, dict) else {"all": settings} if settings else {}
+            kept = {key: value for key, value in settings.items() if not _only_names_the_run(value)}
+            return launch_parts(run, section, self.filler.apart_from(_VOLATILE, kept))
+
+        launch = self.data["launch"]
+        if not isinstance(launch, dict) or not isinstance(launch.get("helm", {}), dict | None):
+            raise self.fault("launch: only the values in it can be templates, not a whole section")
+        words = [as_text(word) for word in as_list(launch.get("command") or [])]
+        return {
+            **stable("launch", {"command": words} if words else {}),
+            **stable("launch.env", launch.get("env")),
+            **stable("launch.helm.set", at(launch, "helm", "set")),
+        }
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        name = as_text(self.filler.fill(self.data.get("cluster")))
+        if not isinstance(name, str):
+            raise self.fault("'cluster' is required, as the name of one of the site's clusters")
+        return self.site.cluster(name, name.file if isinstance(name, Sourced) else self.draft.file)
+
+    @property
+    def identity(self) -> Identity:
+        image = self.filler.value("image") if "image" in self.written else None
+        return Identity.of(self.request, self.draft.name, image, self.site.artifacts, self.repeat)
+
+    def _computed_names(self) -> dict[str, Callable[[], Any]]:
+        return {
+            "ds": self.request.date.isoformat,
+            "ds_nodash": lambda: f"{self.request.date:%Y%m%d}",
+            "image": lambda: self._own("image", lambda image: str(as_text(image)).strip()),
+            "image_repository": lambda: split_image(self.filler.value("image"))[0],
+            "image_tag": self._image_tag,
+            "model": lambda: self._own("model", as_text),
+            "precision": lambda: self._own("precision", lambda precision: str(precision).lower()),
+            "gpus": self._gpus,
+            "steps": lambda: self._own("steps", int),
+            "name": lambda: self.identity.name,
+            "namespace": lambda: self._kubernetes().namespace,
+            "queue": lambda: self._kubernetes().queue or "",
+            "artifacts": lambda: self.identity.artifacts_on(self.cluster),
+            "artifacts_bucket": lambda: self._in_bucket()[0],
+            "artifacts_prefix": lambda: self._in_bucket()[1],
+            "port": lambda: self._on_local_cluster(_free_port),
+            "python": lambda: self._on_local_cluster(lambda: sys.executable),
+        }
+
+    def _own(self, name: str, convert: Callable[[Any], Any]) -> Any:
+        if name not in self.written:
+            how = {"steps": "set `training.steps`", "image": "set `image`, or give --image"}
+            raise Unavailable(f"'{name}' has no value: {how.get(name, f'set `{name}`')}")
+        value = self.filler.fill(self.written[name])
+        with suppress(ValueError, TypeError):  # Validation names the key.
+            return convert(value)
+        return value
+
+    def _gpus(self) -> Any:
+        if "gpus" not in self.written and isinstance(self.cluster, LocalCluster):
+            return 0
+        return self._own("gpus", int)
+
+    def _image_tag(self) -> str:
+        image = self.filler.value("image")
+        if tag := split_image(image)[1]:
+            return tag
+        raise Unavailable(f"the image '{image}' has no tag")
+
+    def _kubernetes(self) -> KubernetesCluster:
+        if not isinstance(self.cluster, KubernetesCluster):
+            raise Unavailable("only a Kubernetes cluster has a namespace and a queue")
+        return self.cluster
+
+    def _on_local_cluster(self, value: Callable[[], Any]) -> Any:
+        if not isinstance(self.cluster, LocalCluster):
+            raise Unavailable("`port` and `python` exist only on a local cluster")
+        return value()
+
+    def _in_bucket(self) -> tuple[str, str]:
+        if not self.site.artifacts.startswith("gs://"):
+            raise Unavailable(f"the site's artifacts are in the folder {self.site.artifacts}, not in a bucket")
+        bucket, _, prefix = self.identity.workload_folder.removeprefix("gs://").partition("/")
+        return bucket, prefix
+
+
+def _only_names_the_run(value: Any) -> bool:
+    lone = re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", value) if isinstance(value, str) else None
+    return bool(lone and lone[1] in _VOLATILE)
+
+
+def _free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])

@@ -1,0 +1,18 @@
+"""Finds and reads the site file."""
+
+import os
+from pathlib import Path
+
+from benchwatch.model.errors import InputError
+from benchwatch.model.site import Site
+from benchwatch.model.validation import validated
+from benchwatch.recipes.documents import read_mapping
+
+
+def load_site(given: str | Path | None, project: Path) -> Site:
+    """From `given`, else $BENCHWATCH_SITE, else `include/site.yaml` in the project's folder."""
+    file = Path(given or os.environ.get("BENCHWATCH_SITE") or project / "include/site.yaml").expanduser()
+    if not file.is_file():
+        raise InputError(f"There is no site file at {file}. Name one with --site or $BENCHWATCH_SITE.")
+    file = file.absolute()
+    return validated(Site, read_mapping(file), file, folder=file.parent)

@@ -1,0 +1,152 @@
+"""Fills the templates in a recipe's strings, in a sandbox."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from benchwatch.model.errors import InputError, suggest
+from benchwatch.model.fields import Sourced
+
+# YAML has comments of its own, and `${#list[@]}` in a script must not open one.
+_JINJA = ImmutableSandboxedEnvironment(
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    comment_start_string="\0#",
+    comment_end_string="#\0",
+)
+_JINJA.globals = {"range": _JINJA.globals["range"]}
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
+_RAW_HINT = "Braces that are not meant for benchwatch go between {% raw %} and {% endraw %}."
+
+
+class Verbatim(Sourced):
+    """Text that is never a template, such as a value from the command line."""
+
+
+def is_template(value: Any) -> bool:
+    return isinstance(value, str) and not isinstance(value, Verbatim) and ("{{" in value or "{%" in value)
+
+
+def _fault(template: str, problem: str) -> InputError:
+    where = f"{template.file}: " if isinstance(template, Sourced) else ""
+    shown = template if len(template) <= 80 else f"{template[:77]}..."
+    return InputError(f"{where}in {str(shown)!r}: {problem}")
+
+
+@lru_cache(maxsize=4096)
+def _compile(template: str) -> tuple[frozenset[str], Callable[..., Any]]:
+    names = frozenset(meta.find_undeclared_variables(_JINJA.parse(template)))
+    if lone := _ONE_EXPRESSION.fullmatch(template):
+        return names, _JINJA.compile_expression(lone[1], undefined_to_none=False)
+    return names, _JINJA.from_string(template).render
+
+
+def _names_of(template: str) -> frozenset[str]:
+    try:
+        return _compile(str(template))[0]
+    except TemplateError as error:
+        raise _fault(template, f"{error}. {_RAW_HINT}") from None
+
+
+def _templates_in(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for value in data.values() if isinstance(data, dict) else data:
+            yield from _templates_in(value)
+    elif is_template(data):
+        yield data
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    raise TypeError(str(value) if isinstance(value, Undefined) else "the result is not a plain value")
+
+
+class Unavailable(Exception):  # noqa: N818 - a name's state, reported by whoever asked for it
+    """Raised for a known name that has no value in this recipe."""
+
+
+class Filler:
+    """Names are worked out when first used, so they may refer to each other in any order."""
+
+    def __init__(self, written: Mapping[str, Any], computed: Mapping[str, Callable[[], Any]]) -> None:
+        self._written, self._computed = written, computed
+        self._values: dict[str, Any] = {}
+        self._in_progress: list[str] = []
+
+    def value(self, name: str) -> Any:
+        if name in self._in_progress:
+            raise Unavailable(f"'{name}' depends on itself: {' -> '.join([*self._in_progress, name])}")
+        if name not in self._values:
+            self._in_progress.append(name)
+            try:
+                self._values[name] = self._work_out(name)
+            finally:
+                self._in_progress.pop()
+        return self._values[name]
+
+    def _work_out(self, name: str) -> Any:
+        if name in self._computed:
+            return self._computed[name]()
+        if name in self._written:
+            return self.fill(self._written[name])
+        known = {*self._written, *self._computed}
+        raise Unavailable(f"unknown name '{name}'. {suggest(name, known)} {_RAW_HINT}")
+
+    def fill(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: self.fill(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.fill(value) for value in data]
+        if not is_template(data):
+            return data
+        filled = self._render(data)
+        if isinstance(data, Sourced) and isinstance(filled, str) and not isinstance(filled, Sourced):
+            return Sourced.at(filled, data.file)
+        return filled
+
+    def _render(self, template: str) -> Any:
+        values = {}
+        for name in _names_of(template):
+            try:
+                values[name] = self.value(name)
+            except Unavailable as why:
+                # Undefined rather than an error now, so that `| default(...)` and untaken branches work.
+                values[name] = StrictUndefined(hint=str(why))
+        try:
+            return _plain(_compile(str(template))[1](values))
+        except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise _fault(template, str(error)) from None
+
+    def names_behind(self, data: Any) -> set[str]:
+        """The names that `data` uses, and the names that those use."""
+        found: set[str] = set()
+        pending = [data]
+        while pending:
+            for template in _templates_in(pending.pop()):
+                new = _names_of(template) - found
+                found |= new
+                pending += [self._written.get(name) for name in new]
+        return found
+
+    def apart_from(self, volatile: Set[str], data: Any) -> Any:
+        """`data` filled, except that a template which needs a volatile name stands for itself."""
+        if isinstance(data, dict):
+            return {key: self.apart_from(volatile, value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.apart_from(volatile, value) for value in data]
+        if not self.names_behind(data) & volatile:
+            return self.fill(data)
+        others = _names_of(data) - volatile
+        return {
+            "template": re.sub(r"(?<=\{\{)\s+|\s+(?=\}\})", "", data),
+            "names": {name: self.apart_from(volatile, self._written.get(name)) for name in others},
+        }

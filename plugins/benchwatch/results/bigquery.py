@@ -1,0 +1,170 @@
+"""Rows in BigQuery. They are merged, never streamed: a streamed row cannot be changed for half an hour."""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import bigquery
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from benchwatch.model.errors import ServiceError
+from benchwatch.model.row import SCHEMA_VERSION, Row
+from benchwatch.results.schema import COLUMNS, KEY_COLUMNS, LIST, from_columns, to_columns
+from benchwatch.results.store import PUBLISHED, ResultStore
+
+VERSION_LABEL = "benchwatch_schema"
+_MAX_BATCH_BYTES = 4 * 2**20  # A request may hold 10 MB, and its JSON is escaped once more.
+_PATIENCE_S = 120
+
+
+def _lost_a_race(error: BaseException) -> bool:
+    """Another writer changed the table's schema or the same partition, or too many are queued."""
+    symptoms = ("concurrent update", "too many dml statements")
+    return isinstance(error, PreconditionFailed) or any(text in str(error).lower() for text in symptoms)
+
+
+_retry_races = retry(
+    retry=retry_if_exception(_lost_a_race),
+    wait=wait_random_exponential(max=30),
+    stop=stop_after_attempt(8),
+    reraise=True,
+)
+
+
+class BigQueryResults(ResultStore):
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.project, self.dataset = location.removeprefix("bigquery://").split("/")
+        self._retry = bigquery.DEFAULT_RETRY.with_timeout(_PATIENCE_S)
+
+    @cached_property
+    def _client(self) -> bigquery.Client:
+        if emulator := os.environ.get("BIGQUERY_EMULATOR_HOST"):
+            options = {"api_endpoint": emulator if "://" in emulator else f"http://{emulator}"}
+            return bigquery.Client(self.project, AnonymousCredentials(), client_options=options)
+        return bigquery.Client(self.project)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (GoogleAPIError, GoogleAuthError, OSError) as error:
+            raise ServiceError(f"The result store {self.location} cannot be used: {error}") from error
+
+    def _id(self, table: str) -> str:
+        return f"{self.project}.{self.dataset}.{table}"
+
+    @_retry_races
+    def _query(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+        config = bigquery.QueryJobConfig(query_parameters=list(parameters))
+        job = self._client.query(sql, job_config=config, retry=self._retry)
+        return [dict(row) for row in job.result(retry=self._retry)]
+
+    def check(self) -> None:
+        with self._explained():
+            self._migrate(PUBLISHED)
+
+    def _upsert(self, table: str, rows: Sequence[Row]) -> None:
+        with self._explained():
+            self._migrate(table)
+            self._merge(table, rows, list(COLUMNS), insert=True)
+
+    def _update(self, table: str, rows: Sequence[Row], columns: Sequence[str]) -> None:
+        with self._explained():
+            self._migrate(table)
+            self._merge(table, rows, [*KEY_COLUMNS, *columns], insert=False)
+
+    def _merge(self, table: str, rows: Sequence[Row], columns: Sequence[str], *, insert: bool) -> None:
+        names = [f"`{name}`" for name in columns]
+        # A run's id includes its date, so the dates narrow the statement to the partitions that it touches.
+        sql = (
+            f"MERGE `{self._id(table)}` AS stored USING ("
+            f"SELECT {', '.join(map(_extract, columns))} FROM UNNEST(JSON_QUERY_ARRAY(@batch)) AS item"
+            ") AS incoming ON stored.run_id = incoming.run_id AND stored.point = incoming.point "
+            "AND stored.`date` BETWEEN @first AND @last "
+            f"WHEN MATCHED THEN UPDATE SET {', '.join(f'{name} = incoming.{name}' for name in names)}"
+        )
+        if insert:
+            values = ", ".join(f"incoming.{name}" for name in names)
+            sql += f" WHEN NOT MATCHED THEN INSERT ({', '.join(names)}) VALUES ({values})"
+        for batch in _batches(rows, columns):
+            self._query(
+                sql,
+                bigquery.ScalarQueryParameter("batch", "STRING", batch),
+                bigquery.ScalarQueryParameter("first", "DATE", min(row.date for row in rows)),
+                bigquery.ScalarQueryParameter("last", "DATE", max(row.date for row in rows)),
+            )
+
+    def _select(self, table: str, recipes: Collection[str] | None) -> list[Row]:
+        where = "TRUE" if recipes is None else "recipe IN UNNEST(@recipes)"
+        parameters = [bigquery.ArrayQueryParameter("recipes", "STRING", list(recipes))] if recipes else []
+        with self._explained():
+            if self._existing(table) is None:
+                return []
+            # Two merges that insert one key at the same moment can both succeed.
+            found = self._query(
+                f"SELECT * FROM `{self._id(table)}` WHERE {where} "
+                "QUALIFY ROW_NUMBER() OVER (PARTITION BY run_id, point ORDER BY recorded_at DESC) = 1",
+                *parameters,
+            )
+        return [from_columns(columns) for columns in found]
+
+    def _existing(self, table: str) -> bigquery.Table | None:
+        try:
+            return self._client.get_table(self._id(table), retry=self._retry)
+        except NotFound:
+            return None
+
+    @_retry_races
+    def _migrate(self, name: str) -> None:
+        table = self._existing(name) or self._create(name)
+        existing = {field.name for field in table.schema}
+        missing = [_field(column) for column in COLUMNS if column not in existing]
+        version = int(table.labels.get(VERSION_LABEL, 0))
+        if missing or version < SCHEMA_VERSION:
+            table.schema = [*table.schema, *missing]
+            table.labels = {**table.labels, VERSION_LABEL: str(max(version, SCHEMA_VERSION))}
+            self._client.update_table(table, ["schema", "labels"], retry=self._retry)
+
+    def _create(self, name: str) -> bigquery.Table:
+        dataset = f"{self.project}.{self.dataset}"
+        try:  # Looked up first: a writer need not have the right to create datasets.
+            self._client.get_dataset(dataset, retry=self._retry)
+        except NotFound:
+            self._client.create_dataset(dataset, exists_ok=True, retry=self._retry)
+        table = bigquery.Table(self._id(name), [_field(column) for column in COLUMNS])
+        table.time_partitioning = bigquery.TimePartitioning(field="date")
+        table.clustering_fields = ["recipe", "point", "fingerprint"]
+        table.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
+        return self._client.create_table(table, exists_ok=True, retry=self._retry)
+
+
+def _field(column: str) -> bigquery.SchemaField:
+    if COLUMNS[column] == LIST:
+        return bigquery.SchemaField(column, "STRING", mode="REPEATED")
+    return bigquery.SchemaField(column, COLUMNS[column])
+
+
+def _extract(column: str) -> str:
+    if COLUMNS[column] == LIST:
+        return f"JSON_VALUE_ARRAY(item, '$.{column}') AS `{column}`"
+    return f"CAST(JSON_VALUE(item, '$.{column}') AS {COLUMNS[column]}) AS `{column}`"
+
+
+def _batches(rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:
+    batch: list[str] = []
+    size = 0
+    for values in map(to_columns, rows):
+        item = json.dumps({name: values[name] for name in columns})
+        if batch and size + len(item) > _MAX_BATCH_BYTES:
+            yield f"[{','.join(batch)}]"
+            batch, size = [], 0
+        batch.append(item)
+        size += len(item)
+    yield f"[{','.join(batch)}]"
