@@ -1,0 +1,91 @@
+"""How to reach a cluster, as plain values. Nothing here writes to the user's kubeconfig."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from benchwatch.model.errors import InputError, suggest
+from benchwatch.model.site import Cluster, KubernetesCluster
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True)
+class Access:
+    """A local cluster needs none of these."""
+
+    kubeconfig_path: str | None = None
+    kubeconfig_text: str | None = field(default=None, repr=False)
+    context: str | None = None
+    insecure: bool = False
+
+    @contextmanager
+    def kubeconfig(self) -> Iterator[str]:
+        """A value for $KUBECONFIG."""
+        if self.kubeconfig_text is None:
+            yield self.kubeconfig_path or os.devnull
+            return
+        with tempfile.NamedTemporaryFile("w", prefix="benchwatch-kubeconfig-") as file:  # mode 0600
+            file.write(self.kubeconfig_text)
+            file.flush()
+            yield file.name
+
+
+def in_cluster_kubeconfig() -> str:
+    """Names the token's file, not the token, since the kubelet rotates it."""
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if not host:
+        raise InputError("The connection says `in_cluster`, but this process does not run in a Kubernetes pod.")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = {"server": server, "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt")}
+    return json.dumps(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "own", "cluster": cluster}],
+            "users": [{"name": "own", "user": {"tokenFile": str(SERVICE_ACCOUNT / "token")}}],
+            "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
+            "current-context": "own",
+        }
+    )
+
+
+def ambient_access(context: str | None) -> Access:
+    """This user's kubeconfig, pinned to a context, so that switching it mid-run cannot strand a workload."""
+    paths = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
+    configs = [_read_kubeconfig(Path(path)) for path in paths.split(os.pathsep) if Path(path).is_file()]
+    if not configs and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return Access(kubeconfig_text=in_cluster_kubeconfig())
+    known = [name for _, names in configs for name in names]
+    context = context or next((current for current, _ in configs if current), None)
+    if not context:
+        raise InputError(f"The cluster names no `context`, and the kubeconfig {paths} has no current one.")
+    if context not in known:
+        raise InputError(f"The kubeconfig {paths} has no context '{context}'. {suggest(context, known)}")
+    return Access(kubeconfig_path=paths, context=context)
+
+
+def _read_kubeconfig(file: Path) -> tuple[str | None, list[str]]:
+    try:
+        config = yaml.safe_load(file.read_bytes()) or {}
+        return config.get("current-context"), [str(entry["name"]) for entry in config.get("contexts") or []]
+    except (OSError, yaml.YAMLError, AttributeError, LookupError, TypeError):
+        # The parser's message would quote the file, and so perhaps a token.
+        raise InputError(f"{file} cannot be read as a kubeconfig") from None
+
+
+def access_outside_airflow(name: str, cluster: Cluster) -> Access:
+    if not isinstance(cluster, KubernetesCluster):
+        return Access()
+    if cluster.conn_id and not cluster.context:
+        raise InputError(
+            f"The cluster '{name}' has only a `conn_id`, which Airflow alone can use. "
+            "Add `context` with its name in your kubeconfig."
+        )
+    return ambient_access(cluster.context)

@@ -1,0 +1,31 @@
+"""`helm` and `kubectl`, aimed at one cluster and namespace through their flags and environment alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO
+
+from benchwatch.clusters.access import Access
+from benchwatch.clusters.programs import run_program
+
+
+@dataclass(frozen=True)
+class Tools:
+    access: Access
+    namespace: str
+
+    def _flags(self, prefix: str) -> list[str]:
+        context = [f"--{prefix}context={self.access.context}"] if self.access.context else []
+        insecure = [f"--{prefix}insecure-skip-tls-verify"] if self.access.insecure else []
+        return [f"--namespace={self.namespace}", *context, *insecure]
+
+    async def helm(self, verb: str, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+        # These would outrank the kubeconfig, and send the release to another cluster than the watch.
+        overrides = dict.fromkeys(("HELM_KUBECONTEXT", "HELM_KUBEAPISERVER", "HELM_KUBETOKEN"), "")
+        with self.access.kubeconfig() as path:
+            command = ["helm", verb, *self._flags("kube-"), *arguments]
+            return await run_program(command, env={**overrides, "KUBECONFIG": path, **(env or {})})
+
+    async def kubectl(self, verb: str, *arguments: str, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> str:
+        with self.access.kubeconfig() as path:
+            command = ["kubectl", verb, *self._flags(""), *arguments]
+            return await run_program(command, env={"KUBECONFIG": path}, stdin=stdin, stdout=stdout)

@@ -1,0 +1,138 @@
+"""One watch of each kind for a cluster's namespace, shared by every run that waits in this process."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from benchwatch.clusters.access import Access
+from benchwatch.clusters.kubernetes.api import Api, ApiError
+from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, dig, label, uid_of
+from benchwatch.model.errors import explain
+
+log = logging.getLogger(__name__)
+_RECONNECT_S = 3
+
+
+class View:
+    """One run's objects. One that was deleted stays, marked as leaving: a failed pod may vanish at once."""
+
+    def __init__(self, watch: "_Watch", kinds: Collection[str]) -> None:
+        self._watch, self._kinds = watch, kinds
+        self.api = watch.api
+        self.objects: dict[str, dict[str, Object]] = defaultdict(dict)
+        self.changed = asyncio.Event()
+
+    @property
+    def is_current(self) -> bool:
+        return all(kind in self._watch.current for kind in self._kinds)
+
+    @property
+    def trouble(self) -> ApiError | None:
+        return next((self._watch.errors[kind] for kind in self._kinds if kind in self._watch.errors), None)
+
+    def warnings_about(self, thing: Object) -> list[Object]:
+        return list(self._watch.known["Event"].get(uid_of(thing), {}).values())
+
+    async def change(self, within_s: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within_s):
+                await self.changed.wait()
+        self.changed.clear()
+
+
+class _Watch:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.views: dict[str, list[View]] = {}
+        # By kind, then by run (an event by its object's UID), then by UID.
+        self.known: dict[str, dict[str, dict[str, Object]]] = defaultdict(dict)
+        self.current: set[str] = set()
+        self.errors: dict[str, ApiError] = {}
+        self.tasks: dict[str, asyncio.Task[None]] = {}
+
+    def subscribe(self, run: str, kinds: Collection[str]) -> View:
+        view = View(self, kinds)
+        self.views.setdefault(run, []).append(view)
+        for kind in kinds:
+            view.objects[kind] = dict(self.known[kind].get(run, {}))
+        # Events only sharpen a diagnosis, so a view is current without them.
+        for kind in {*kinds, "Event"} - self.tasks.keys():
+            self.tasks[kind] = asyncio.create_task(self._follow(kind))
+        return view
+
+    async def _follow(self, kind: str) -> None:
+        selectors = {"fieldSelector": "type=Warning"} if kind == "Event" else {"labelSelector": RUN_LABEL}
+        while True:
+            try:
+                await self._list_and_watch(kind, selectors)
+            except Exception as error:
+                if kind not in self.errors:
+                    log.warning("The watch of %ss broke and will be restarted: %s", kind, explain(error))
+                self.current.discard(kind)
+                self.errors[kind] = error if isinstance(error, ApiError) else ApiError(explain(error))
+                self._wake_all()
+                await asyncio.sleep(_RECONNECT_S)
+
+    async def _list_and_watch(self, kind: str, selectors: dict[str, str]) -> None:
+        items, version = await self.api.find(kind, selectors)
+        listed = {uid_of(item) for item in items}
+        for item in [old for group in self.known[kind].values() for old in group.values()]:
+            if uid_of(item) not in listed:
+                self._update(kind, item, deleted=True)
+        for item in items:
+            self._update(kind, item, deleted=False)
+        self.current.add(kind)
+        self.errors.pop(kind, None)
+        self._wake_all()
+        while True:
+            async with aclosing(self.api.watch(kind, selectors, version)) as events:
+                async for event in events:
+                    if event["type"] == "ERROR":  # Our version has been compacted away: list again.
+                        await asyncio.sleep(0.5)
+                        return
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    if event["type"] != "BOOKMARK":
+                        self._update(kind, event["object"], deleted=event["type"] == "DELETED")
+            await asyncio.sleep(0.1)
+
+    def _update(self, kind: str, item: Object, *, deleted: bool) -> None:
+        owner = dig(item, "involvedObject", "uid") if kind == "Event" else label(item, RUN_LABEL)
+        item["metadata"].pop("managedFields", None)
+        group = self.known[kind].setdefault(str(owner), {})
+        group[uid_of(item)] = item
+        if deleted:
+            item["metadata"].setdefault("deletionTimestamp", "unknown")
+            del group[uid_of(item)]
+            if not group:
+                del self.known[kind][str(owner)]
+        for view in self.views.get(str(owner), []):
+            view.objects[kind][uid_of(item)] = item
+            view.changed.set()
+
+    def _wake_all(self) -> None:
+        for view in (view for views in self.views.values() for view in views):
+            view.changed.set()
+
+
+_watches: dict[tuple[asyncio.AbstractEventLoop, Access, str], _Watch] = {}
+
+
+@asynccontextmanager
+async def watching(access: Access, namespace: str, run: str, kinds: Collection[str]) -> AsyncIterator[View]:
+    key = (asyncio.get_running_loop(), access, namespace)
+    watch = _watches[key] = _watches.get(key) or _Watch(Api(access, namespace))
+    view = watch.subscribe(run, kinds)
+    try:
+        yield view
+    finally:
+        watch.views[run].remove(view)
+        if not watch.views[run]:
+            del watch.views[run]
+        if not watch.views:
+            del _watches[key]
+            for task in watch.tasks.values():
+                task.cancel()
+            async with watch.api:
+                await asyncio.wait(watch.tasks.values())

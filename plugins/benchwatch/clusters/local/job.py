@@ -1,0 +1,102 @@
+"""A supervised process and its folder, through which any process on this host can observe or stop it."""
+
+import asyncio
+import fcntl
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchwatch.clusters.local import supervisor
+from benchwatch.model.errors import ServiceError
+
+_LABEL = "BENCHWATCH_JOB"
+
+
+class LocalJob:
+    def __init__(self, workdir: str, name: str) -> None:
+        self._workdir = Path(workdir)
+        self.folder = self._workdir / "jobs" / name
+        self.output = self.folder / "output.log"
+
+    def _read(self, name: str) -> dict[str, Any]:
+        with suppress(FileNotFoundError):
+            return dict(json.loads((self.folder / name).read_text()))
+        return {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._read("job.json")
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._read("state.json")
+
+    @property
+    def is_alive(self) -> bool:
+        try:
+            with (self.folder / "alive").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def start(self, attempt: str, settings: dict[str, Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        job = {**settings, "attempt": attempt, "turn": str(self._workdir / "turn")}
+        (self.folder / "job.json").write_text(json.dumps(job))
+        # Airflow's variables hold its database password and every connection.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        with (self.folder / "alive").open("w") as lock, self.output.open("ab") as output:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            subprocess.run(
+                [sys.executable, "-I", supervisor.__file__, str(self.folder)],
+                env={"PYTHONUNBUFFERED": "1", **inherited, _LABEL: f"{self.folder}:{attempt}"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+                check=True,
+            )
+
+    def _processes(self, attempt: str) -> list[psutil.Process]:
+        """By a label in their environment: a stored process id could be someone else's by now."""
+        wanted = f"{self.folder}:{attempt}"
+        found = []
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.environ().get(_LABEL, "").startswith(wanted):
+                    found.append(process)
+        return found
+
+    async def kill(self, attempt: str = "") -> None:
+        """Also what left its process group, or lost its supervisor. No attempt means all of them."""
+        began, asked = time.monotonic(), set()
+        while processes := await asyncio.to_thread(self._processes, attempt):
+            waited = time.monotonic() - began
+            if waited > 60:
+                raise ServiceError(f"The processes {[each.pid for each in processes]} survive SIGKILL")
+            for process in processes:
+                with suppress(psutil.Error):
+                    if waited > supervisor.GRACE_S + 2:
+                        process.kill()
+                    elif process not in asked:
+                        asked.add(process)
+                        process.send_signal(signal.SIGTERM)
+            await asyncio.sleep(0.05)
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder)

@@ -1,0 +1,51 @@
+"""Runs `helm` and `kubectl`: with argument lists, a time limit, and never past the caller's own end."""
+
+import asyncio
+import os
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from benchwatch.model.errors import InputError, ServiceError
+
+
+class MissingProgramError(InputError):
+    pass
+
+
+async def run_program(
+    arguments: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    stdout: IO[bytes] | None = None,
+    limit_s: float = 330,
+) -> str:
+    """Returns its output, unless that goes to `stdout`. The arguments may hold secrets, and are not quoted."""
+    if not shutil.which(arguments[0]):
+        raise MissingProgramError(f"`{arguments[0]}` is not on PATH. Install it where benchwatch runs.")
+    action = f"{Path(arguments[0]).name} {arguments[1]}"
+    # In a session of its own, a second Ctrl-C does not reach the `helm uninstall` that the first one caused.
+    process = await asyncio.create_subprocess_exec(
+        *arguments,
+        env={**os.environ, **(env or {})},
+        stdin=asyncio.subprocess.PIPE,
+        stdout=stdout or asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        output, errors = await asyncio.wait_for(process.communicate(stdin), limit_s)
+    except TimeoutError:
+        raise ServiceError(f"{action} did not finish within {limit_s:g} s") from None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+    if process.returncode:
+        raise ServiceError(f"{action} failed: {errors.decode(errors='replace').strip()[-2000:]}")
+    return (output or b"").decode(errors="replace")

@@ -1,0 +1,80 @@
+"""What every launcher does. Each method can be repeated, and from another machine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.logs import RunLogs
+from benchwatch.artifacts.store import Source
+from benchwatch.model.fields import format_duration
+from benchwatch.model.notes import Launched, Status, Workload
+from benchwatch.model.recipe import Launch
+from benchwatch.model.run import Run
+from benchwatch.model.secrets import Scrubber
+
+
+@dataclass(frozen=True)
+class Preview:
+    text: str
+    """What would be launched, without secrets."""
+    launch: Launch
+    """With whatever could move, such as a remote chart's version, pinned."""
+    nodes: int
+    gpus: int | None = None
+    """None where only the recipe can say."""
+    image: str | None = None
+    """The trainer's, as rendered."""
+    runs_the_image: bool = True
+    fingerprint_parts: dict[str, str] = field(default_factory=dict)
+
+
+class Launcher(ABC):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @property
+    def logs(self) -> RunLogs:
+        return RunLogs(open_store(self.run.folder))
+
+    @abstractmethod
+    async def preview(self) -> Preview:
+        """Needs no cluster."""
+
+    @abstractmethod
+    async def start(self, attempt: str) -> list[Workload]:
+        """Adopts the workload if an earlier try of this attempt started it."""
+
+    @abstractmethod
+    def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
+        """Yields on every change, and at least every few seconds, until it is closed."""
+
+    @abstractmethod
+    async def fetch(self, launched: Launched) -> None:
+        """Saves what is still missing of the logs."""
+
+    @abstractmethod
+    async def halt(self, launched: Launched) -> None:
+        """Frees the GPUs of that very attempt, and leaves its files to be collected."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Removes all that any attempt of the run started, and returns once it is gone."""
+
+    @abstractmethod
+    async def scrubber(self) -> Scrubber:
+        """Knows the secrets that the workload was given."""
+
+    @asynccontextmanager
+    async def source(self, location: str) -> AsyncIterator[Source]:
+        """Opens a place where the workload wrote files."""
+        yield open_store(location)
+
+
+def out_of_time(run: Run) -> str:
+    return f"it did not finish within its timeout of {format_duration(run.recipe.timeout)}"
+
+
+def out_of_queue_time(run: Run) -> str:
+    return f"it did not start within its queue_timeout of {format_duration(run.recipe.queue_timeout)}"

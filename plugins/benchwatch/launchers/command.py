@@ -1,0 +1,107 @@
+"""`launch.command` on a local cluster."""
+
+import asyncio
+import datetime as dt
+import os
+import shlex
+import shutil
+import signal
+import socket
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any
+
+from benchwatch.clusters.local.job import LocalJob
+from benchwatch.launchers.base import Launcher, Preview, out_of_queue_time, out_of_time
+from benchwatch.model.errors import InputError
+from benchwatch.model.notes import Launched, Status, Workload
+from benchwatch.model.recipe import Launch
+from benchwatch.model.run import Run
+from benchwatch.model.secrets import Scrubber, find_secrets
+from benchwatch.model.site import LocalCluster
+
+_LOG = "output"
+_POLL_S = 0.2
+
+
+class CommandLauncher(Launcher):
+    def __init__(self, run: Run, cluster: LocalCluster) -> None:
+        super().__init__(run)
+        self._job = LocalJob(cluster.workdir, run.name)
+
+    def _launch(self) -> tuple[Launch, list[str]]:
+        launch = self.run.recipe.launch
+        if not launch or not launch.command:
+            raise InputError(f"the cluster '{self.run.recipe.cluster}' is local, so it needs `launch.command`")
+        return launch, launch.command
+
+    async def preview(self) -> Preview:
+        launch, command = self._launch()
+        program = os.path.join(self.run.source_folder, command[0]) if "/" in command[0] else command[0]  # noqa: PTH118
+        if not shutil.which(program, path=launch.env.get("PATH")):
+            hint = " Write the command as a list, one item a word." if " " in command[0] else ""
+            raise InputError(f"launch.command: '{program}' is not a program that can be run.{hint}")
+        if (self.run.recipe.outputs or "").startswith("pvc://"):
+            raise InputError("outputs: a local cluster has no volume claims")
+        scrubber = await self.scrubber()
+        variables = [f"{name}={shlex.quote(value)}" for name, value in scrubber.data(launch.env).items()]
+        line = " ".join([*variables, shlex.join(scrubber.data(command))])
+        return Preview(f"cd {shlex.quote(self.run.source_folder)}\n{line}\n", launch, nodes=1)
+
+    async def start(self, attempt: str) -> list[Workload]:
+        launch, command = self._launch()
+        if not self._job.is_alive and not self._job.state:
+            Path(self.run.artifacts).mkdir(parents=True, exist_ok=True)  # noqa: ASYNC240
+            limits = {"timeout": self.run.recipe.timeout, "queue_timeout": self.run.recipe.queue_timeout}
+            settings = {"command": command, "env": launch.env, "folder": self.run.source_folder, **limits}
+            self._job.start(attempt, settings)
+        return [Workload(kind="process", name=self.run.name, uid=attempt)]
+
+    async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
+        while True:
+            is_alive = self._job.is_alive  # Read first: the supervisor writes its state before it exits.
+            yield self._status(self._job.state, is_alive)
+            await asyncio.sleep(_POLL_S)
+
+    def _status(self, state: dict[str, Any], is_alive: bool) -> Status:
+        def moment(key: str) -> dt.datetime | None:
+            return dt.datetime.fromtimestamp(state[key], dt.UTC) if key in state else None
+
+        status = Status(state="queued", reason="another run has this machine", ended_at=moment("ended"))
+        if "started" in state:
+            here = [socket.gethostname()]
+            status = status.with_(state="running", reason=None, started_at=moment("started"), node_names=here)
+        if state.get("exit_status") == 0:
+            return status.with_(state="succeeded")
+        if "ended" in state:
+            return status.failed(self._why_it_ended(state), _LOG)
+        if not is_alive:
+            return status.failed("its supervisor is gone: was it killed, or is this another machine?", _LOG)
+        return status
+
+    def _why_it_ended(self, state: dict[str, Any]) -> str:
+        if state.get("interrupted") == "deadline":
+            return out_of_time(self.run) if "started" in state else out_of_queue_time(self.run)
+        if "interrupted" in state:
+            return "the command was stopped"
+        if "error" in state:
+            return f"the command could not be started: {state['error']}"
+        if (status := state["exit_status"]) > 0:
+            return f"the command exited with status {status}"
+        hint = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
+        return f"the command was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+
+    async def fetch(self, launched: Launched) -> None:
+        if self._job.output.exists() and self._job.settings.get("attempt") == launched.attempt:
+            await asyncio.to_thread(self.logs.save, _LOG, self._job.output, await self.scrubber())
+
+    async def halt(self, launched: Launched) -> None:
+        await self._job.kill(launched.attempt)
+
+    async def stop(self) -> None:
+        await self._job.kill()
+        self._job.remove()
+
+    async def scrubber(self) -> Scrubber:
+        given = [self.run.recipe.model_dump(mode="json"), self._job.settings, dict(os.environ)]
+        return Scrubber(find_secrets(given))

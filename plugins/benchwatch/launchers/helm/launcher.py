@@ -1,0 +1,96 @@
+"""`launch.helm`: one release for each run."""
+
+import json
+from contextlib import suppress
+from functools import cached_property
+
+from benchwatch.clusters.kubernetes.objects import RUN_LABEL, name_of, uid_of
+from benchwatch.launchers.base import Preview
+from benchwatch.launchers.helm.arguments import Staged, staged
+from benchwatch.launchers.helm.chart import chart_version, is_remote
+from benchwatch.launchers.helm.manifest import demand_of, objects_in, printable, workloads_in
+from benchwatch.launchers.kubernetes.launcher import KubernetesLauncher
+from benchwatch.model.errors import InputError, RunError, ServiceError
+from benchwatch.model.notes import Workload
+from benchwatch.model.recipe import Helm, Launch
+from benchwatch.model.secrets import Scrubber, find_secrets
+
+
+class HelmLauncher(KubernetesLauncher):
+    _scrubber: Scrubber | None = None
+
+    @cached_property
+    def _helm(self) -> Helm:
+        launch = self.run.recipe.launch
+        if not launch or not launch.helm:
+            raise InputError(f"the cluster '{self.run.recipe.cluster}' is Kubernetes, so it needs `launch.helm`")
+        return launch.helm
+
+    async def _call(self, verb: str, stage: Staged, *options: str) -> str:
+        try:
+            return await self.tools.helm(verb, *options, *stage.arguments, env=stage.env)
+        except ServiceError as error:
+            raise ServiceError(stage.scrubber.text(str(error))) from None
+
+    async def preview(self) -> Preview:
+        helm = self._helm
+        async with staged(self.run, helm) as stage:
+            manifest = await self._call("template", stage)
+            if is_remote(helm):
+                helm = helm.model_copy(update={"version": chart_version(stage.chart)})
+        workloads = workloads_in(objects_in(manifest), self.cluster.namespace)
+        demand, image = demand_of(workloads), self.run.recipe.image
+        return Preview(
+            text=printable(manifest, stage.scrubber),
+            launch=Launch.model_construct(helm=helm),
+            nodes=demand.nodes,
+            gpus=demand.gpus,
+            image=demand.image,
+            runs_the_image=not image or f"{json.dumps(image)[1:]}" in json.dumps(workloads, default=str),
+            fingerprint_parts=stage.fingerprint_parts,
+        )
+
+    async def start(self, attempt: str) -> list[Workload]:
+        manifest = await self._installed_manifest()
+        if manifest is None:
+            async with staged(self.run, self._helm) as stage:
+                planned = self.run.fingerprint_parts
+                if changed := [key for key, part in stage.fingerprint_parts.items() if planned.get(key) != part]:
+                    raise RunError(f"{', '.join(changed)} changed after the run was planned; plan it again")
+                labels = f"--labels={RUN_LABEL}={self.run.name}"
+                manifest = json.loads(await self._call("install", stage, labels, "--output=json"))["manifest"]
+        found = []
+        async with self.api() as api:
+            for wanted in workloads_in(objects_in(manifest), self.cluster.namespace):
+                live = await api.get(wanted["kind"], name_of(wanted))
+                if live is None:
+                    raise RunError(f"{wanted['kind']} {name_of(wanted)} was deleted as soon as it was created")
+                found.append(Workload(kind=wanted["kind"], name=name_of(live), uid=uid_of(live)))
+        return found
+
+    async def _installed_manifest(self) -> str | None:
+        try:
+            release = json.loads(await self.tools.helm("status", self.run.name, "--output=json"))
+        except ServiceError as error:
+            if "release: not found" in str(error):
+                return None
+            raise
+        if release["info"]["status"] == "deployed":
+            return str(release["manifest"])
+        await self.stop()  # An earlier try died half-way.
+        return None
+
+    async def uninstall(self) -> None:
+        try:
+            await self.tools.helm("uninstall", self.run.name, "--ignore-not-found", "--timeout=1m")
+        except ServiceError:
+            # A hook that cannot run must not keep the release.
+            await self.tools.helm("uninstall", self.run.name, "--ignore-not-found", "--no-hooks")
+
+    async def scrubber(self) -> Scrubber:
+        if self._scrubber is None:
+            given = [self.run.recipe.model_dump(mode="json")]
+            with suppress(ServiceError):  # No release, no workload.
+                given.append(json.loads(await self.tools.helm("get", "values", self.run.name, "--all", "-ojson")))
+            self._scrubber = Scrubber(secret.strip() for secret in find_secrets(given))
+        return self._scrubber

@@ -1,0 +1,76 @@
+"""Helm's post-renderer: `python -P stamp.py LABEL VALUE DEADLINE_SECONDS < manifests`.
+
+It gives the objects of any chart the run's label, and its Jobs a deadline for when nobody is left to stop them.
+It edits YAML's node tree, because loading and dumping would unquote a string like "12e4567", which Kubernetes
+then reads as a number. It imports nothing from benchwatch, which a copied-in plugin cannot offer a subprocess.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+_TAG = "tag:yaml.org,2002:"
+# Long enough to be seen by a wait that resumes late; a Job that vanished would count as deleted.
+KEEP_FINISHED_S = 24 * 3600
+_WITH_PODS = ("Job", "Deployment", "StatefulSet", "DaemonSet")
+
+
+def _get(node: Node | None, *path: str) -> Node | None:
+    for key in path:
+        pairs = node.value if isinstance(node, MappingNode) else []
+        node = next((value for name, value in reversed(pairs) if name.value == key), None)
+    return node
+
+
+def _set(node: Node, path: list[str], value: Node) -> None:
+    """Mappings on the way are copied, since an anchor may share them with a selector."""
+    if len(path) > 1:
+        old = _get(node, path[0])
+        child = MappingNode(f"{_TAG}map", list(old.value) if isinstance(old, MappingNode) else [])
+        _set(child, path[1:], value)
+        value = child
+    others = [(name, kept) for name, kept in node.value if name.value != path[0]]
+    node.value = [*others, (ScalarNode(f"{_TAG}str", path[0]), value)]
+
+
+def _integer(number: int) -> ScalarNode:
+    return ScalarNode(f"{_TAG}int", str(number))
+
+
+def _jobs_in(jobset: Node) -> Iterator[Node]:
+    replicated = _get(jobset, "spec", "replicatedJobs")
+    for entry in replicated.value if isinstance(replicated, SequenceNode) else []:
+        if isinstance(template := _get(entry, "template"), MappingNode):
+            yield template
+
+
+def _stamp_object(thing: MappingNode, label: str, run: str, deadline_s: int) -> None:
+    def add_label(node: Node, *path: str) -> None:
+        _set(node, [*path, "metadata", "labels", label], ScalarNode(f"{_TAG}str", run, style='"'))
+
+    kind = getattr(_get(thing, "kind"), "value", None)
+    add_label(thing)
+    if kind in _WITH_PODS:
+        add_label(thing, "spec", "template")
+    if kind in ("Job", "JobSet"):
+        _set(thing, ["spec", "ttlSecondsAfterFinished"], _integer(KEEP_FINISHED_S))
+    for job in [thing] if kind == "Job" else _jobs_in(thing):
+        add_label(job)
+        add_label(job, "spec", "template")
+        own = str(getattr(_get(job, "spec", "activeDeadlineSeconds"), "value", ""))
+        if not own.isdigit() or int(own) > deadline_s:
+            _set(job, ["spec", "activeDeadlineSeconds"], _integer(deadline_s))
+
+
+def stamp(manifests: str, label: str, run: str, deadline_s: int) -> str:
+    things = [node for node in yaml.compose_all(manifests, yaml.SafeLoader) if isinstance(node, MappingNode)]
+    for thing in things:
+        _stamp_object(thing, label, run, deadline_s)
+    return str(yaml.serialize_all(things, allow_unicode=True, explicit_start=True, width=2**20))
+
+
+if __name__ == "__main__":
+    stamped = stamp(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    sys.stdout.buffer.write(stamped.encode())

@@ -1,0 +1,1 @@
+"""Following a workload on Kubernetes, however it was launched."""

@@ -1,0 +1,94 @@
+"""A run's status, from its objects as they stand."""
+
+import datetime as dt
+from collections.abc import Mapping
+
+from benchwatch.clusters.kubernetes.objects import Object, condition, dig, is_leaving, name_of
+from benchwatch.launchers.kubernetes.pods import Container, failures, own_pods
+from benchwatch.launchers.kubernetes.symptoms import (
+    Warnings,
+    creation_symptoms,
+    describe_ending,
+    pod_symptoms,
+)
+from benchwatch.model.notes import Launched, Status, now
+
+
+class Assessor:
+    """Remembers only since when each symptom has lasted."""
+
+    def __init__(self, launched: Launched, warnings: Warnings) -> None:
+        self._launched, self._warnings = launched, warnings
+        self._since: dict[str, float] = {}
+
+    def status(self, objects: Mapping[str, Mapping[str, Object]], clock_s: float) -> Status:
+        """`objects` is by kind and UID, and lacks only workloads that are known to be gone."""
+        pods = own_pods(objects["Pod"].values(), self._launched)
+        live = [(each, objects[each.kind].get(each.uid)) for each in self._launched.workloads]
+        status = self._progress(pods, [thing for _, thing in live if thing])
+        # A JobSet says `Completed` where a Job says `Complete`.
+        unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete", "Completed")]
+        if not unfinished:
+            return status.with_(state="succeeded", reason=None, ended_at=_last_ending(pods) or now())
+        for workload, thing in unfinished:
+            title = f"{workload.kind} {workload.name}"
+            if failure := condition(thing or {}, "Failed", "FailureTarget"):
+                return _failed(status, title, failure, pods)
+            if thing is None or is_leaving(thing):
+                return status.failed(f"{title} was deleted before it finished")
+        symptoms = [
+            *pod_symptoms(pods, self._warnings),
+            *(symptom for job in objects["Job"].values() for symptom in creation_symptoms(job, self._warnings)),
+        ]
+        self._since = {symptom.key: self._since.get(symptom.key, clock_s) for symptom in symptoms}
+        for symptom in symptoms:
+            if clock_s - self._since[symptom.key] >= symptom.grace_s:
+                return status.failed(symptom.reason, symptom.log)
+        return status
+
+    def _progress(self, pods: list[Object], workloads: list[Object]) -> Status:
+        """Work starts when a node takes the first pod: from then on, GPUs are held."""
+        starts = [start for pod in pods if (start := dig(pod, "status", "startTime"))]
+        waiting = self._waiting_for(pods, workloads)
+        if not starts:
+            return Status(state="queued", reason=waiting)
+        images = {Container.main_of(pod).status.get("imageID") or "" for pod in pods}
+        return Status(
+            state="running",
+            reason=waiting,
+            started_at=dt.datetime.fromisoformat(min(starts)),
+            node_names=sorted({node for pod in pods if (node := pod["spec"].get("nodeName"))}),
+            image_digests=sorted({image[image.index("sha256:") :] for image in images if "sha256:" in image}),
+        )
+
+    def _waiting_for(self, pods: list[Object], workloads: list[Object]) -> str | None:
+        for pod in pods:
+            if not is_leaving(pod) and (unscheduled := condition(pod, "PodScheduled", status="False")):
+                return f"pod {name_of(pod)} has no node: {unscheduled.get('message')}"
+        for workload in workloads:
+            if workload["spec"].get("suspend"):
+                return f"{name_of(workload)} is suspended until its queue admits it"
+            if not pods and (events := self._warnings(workload)):
+                return str(events[-1].get("message"))
+        return None
+
+
+def _last_ending(pods: list[Object]) -> dt.datetime | None:
+    endings = [ending for pod in pods if (ending := Container.main_of(pod).ending.get("finishedAt"))]
+    return dt.datetime.fromisoformat(max(endings)) if endings else None
+
+
+def _failed(status: Status, title: str, failure: Object, pods: list[Object]) -> Status:
+    if moment := failure.get("lastTransitionTime"):
+        status = status.with_(ended_at=dt.datetime.fromisoformat(moment))
+    summary = f"{title} failed ({failure.get('reason')}: {failure.get('message')})"
+    if failure.get("reason") == "DeadlineExceeded":
+        return status.failed(summary)
+    for container in failures(pods):
+        return status.failed(describe_ending(container), container.log_name)
+    for pod in pods:
+        if dig(pod, "status", "phase") == "Failed":
+            return status.failed(f"pod {name_of(pod)} failed: {dig(pod, 'status', 'message')}")
+    for pod in sorted(filter(is_leaving, pods), key=lambda pod: pod["metadata"]["deletionTimestamp"]):
+        return status.failed(f"{summary}: pod {name_of(pod)} was deleted or evicted", name_of(pod))
+    return status.failed(summary)

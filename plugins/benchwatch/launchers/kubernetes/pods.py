@@ -1,0 +1,114 @@
+"""A workload's pods: whose they are, their ranks, and which failed first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from benchwatch.clusters.kubernetes.objects import Object, dig, is_leaving, label, main_container, name_of
+from benchwatch.model.names import natural_order
+from benchwatch.model.notes import Launched
+
+_JOBSET = "jobset.sigs.k8s.io/jobset-name"
+_JOB = "batch.kubernetes.io/job-name"
+
+
+@dataclass(frozen=True)
+class Container:
+    pod: Object
+    name: str
+
+    @classmethod
+    def main_of(cls, pod: Object) -> "Container":
+        return cls(pod, main_container(pod)["name"])
+
+    @property
+    def is_main(self) -> bool:
+        return bool(self.name == main_container(self.pod)["name"])
+
+    @property
+    def status(self) -> Object:
+        return next((status for status in container_statuses(self.pod) if status["name"] == self.name), {})
+
+    @property
+    def ending(self) -> Object:
+        """How it last ended, even if it has been restarted since."""
+        return dig(self.status, "state", "terminated") or dig(self.status, "lastState", "terminated") or {}
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self.ending or dig(self.status, "state", "running"))
+
+    @property
+    def log_name(self) -> str:
+        return name_of(self.pod) if self.is_main else f"{name_of(self.pod)}.{self.name}"
+
+    def __str__(self) -> str:
+        pod = f"pod {name_of(self.pod)}"
+        return pod if self.is_main else f"container {self.name} of {pod}"
+
+
+def container_statuses(pod: Object) -> list[Object]:
+    return [
+        *(dig(pod, "status", "initContainerStatuses") or []),
+        *(dig(pod, "status", "containerStatuses") or []),
+    ]
+
+
+def own_pods(pods: Iterable[Object], launched: Launched) -> list[Object]:
+    """Not those of hooks, helpers or an earlier attempt's Job."""
+    jobs = {workload.uid for workload in launched.workloads}
+    jobsets = {workload.name for workload in launched.workloads if workload.kind == "JobSet"}
+    return [
+        pod
+        for pod in pods
+        if label(pod, "batch.kubernetes.io/controller-uid") in jobs or label(pod, _JOBSET) in jobsets
+    ]
+
+
+def rank_of(pod: Object) -> tuple[str, str | None]:
+    """The same for a pod and the one that replaces it. The pods of a Job without indexes share one rank."""
+    return label(pod, _JOB) or "", dig(pod, "metadata", "annotations", "batch.kubernetes.io/job-completion-index")
+
+
+def _rank_order(pod: Object) -> Any:
+    job, index = rank_of(pod)
+    return natural_order(job), natural_order(index or f"{pod['metadata']['creationTimestamp']} {name_of(pod)}")
+
+
+def failures(pods: Iterable[Object]) -> list[Container]:
+    """Likeliest cause first. A pod that is being deleted was usually killed because another had failed."""
+    found = [container for pod in pods for container in _failed_in(pod)]
+    return sorted(
+        found,
+        key=lambda each: (
+            is_leaving(each.pod) and each.ending.get("exitCode") in (137, 143),
+            each.ending.get("finishedAt") or "~",
+            each.ending.get("reason") != "OOMKilled",
+            not each.is_main,
+        ),
+    )
+
+
+def _failed_in(pod: Object) -> Iterator[Container]:
+    if dig(pod, "status", "phase") == "Succeeded":
+        return
+    sidecars = {each["name"] for each in pod["spec"].get("initContainers") or [] if each.get("restartPolicy")}
+    for status in container_statuses(pod):
+        container = Container(pod, status["name"])
+        # The kubelet ends a sidecar with a signal when the pod is done, which is no failure.
+        if container.ending.get("exitCode") and (container.name not in sidecars or status.get("restartCount")):
+            yield container
+
+
+def worth_saving(pods: list[Object]) -> list[Container]:
+    """Each workload's first and last rank (Megatron prints its steps on the last), and the first to fail."""
+    by_workload = defaultdict(list)
+    for pod in pods:
+        by_workload[label(pod, _JOBSET) or label(pod, _JOB)].append(pod)
+    chosen = failures(pods)[:1]
+    for group in by_workload.values():
+        orders = [_rank_order(pod) for pod in group]
+        ends = (min(orders), max(orders))
+        chosen += [Container.main_of(pod) for pod, order in zip(group, orders, strict=True) if order in ends]
+    return list({each.log_name: each for each in chosen if each.has_output}.values())

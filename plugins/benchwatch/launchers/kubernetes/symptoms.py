@@ -1,0 +1,106 @@
+"""Signs that a workload cannot succeed. Kubernetes would retry most of them for ever, holding the other GPUs."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from benchwatch.clusters.kubernetes.objects import Object, condition, dig, is_leaving, name_of
+from benchwatch.launchers.kubernetes.pods import Container, container_statuses, failures, rank_of
+
+Warnings = Callable[[Object], list[Object]]
+
+# How long a symptom that can pass by itself must last: a registry's hiccup, a secret that is still being made.
+PULL_GRACE_S = 20
+SETUP_GRACE_S = 12
+_NO_SUCH_IMAGE = re.compile(r"(?i)not ?found|manifest unknown|denied|unauthorized|forbidden|no match for platform")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    key: str
+    """The same for as long as the symptom lasts."""
+    reason: str
+    grace_s: float = 0
+    log: str | None = None
+
+
+def describe_ending(container: Container) -> str:
+    ending, pod = container.ending, container.pod
+    if ending.get("reason") == "OOMKilled":
+        return f"{container} ran out of memory (OOMKilled). Raise its memory limit."
+    if disruption := condition(pod, "DisruptionTarget"):
+        return f"{container} was evicted: {disruption.get('message') or disruption.get('reason')}"
+    if is_leaving(pod) and ending.get("exitCode") in (137, 143):
+        return f"{container} was deleted while it ran"
+    if ending.get("reason") in ("StartError", "ContainerCannotRun"):
+        return f"{container} could not start: {ending.get('message')}"
+    return f"{container} exited with status {ending.get('exitCode')}"
+
+
+def pod_symptoms(pods: list[Object], warnings: Warnings) -> Iterator[Symptom]:
+    live = [pod for pod in pods if not is_leaving(pod)]
+    yield from _crashes(live)
+    for pod in live:
+        for status in container_statuses(pod):
+            yield from _stuck_container(Container(pod, status["name"]), warnings)
+        if dig(pod, "status", "phase") == "Pending":
+            yield from _stuck_volumes(pod, warnings)
+
+
+def _crashes(pods: list[Object]) -> Iterator[Symptom]:
+    """One failure is left to the Job, whose author may allow a retry. A second of the same rank is a loop."""
+    failed = failures(pods)
+    tries = Counter(rank_of(pod) for pod in pods if dig(pod, "status", "phase") == "Failed")
+    for container in failed:
+        status, ending, log = container.status, describe_ending(container), container.log_name
+        is_down = not dig(status, "state", "running")
+        looping = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+        if container.ending.get("reason") == "OOMKilled":
+            yield Symptom(f"memory {log}", ending, log=log)
+        elif looping or status.get("restartCount", 0) + is_down > 1 or tries[rank_of(container.pod)] > 1:
+            yield Symptom(f"loop {log}", f"{ending}, and keeps crashing", log=log)
+        elif container.is_main and is_down and dig(container.pod, "status", "phase") == "Running":
+            # A sidecar keeps the pod running, so its Job will never fail.
+            yield Symptom(f"down {log}", ending, SETUP_GRACE_S, log)
+
+
+def _stuck_container(container: Container, warnings: Warnings) -> Iterator[Symptom]:
+    waiting = dig(container.status, "state", "waiting") or {}
+    why, message = waiting.get("reason"), waiting.get("message", "")
+    if why in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"):
+        pulls = [each["message"] for each in warnings(container.pod) if "Failed to pull" in each.get("message", "")]
+        message = pulls[-1] if pulls else message
+        may_pass = why in ("ErrImagePull", "ImagePullBackOff") and not _NO_SUCH_IMAGE.search(message)
+        yield Symptom(
+            f"pull {container.log_name}",
+            f"{container} cannot pull {container.status.get('image')} ({message}). Was the image built?",
+            PULL_GRACE_S if may_pass else 0,
+        )
+    elif why in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError"):
+        yield Symptom(f"create {container.log_name}", f"{container} cannot be created: {message}", SETUP_GRACE_S)
+
+
+def _stuck_volumes(pod: Object, warnings: Warnings) -> Iterator[Symptom]:
+    """A pod's status says nothing of a volume that cannot be mounted; only its events do."""
+    unscheduled = (condition(pod, "PodScheduled", status="False") or {}).get("message", "")
+    messages = [unscheduled]
+    # Events outlive their cause, so they count only until the volumes are up and the pod has its sandbox.
+    if not condition(pod, "PodReadyToStartContainers") and not dig(pod, "status", "podIP"):
+        messages += [each.get("message", "") for each in warnings(pod) if each.get("reason") == "FailedMount"]
+    for message in messages:
+        if re.search(r'(secret|configmap|persistentvolumeclaim) "[^"]+" not found|non-existent', message):
+            yield Symptom(f"volume {name_of(pod)}", f"pod {name_of(pod)} cannot start: {message}", SETUP_GRACE_S)
+
+
+def creation_symptoms(job: Object, warnings: Warnings) -> Iterator[Symptom]:
+    """Admission refuses the pods: a missing service account, say. A full quota is only a queue."""
+    status = job.get("status") or {}
+    if job["spec"].get("suspend") or any(status.get(count) for count in ("active", "succeeded", "failed")):
+        return
+    for event in warnings(job):
+        message = event.get("message", "")
+        is_refusal = re.search("forbidden|invalid|denied", message) and "exceeded quota" not in message
+        if event.get("reason") == "FailedCreate" and is_refusal:
+            reason = f"Job {name_of(job)} cannot create its pods: {message}"
+            yield Symptom(f"admission {name_of(job)}", reason, SETUP_GRACE_S)

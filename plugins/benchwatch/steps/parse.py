@@ -1,0 +1,54 @@
+"""Measures a run from what was collected. A workload that exited 0 has not thereby succeeded."""
+
+import tempfile
+from pathlib import Path
+
+from benchwatch.artifacts.logs import LOGS, RunLogs
+from benchwatch.artifacts.store import Store, in_parallel
+from benchwatch.artifacts.transfer import with_reasons_to_leave
+from benchwatch.metrics.files import KNOWN_FORMATS, read_run
+from benchwatch.metrics.training import Expectation, measure
+from benchwatch.model.files import bulk_kind
+from benchwatch.model.measurement import Measurement
+from benchwatch.model.notes import Status
+from benchwatch.model.run import Run
+from benchwatch.steps.journal import Journal
+
+
+def parse(run: Run) -> Measurement | None:
+    """None if the workload did not succeed."""
+    journal = Journal(run)
+    with journal.step("parse"):
+        status = journal.read(Status)
+        if status is None or status.state != "succeeded":
+            return None
+        measurement = _measure(journal.description(), journal.store)
+        journal.write(measurement)
+        return measurement
+
+
+def _measure(run: Run, store: Store) -> Measurement:
+    with tempfile.TemporaryDirectory(prefix="benchwatch-") as scratch:
+        written, output = Path(scratch, "workload"), Path(scratch, LOGS)
+        files, logs = store.below(written.name), store.below(LOGS)
+        wanted = [entry for entry, left in with_reasons_to_leave(files.entries()) if not left]
+        wanted = [entry for entry in wanted if not bulk_kind(entry.path)]
+        in_parallel(lambda entry: files.download(entry.path, written / entry.path), wanted)
+        in_parallel(lambda entry: logs.download(entry.path, output / entry.path), logs.entries())
+        trace = read_run(written, output)
+    if trace is None:
+        return Measurement(problems=[f"no training steps were logged in a known format ({KNOWN_FORMATS})"])
+    expected = Expectation(
+        training=run.recipe.training,
+        model=run.recipe.model,
+        gpus=run.recipe.gpus,
+        gpu=run.cluster.gpu,
+        precision=run.recipe.precision,
+        peak_tflops=run.cluster.peak_tflops,
+    )
+    return measure(trace, expected).with_(source=trace.source.relative_to(scratch).as_posix())
+
+
+def why_invalid(run: Run, measurement: Measurement) -> str:
+    problems = "; ".join(measurement.problems)
+    return f"the workload exited 0, but {problems}{RunLogs(Journal(run).store).last_words()}"

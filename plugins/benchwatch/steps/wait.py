@@ -1,0 +1,97 @@
+"""Waits for the workload's end, within its deadlines, and frees its GPUs the moment that it has failed."""
+
+import asyncio
+import datetime as dt
+import logging
+from collections.abc import Awaitable
+from contextlib import aclosing
+
+from benchwatch.clusters.access import Access
+from benchwatch.launchers import launcher_for
+from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
+from benchwatch.model.errors import RunError, ServiceError, explain
+from benchwatch.model.notes import Launched, Status, now
+from benchwatch.model.run import Run
+from benchwatch.steps.journal import Journal
+
+log = logging.getLogger(__name__)
+
+# The other pods of a failed run hold their GPUs for as long as its logs are fetched.
+_FETCH_BEFORE_HALT_S = 8
+
+
+async def wait(run: Run, access: Access, *, once: bool = False) -> Status:
+    """The final status or, with `once`, the present one. The store is used from threads: this shares a loop."""
+    journal, launcher = Journal(run), launcher_for(run, access)
+    launched = await asyncio.to_thread(journal.read, Launched)
+    if launched is None or not launched.complete:
+        raise RunError("there is nothing to wait for: the run was not launched")
+    status = await asyncio.to_thread(journal.read, Status)
+    if status and status.is_over:
+        return status
+    async with aclosing(launcher.observe(launched, save_logs=not once)) as observations:
+        while True:
+            earlier, status = status, _with_deadlines(await anext(observations), status, run, launched)
+            if status.is_over:
+                break
+            if status != earlier:
+                if earlier is None or (status.state, status.reason) != (earlier.state, earlier.reason):
+                    log.info("%s is %s%s", run.name, status.state, f": {status.reason}" if status.reason else "")
+                await _best_effort(asyncio.to_thread(journal.write, status), "note the status")
+            if once:
+                return status
+    return await _conclude(status, launched, launcher, journal)
+
+
+def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: Launched) -> Status:
+    if earlier and earlier.started_at:
+        # Pods that are gone by now still ran, and their time still counts.
+        status = status.with_(
+            state="running" if status.state == "queued" else status.state,
+            started_at=min(earlier.started_at, status.started_at or earlier.started_at),
+            node_names=sorted({*earlier.node_names, *status.node_names}),
+            image_digests=sorted({*earlier.image_digests, *status.image_digests}),
+        )
+    if status.is_over:
+        return status
+    detail = f" ({status.reason})" if status.reason else ""
+    if status.started_at and now() > status.started_at + dt.timedelta(seconds=run.recipe.timeout):
+        return status.failed(out_of_time(run) + detail)
+    if not status.started_at and now() > launched.at + dt.timedelta(seconds=run.recipe.queue_timeout):
+        return status.failed(out_of_queue_time(run) + detail)
+    return status
+
+
+async def _conclude(status: Status, launched: Launched, launcher: Launcher, journal: Journal) -> Status:
+    if status.state == "failed":
+        status = status.with_(reason=(await launcher.scrubber()).text(status.reason or ""))
+        try:
+            # Noted first: once the workload is halted, a retry could only say that it was deleted.
+            await asyncio.to_thread(journal.write, status)
+            await fetch_briefly(launcher, launched)
+        finally:
+            await _best_effort(launcher.halt(launched), "halt the workload")
+        await asyncio.to_thread(launcher.logs.join_parts)
+        last_words = await asyncio.to_thread(launcher.logs.last_words, status.log)
+        status = status.with_(reason=f"{status.reason}{last_words}")
+    else:
+        await _best_effort(launcher.fetch(launched), "fetch the logs")
+    await asyncio.to_thread(journal.write, status)
+    return status
+
+
+async def fetch_briefly(launcher: Launcher, launched: Launched) -> None:
+    await _best_effort(asyncio.wait_for(launcher.fetch(launched), _FETCH_BEFORE_HALT_S), "fetch the logs")
+
+
+async def _best_effort(action: Awaitable[object], what: str) -> None:
+    """For what a later step does again."""
+    try:
+        await action
+    except (ServiceError, TimeoutError) as error:
+        log.warning("Could not %s: %s", what, explain(error))
+
+
+def require_success(status: Status) -> None:
+    if status.state != "succeeded":
+        raise RunError(status.reason)
