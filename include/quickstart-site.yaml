@@ -1,0 +1,6 @@
+# `make quickstart` has a site of its own, so that it can never launch on a cluster that site.yaml names.
+recipes: recipes/demo
+artifacts: ../var/quickstart/artifacts
+results: ../var/quickstart/results.db
+clusters:
+  local: {kind: local, workdir: ../var/quickstart/work}

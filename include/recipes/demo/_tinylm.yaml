@@ -1,0 +1,8 @@
+kind: training
+model: tinylm
+framework: numpy
+precision: fp32
+timeout: 5m
+training: {steps: 60, global_batch_size: 16, sequence_length: 64, optimizer: adam}
+# A shared CPU is far noisier than a GPU node, where the default of 3% suits.
+judge: {min_change: 0.5}

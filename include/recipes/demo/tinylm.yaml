@@ -1,0 +1,12 @@
+# A NumPy language model on this machine. Its image is only a version, which train.py is told.
+extends: _tinylm.yaml
+cluster: local
+image: "tinylm:{{ ds }}"
+campaigns: [nightly]
+launch:
+  command:
+    - "{{ python }}"
+    - ../../workloads/tinylm/train.py
+    - --version={{ image_tag }}
+    - --steps={{ steps }}
+    - --metrics-file={{ artifacts }}/metrics.jsonl

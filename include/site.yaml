@@ -1,0 +1,11 @@
+# Where recipes run and where their results go. docs/site.md has every key.
+artifacts: ../var/artifacts # or gs://bucket/prefix
+results: ../var/results.db # or bigquery://project/dataset
+clusters:
+  local: {kind: local, workdir: ../var/work}
+  # For recipes/examples. Airflow reaches a cluster by `conn_id`, the command line by `context`.
+  a3mega: {kind: kubernetes, conn_id: gke_a3mega, context: gke-a3mega, gpu: h100, gpus_per_node: 8}
+  a3ultra: {kind: kubernetes, conn_id: gke_a3ultra, context: gke-a3ultra, gpu: h200, gpus_per_node: 8}
+  a4: {kind: kubernetes, conn_id: gke_a4, context: gke-a4, gpu: b200, gpus_per_node: 8}
+  # For recipes/demo/tinylm-kubernetes.yaml: whichever cluster the kubeconfig makes current.
+  current: {kind: kubernetes}

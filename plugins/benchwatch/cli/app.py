@@ -1,0 +1,43 @@
+"""The `benchwatch` program."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from benchwatch import __version__
+from benchwatch.cli import check, parse, plan, results, run
+from benchwatch.cli.options import Exit, tell
+from benchwatch.model.errors import BenchwatchError, InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (check.check, plan.plan, run.run, results.results, parse.parse):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"benchwatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Tells whether an image got slower, by how much and since when.
+
+    Exit status: 0 fine, 1 a run failed or is invalid, 2 bad input, 3 a regression.
+    """
+
+
+def main() -> None:
+    progress = logging.getLogger("benchwatch")
+    progress.addHandler(logging.StreamHandler())
+    progress.setLevel(logging.INFO)
+    try:
+        app()
+    except BenchwatchError as error:
+        tell(str(error))
+        sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED)

@@ -1,0 +1,62 @@
+"""`benchwatch parse`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from benchwatch.cli.options import AsJson, Exit, print_json
+
+
+def parse(
+    path: Annotated[Path, typer.Argument(help="A log, a result file or a folder.")],
+    steps: Annotated[
+        str | None, Option(metavar="A:B", help="The window: inclusive, in the file's own numbering.")
+    ] = None,
+    gpus: Annotated[int | None, Option(min=0, help="How many GPUs the run had.")] = None,
+    gpu: Annotated[str | None, Option(help="Their type, like h100.")] = None,
+    precision: Annotated[str | None, Option(help="Like bf16 or fp8.")] = None,
+    flops_per_sample: Annotated[float | None, Option(help="Instead of the log's own count.")] = None,
+    global_batch_size: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
+    sequence_length: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
+    model: Annotated[str | None, Option(help="Like llama3.1-70b: counts FLOPs if nothing else does.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the metrics of each run in a file or folder."""
+    from benchwatch.metrics.files import read_path
+    from benchwatch.metrics.training import Expectation, measure
+    from benchwatch.model.errors import InputError
+    from benchwatch.model.fields import StepRange
+    from benchwatch.model.recipe import Training
+    from benchwatch.model.validation import validated
+
+    try:
+        window = None if steps is None else StepRange.parse(steps)
+    except ValueError as error:
+        raise InputError(f"--steps: {error}") from None
+    stated = {
+        "window": window,
+        "flops_per_sample": flops_per_sample,
+        "global_batch_size": global_batch_size,
+        "sequence_length": sequence_length,
+    }
+    expected = Expectation(
+        training=validated(Training, stated, "benchwatch parse"),
+        model=model,
+        gpus=gpus,
+        gpu=gpu,
+        precision=precision and precision.lower(),
+        is_excerpt=window is not None,
+    )
+    measurements = [measure(trace, expected) for trace in read_path(path)]
+    if as_json:
+        print_json([{"valid": each.valid, **each.model_dump(mode="json")} for each in measurements])
+    else:
+        from rich.console import Console
+
+        from benchwatch.report.table import print_measurement
+
+        for each in measurements:
+            print_measurement(each, Console())
+    raise typer.Exit(Exit.FINE if all(each.valid for each in measurements) else Exit.FAILED)

@@ -1,0 +1,81 @@
+"""`benchwatch plan`."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from benchwatch.cli import options
+from benchwatch.cli.options import print_json
+
+if TYPE_CHECKING:
+    from benchwatch.model.row import Row
+    from benchwatch.model.run import Run
+    from benchwatch.steps.prepare import Prepared
+
+
+def plan(
+    recipe: options.RecipeName,
+    images: options.Images = None,
+    date: options.Date = None,
+    settings: options.Settings = None,
+    timeout: options.Timeout = None,
+    artifacts: options.Artifacts = None,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show exactly what would be launched, and whether it continues the recipe's series."""
+    from benchwatch.cli.orders import prepared_runs, request_for, site_for
+    from benchwatch.model.errors import ServiceError
+    from benchwatch.results import open_results
+
+    own_site = site_for(site, artifacts)
+    planned = prepared_runs(recipe, own_site, request_for(date), images or [], settings or [], timeout)
+    try:
+        rows = open_results(own_site.results).read({each.run.recipe.name for each in planned}, trials=False)
+        plans = [_describe(each, _series_of(each.run, rows)) for each in planned]
+    except ServiceError as error:
+        plans = [_describe(each, f"unknown. {error}") for each in planned]
+    if as_json:
+        print_json(plans)
+        return
+    for each in plans:
+        launches, warnings = each.pop("launches"), each.pop("warnings")
+        del each["resolved"]
+        for name, value in [*each.items(), *(("warning", warning) for warning in warnings)]:
+            if value is not None:
+                print(f"# {name}: {value}")
+        print(launches)
+
+
+def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
+    from benchwatch.steps.journal import publishable
+
+    run = publishable(prepared.run)
+    return {
+        "recipe": run.recipe.name,
+        "image": run.recipe.image,
+        "cluster": run.recipe.cluster,
+        "gpus": run.recipe.gpus,
+        "nodes": run.nodes,
+        "timeout_s": run.recipe.timeout,
+        "name": run.name,
+        "artifacts": run.folder,
+        "fingerprint": run.fingerprint,
+        "series": series,
+        "warnings": run.warnings,
+        "resolved": run.recipe.model_dump(mode="json", exclude_none=True),
+        "launches": prepared.launches,
+    }
+
+
+def _series_of(run: "Run", rows: list["Row"]) -> str:
+    history = [row for row in rows if row.recipe == run.recipe.name and row.status == "ok"]
+    if same := [row for row in history if row.fingerprint == run.fingerprint]:
+        return f"continues one of {len(same)} published results"
+    if not history:
+        return "new; the recipe has no published result yet"
+    old, new = (
+        json.loads(max(history, key=lambda row: row.recorded_at).fingerprint_json or "{}"),
+        run.fingerprint_parts,
+    )
+    changed = sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+    return f"new, since these changed: {', '.join(changed)}"

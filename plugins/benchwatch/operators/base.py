@@ -1,0 +1,84 @@
+"""What the operators of a run share."""
+
+from __future__ import annotations
+
+import asyncio
+import datetime as dt
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
+
+from benchwatch.model.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from benchwatch.clusters.access import Access
+    from benchwatch.model.run import Run
+
+T = TypeVar("T")
+RETRIES: dict[str, Any] = {"retries": 2, "retry_delay": dt.timedelta(seconds=20)}
+
+
+@contextmanager
+def retrying_only_what_may_pass() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError) as error:
+        raise AirflowFailException(str(error)) from None
+
+
+class RunOperator(BaseOperator):
+    """One step of a run.
+
+    :param run: The run's description: the output of `PlanRunOperator`, or one item of a campaign's plan.
+    """
+
+    template_fields: Sequence[str] = ("run",)
+    template_fields_renderers: ClassVar[dict[str, str]] = {"run": "json"}
+    step: ClassVar[str]
+    defaults: ClassVar[Mapping[str, Any]] = RETRIES
+    """Airflow arguments that suit the step. The DAG's own arguments outrank them."""
+
+    def __init__(self, *, run: Any, **kwargs: Any) -> None:
+        super().__init__(**{**self.defaults, **kwargs})
+        self.run = run
+        self._work: asyncio.Task[Any] | None = None
+
+    def perform(self, run: Run) -> Any:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> Any:
+        with retrying_only_what_may_pass():
+            return self.perform(self.described())
+
+    def described(self) -> Run:
+        from benchwatch.model.run import Run
+
+        if not isinstance(self.run, dict):
+            raise InputError("`run` is not a run's description. Did the task that plans the run succeed?")
+        return Run.model_validate(self.run)
+
+    def access(self, run: Run) -> Access:
+        from benchwatch.hooks.cluster import ClusterHook
+        from benchwatch.steps.journal import Journal
+
+        with Journal(run).noting_failure(self.step):
+            return ClusterHook(run.cluster).access()
+
+    def complete(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs a step's coroutine so that killing the task lets it clean up."""
+        with asyncio.Runner() as runner:
+            self._work = runner.get_loop().create_task(work)
+            try:
+                return runner.get_loop().run_until_complete(self._work)  # type: ignore[no-any-return]
+            except asyncio.CancelledError as error:
+                raise RunError(str(error)) from None
+
+    def on_kill(self) -> None:
+        if self._work and not self._work.done() and not self._work.cancelling():
+            reason = f"its {self.step} task was stopped in Airflow"
+            self._work.get_loop().call_soon_threadsafe(self._work.cancel, reason)

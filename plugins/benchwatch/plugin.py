@@ -1,0 +1,7 @@
+"""The Airflow plugin. Operators and triggers need no registration: DAGs import them."""
+
+from airflow.plugins_manager import AirflowPlugin
+
+
+class BenchwatchPlugin(AirflowPlugin):
+    name = "benchwatch"

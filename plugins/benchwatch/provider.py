@@ -1,0 +1,19 @@
+"""What `airflow providers list` and the Providers page show."""
+
+from typing import Any
+
+from benchwatch import __version__
+
+
+def get_provider_info() -> dict[str, Any]:
+    integration = {"integration-name": "benchwatch"}
+    return {
+        "package-name": "benchwatch",
+        "name": "benchwatch",
+        "description": "Benchmarks LLM images and tells whether they got slower.",
+        "versions": [__version__],
+        "integrations": [{**integration, "tags": ["software"]}],
+        "operators": [{**integration, "python-modules": ["benchwatch.operators"]}],
+        "triggers": [{**integration, "python-modules": ["benchwatch.triggers.workload"]}],
+        "hooks": [{**integration, "python-modules": ["benchwatch.hooks.cluster"]}],
+    }

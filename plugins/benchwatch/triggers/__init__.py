@@ -1,0 +1,1 @@
+"""The waits that run in Airflow's triggerer."""

@@ -1,0 +1,87 @@
+"""`make quickstart`: the real nightly DAG, in a private Airflow, over eight nights of the demo trainer."""
+
+import datetime as dt
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console
+
+from benchwatch.recipes.site import load_site
+from benchwatch.report.table import in_reading_order, print_rows
+from benchwatch.results import open_results
+
+PROJECT = Path(__file__).resolve().parent.parent
+SITE = PROJECT / "include/quickstart-site.yaml"
+STATE = PROJECT / "var/quickstart"
+LOG = STATE / "airflow.log"
+NIGHTS = [dt.datetime(2026, 3, day, 3, tzinfo=dt.UTC) for day in range(1, 9)]
+
+
+def use_a_private_airflow() -> None:
+    """Whatever Airflow this shell is set up for must not be migrated or written to."""
+    for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
+        del os.environ[name]
+    os.environ.update(
+        AIRFLOW_HOME=str(STATE / "airflow"),
+        AIRFLOW__CORE__DAGS_FOLDER=str(PROJECT / "dags"),
+        AIRFLOW__CORE__LOAD_EXAMPLES="False",
+        BENCHWATCH_SITE=str(SITE),
+    )
+
+
+def send_output_to_the_log() -> TextIO:
+    """Airflow logs to the process's own streams. Returns the terminal."""
+    terminal = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+    with LOG.open("w") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    return terminal
+
+
+def run_the_nights(terminal: TextIO) -> None:
+    print(f"Setting up Airflow. Its log is {LOG}", file=terminal)
+    subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True)
+
+    from airflow.dag_processing.dagbag import DagBag
+
+    dag = DagBag(PROJECT / "dags").dags["benchwatch_nightly"]
+    for night in NIGHTS:
+        print(f"benchwatch_nightly for {night:%Y-%m-%d}: ", end="", file=terminal, flush=True)
+        print(dag.test(logical_date=night).state, file=terminal)
+
+
+def report(terminal: TextIO) -> bool:
+    """Returns whether every night was measured and the slow one was found."""
+    site = load_site(SITE, PROJECT)
+    rows = in_reading_order(open_results(site.results).read())
+    print_rows(rows, Console(file=terminal))
+    for row in rows:
+        if row.is_regression:
+            print(f"{row.image} regressed, which failed its DAG run: {row.verdict_detail}.", file=terminal)
+        elif row.reason:
+            print(f"{row.title}: {row.reason}", file=terminal)
+    print(f"\nRows:      {site.results} (SQLite)\nArtifacts: {site.artifacts}", file=terminal)
+    print(f"Again:     .venv/bin/benchwatch results --site {SITE.relative_to(PROJECT)}", file=terminal)
+    return [row.status for row in rows] == ["ok"] * len(NIGHTS) and any(row.is_regression for row in rows)
+
+
+def main() -> int:
+    shutil.rmtree(STATE, ignore_errors=True)
+    STATE.mkdir(parents=True)
+    use_a_private_airflow()
+    terminal, succeeded = send_output_to_the_log(), False
+    try:
+        run_the_nights(terminal)
+        succeeded = report(terminal)
+    finally:
+        if not succeeded:
+            print(f"\nThe quickstart did not get its result. See {LOG}", file=terminal)
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
