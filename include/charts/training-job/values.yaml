@@ -8,7 +8,7 @@ workload:
   command: [] # else `sh -e /workload/launcher` if there is a launcher, else the image's own
   args: []
   env: {} # NAME: value
-  secretEnv: {} # NAME: {secret: name, key: key}
+  secretEnv: {} # NAME: {name: the Secret, key: its key}
   resources: {} # GPUs are added
   securityContext: {}
   volumeMounts: []

@@ -17,6 +17,6 @@ launch:
         - torchrun
       workload.args: ["--steps={{ steps }}", "--global-batch-size={{ batch }}", "--precision={{ precision }}"]
       # The Llama tokenizer is gated: kubectl create secret generic huggingface --from-literal=token=...
-      workload.secretEnv.HF_TOKEN: {secret: huggingface, key: token}
+      workload.secretEnv.HF_TOKEN: {name: huggingface, key: token}
     set_file:
       workload_launcher: ../../workloads/nemo_llama.py

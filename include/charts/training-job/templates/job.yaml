@@ -84,7 +84,7 @@ spec:
             {{- range $name, $from := $workload.secretEnv }}
             - name: {{ $name | quote }}
               valueFrom:
-                secretKeyRef: {name: {{ $from.secret | quote }}, key: {{ $from.key | quote }}}
+                secretKeyRef: {name: {{ $from.name | quote }}, key: {{ $from.key | quote }}}
             {{- end }}
           resources: {{ toJson $resources }}
           securityContext: {{ toJson $workload.securityContext }}

@@ -67,6 +67,7 @@ def _stamp_object(thing: MappingNode, label: str, run: str, deadline_s: int) -> 
 def stamp(manifests: str, label: str, run: str, deadline_s: int) -> str:
     things = [node for node in yaml.compose_all(manifests, yaml.SafeLoader) if isinstance(node, MappingNode)]
     for thing in things:
+        thing.flow_style = False  # Helm reads a document that opens with a brace as JSON.
         _stamp_object(thing, label, run, deadline_s)
     return str(yaml.serialize_all(things, allow_unicode=True, explicit_start=True, width=2**20))
 

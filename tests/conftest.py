@@ -1,0 +1,28 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["tests.support.project", "tests.support.lab", "tests.support.airflow"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Before anything imports Airflow: tests get an Airflow of their own, and Google clients no credentials."""
+    for name in [name for name in os.environ if name.startswith("AIRFLOW") or name == "BENCHWATCH_SITE"]:
+        del os.environ[name]
+    home = tempfile.mkdtemp(prefix="benchwatch-airflow-")
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    os.environ.update(AIRFLOW_HOME=home, AIRFLOW__CORE__LOAD_EXAMPLES="False", NO_GCE_CHECK="true")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("BENCHWATCH_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"BENCHWATCH_TEST_NO_SKIPS is set, but: {report.longrepr[2]}"
+    return report

@@ -1,0 +1,82 @@
+"""Pod states that the lab cannot produce, and how long a symptom may last. The clock is an argument."""
+
+import pytest
+
+from benchwatch.launchers.kubernetes.assessment import Assessor
+from benchwatch.model.notes import Launched, Workload, now
+
+LAUNCHED = Launched(attempt="a", at=now(), complete=True, workloads=[Workload(kind="Job", name="train", uid="job")])
+
+
+def pod(state, phase="Pending", name="train-0", job="job", **status):
+    return {
+        "metadata": {"name": name, "labels": {"batch.kubernetes.io/controller-uid": job}},
+        "spec": {"containers": [{"name": "workload"}]},
+        "status": {
+            "phase": phase,
+            "startTime": "2026-03-01T00:00:00Z",
+            "containerStatuses": [{"name": "workload", "image": "maxtext:2026-03-02", "state": state}],
+            **status,
+        },
+    }
+
+
+def cluster(*pods, conditions=()):
+    job = {"metadata": {"name": "train"}, "spec": {}, "status": {"active": 1, "conditions": list(conditions)}}
+    return {"Job": {"job": job}, "Pod": dict(enumerate(pods))}
+
+
+def waiting(reason, message=""):
+    return {"waiting": {"reason": reason, "message": message}}
+
+
+def seconds_to_fail(states, events=()):
+    assessor = Assessor(LAUNCHED, lambda _: list(events))
+    for second in range(600):
+        status = assessor.status(cluster(states(second)), second)
+        if status.is_over:
+            return second, status.reason
+    return None, None
+
+
+@pytest.mark.parametrize(
+    ("state", "limit", "reason"),
+    [
+        (waiting("ErrImagePull", "maxtext:2026-03-02: not found"), 0, "cannot pull maxtext:2026-03-02"),
+        (waiting("InvalidImageName"), 0, "cannot pull"),
+        (waiting("ImagePullBackOff", "i/o timeout"), 20, "i/o timeout"),
+        (waiting("CreateContainerConfigError", 'secret "hf" not found'), 12, 'secret "hf" not found'),
+        ({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, 0, "ran out of memory"),
+    ],
+)
+def test_a_lasting_symptom_fails_the_run_well_within_30_seconds(state, limit, reason):
+    second, said = seconds_to_fail(lambda _: pod(state))
+    assert (second, reason in said) == (limit, True)
+
+
+def test_back_off_between_pulls_does_not_restart_the_clock():
+    assert seconds_to_fail(lambda second: pod(waiting(["ErrImagePull", "ImagePullBackOff"][second % 2])))[0] == 20
+
+
+def test_a_registrys_hiccup_is_forgiven():
+    assert (
+        seconds_to_fail(lambda s: pod(waiting("ErrImagePull", "503") if s < 15 else {"running": {"x": 1}}))[0] is None
+    )
+
+
+def test_a_mount_that_failed_once_is_no_symptom_during_a_long_pull():
+    event = {"reason": "FailedMount", "message": 'configmap "c" not found'}
+    mounted = [{"type": "PodReadyToStartContainers", "status": "True"}]
+    assert seconds_to_fail(lambda _: pod(waiting("ContainerCreating")), [event])[0] == 12
+    assert seconds_to_fail(lambda _: pod(waiting("ContainerCreating"), conditions=mounted), [event])[0] is None
+
+
+def test_a_pod_of_a_hook_or_an_earlier_attempt_is_not_the_workloads():
+    assert seconds_to_fail(lambda _: pod(waiting("InvalidImageName"), job="another"))[0] is None
+
+
+def test_an_eviction_is_named():
+    evicted = [{"type": "DisruptionTarget", "status": "True", "message": "The node was low on memory"}]
+    failed = pod({"terminated": {"exitCode": 137}}, "Failed", conditions=evicted)
+    objects = cluster(failed, conditions=[{"type": "FailureTarget", "status": "True"}])
+    assert "was evicted: The node was low" in Assessor(LAUNCHED, lambda _: []).status(objects, 0).reason

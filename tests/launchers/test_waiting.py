@@ -1,0 +1,189 @@
+"""The wait, as the triggerer uses it: many at once, and resumed."""
+
+import asyncio
+import json
+from collections import Counter
+
+import pytest
+
+from benchwatch.artifacts import open_store
+from benchwatch.clusters.kubernetes.api import Api, ApiError
+from benchwatch.launchers.kubernetes import pod_logs
+from benchwatch.model.errors import RunError
+from benchwatch.model.notes import Launched
+from benchwatch.steps.collect import collect
+from benchwatch.steps.journal import Journal
+from benchwatch.steps.launch import launch
+from benchwatch.steps.open import open_run
+from benchwatch.steps.parse import parse
+from benchwatch.steps.release import release
+from benchwatch.steps.wait import wait
+from tests.support.project import eventually
+
+
+def launched(project):
+    run, access = project.planned()
+    open_run(run)
+    asyncio.run(launch(run, access))
+    return run, access
+
+
+def test_waits_share_their_clusters_watch(project, lab, monkeypatch):
+    project.helm_recipe(values={"queue": "never-admits"})
+    runs = [launched(project) for _ in range(6)]
+    requests, real = Counter(), Api._response
+
+    def counted(api, method, path, query, *rest):
+        requests[path.rpartition("/")[2], "watch" in query] += 1
+        return real(api, method, path, query, *rest)
+
+    async def wait_for_all():
+        waits = [asyncio.create_task(wait(*each)) for each in runs]
+        await asyncio.sleep(5)
+        while_waiting = dict(requests)
+        await asyncio.to_thread(lab.kubectl, "delete", "job", runs[0][0].name)
+        first = await waits[0]
+        assert not any(each.done() for each in waits[1:])
+        await asyncio.to_thread(lab.kubectl, "delete", "jobs", "--all")
+        return while_waiting, [first, *await asyncio.gather(*waits[1:])]
+
+    monkeypatch.setattr(Api, "_response", counted)
+    while_waiting, statuses = asyncio.run(wait_for_all())
+    assert while_waiting == {(kind, watch): 1 for kind in ("pods", "jobs", "events") for watch in (False, True)}
+    assert all("was deleted" in status.reason for status in statuses)
+
+
+def test_a_wait_that_is_resumed_loses_and_repeats_no_line(project, lab, monkeypatch):
+    monkeypatch.setattr(pod_logs, "SAVE_EVERY_S", 0.5)
+    project.helm_recipe(env={"STEPS": 0, "AFTER": "for n in $(seq 100); do echo $n; sleep 0.1; done; printf end"})
+    run, access = launched(project)
+    lab.running_pods()
+    for _ in range(2):
+        with pytest.raises(TimeoutError):
+            asyncio.run(asyncio.wait_for(wait(run, access), 2))
+    assert asyncio.run(wait(run, access)).state == "succeeded"
+    asyncio.run(collect(run, access))
+    logs = open_store(run.folder).below("logs")
+    [log] = logs.entries()
+    assert [line.split()[1] for line in logs.read(log.path).decode().splitlines()] == [*map(str, range(1, 101)), "end"]
+
+
+def test_a_wait_outlasts_an_api_server_that_is_away(project, lab, monkeypatch):
+    project.helm_recipe(env={"BEFORE": "sleep 3"})
+    run, access = launched(project)
+    refusals, real = iter(range(15)), Api._response
+
+    def flaky(api, *arguments):
+        if next(refusals, None) is not None:
+            raise ApiError("connection refused")
+        return real(api, *arguments)
+
+    monkeypatch.setattr(Api, "_response", flaky)
+    assert asyncio.run(wait(run, access)).state == "succeeded"
+
+
+def test_a_finished_job_whose_pod_is_gone_is_still_a_success(project, lab):
+    project.helm_recipe()
+    run, access = launched(project)
+    lab.kubectl("wait", "job", run.name, "--for=condition=Complete", "--timeout=2m")
+    lab.kubectl("delete", "pods", "--all")
+    assert asyncio.run(wait(run, access, once=True)).state == "succeeded"
+    asyncio.run(collect(run, access))
+    assert "no training steps" in parse(run).problems[0]
+
+
+def test_files_are_collected_from_the_runs_prefix_and_another(project, lab, bucket):
+    """The lab's pods cannot reach the emulator, so the test writes for them."""
+    project.site(artifacts=bucket)
+    project.helm_recipe(outputs=f"{bucket}/maxtext/{{{{ name }}}}")
+    run, access = launched(project)
+    open_store(run.artifacts).write("environ.txt", b"HF_TOKEN=very-private\n")
+    open_store(run.recipe.outputs).write("metrics.txt", b'{"perf/step_time_seconds": 0.25}\n' * 20)
+    asyncio.run(wait(run, access))
+    asyncio.run(collect(run, access))
+    assert parse(run).metrics.step_time_s == 0.25
+    assert open_store(run.artifacts).read("environ.txt") == b"HF_TOKEN=***\n"
+
+
+def test_a_file_that_changed_since_the_plan_is_not_launched_under_the_old_fingerprint(project, lab):
+    values = project.write("values.yaml", "workload: {nodes: 1}")
+    project.helm_recipe(helm={"values": str(values)})
+    run, access = project.planned()
+    values.write_text("workload: {nodes: 2}")
+    open_run(run)
+    with pytest.raises(RunError, match=r"launch\.helm\.values changed"):
+        asyncio.run(launch(run, access))
+    assert lab.leftovers() == []
+
+
+JOBSET = """apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata: {name: "{{ .Release.Name }}-{{ randAlpha 4 | lower }}"}
+spec:
+  replicatedJobs:
+    - name: workload
+      template:
+        spec:
+          completionMode: Indexed
+          completions: 3
+          parallelism: 3
+          backoffLimit: 0
+          template:
+            spec:
+              restartPolicy: Never
+              terminationGracePeriodSeconds: 1
+              containers:
+                - {name: workload, image: "{{ .Values.workload.image }}", command: [sh, -c, {{ toJson .Values.script }}]}
+"""
+
+
+@pytest.fixture
+def jobsets(lab):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    name = "jobsets.jobset.x-k8s.io"
+    spec = {
+        "group": "jobset.x-k8s.io",
+        "scope": "Namespaced",
+        "names": {"kind": "JobSet", "plural": "jobsets"},
+        "versions": [{"name": "v1alpha2", "served": True, "storage": True, "schema": schema}],
+    }
+    kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    lab.apply({**kind, "metadata": {"name": name}, "spec": spec})
+    lab.kubectl("wait", f"crd/{name}", "--for=condition=Established")
+
+
+def play_the_jobset_controller(lab):
+    """Makes the child Job, reports its end, and deletes a failed one's pods as the real controller does."""
+    [jobset] = lab.get("jobsets")
+    name, job = jobset["metadata"]["name"], jobset["spec"]["replicatedJobs"][0]["template"]
+    job["spec"]["template"]["metadata"]["labels"]["jobset.sigs.k8s.io/jobset-name"] = name
+    lab.apply({**job, "apiVersion": "batch/v1", "kind": "Job", "metadata": {**job["metadata"], "name": f"{name}-0"}})
+    ends = {"Complete": "Completed", "Failed": "Failed"}
+    [end] = eventually(lambda: [c for c in lab.get("jobs")[0]["status"].get("conditions", []) if c["type"] in ends])
+    if end["type"] == "Failed":
+        lab.kubectl("delete", "jobs", "--all", "--cascade=foreground")
+    status = {"status": {"conditions": [{"type": ends[end["type"]], "status": "True", "reason": "StandIn"}]}}
+    lab.kubectl("patch", f"jobset/{name}", "--type=merge", "-p", json.dumps(status))
+
+
+@pytest.mark.parametrize(
+    ("script", "state", "reason"),
+    [
+        ("true", "succeeded", ""),
+        ("[ $JOB_COMPLETION_INDEX = 1 ] && sleep 2 && echo bad GPU && exit 9; sleep 600", "failed", "bad GPU"),
+    ],
+)
+def test_a_jobset(project, lab, jobsets, script, state, reason):
+    project.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "own", "version": "1.0.0"})
+    project.write("chart/templates/jobset.yaml", JOBSET)
+    project.helm_recipe(helm={"chart": "../chart"}, values={"script": script})
+    run, access = launched(project)
+    assert (run.nodes, Journal(run).read(Launched).workloads[0].kind) == (3, "JobSet")
+
+    async def both():
+        return await asyncio.gather(wait(run, access), asyncio.to_thread(play_the_jobset_controller, lab))
+
+    status, _ = asyncio.run(both())
+    assert (status.state, (status.reason or "").endswith(reason)) == (state, True), status.reason
+    asyncio.run(release(run, access))
+    assert lab.leftovers() + lab.get("jobsets") == []

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from benchwatch.model.secrets import Scrubber, without_secrets
+from tests.support import logs
+
+SECRET = "s3cr3t-v4lue"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"HF_TOKEN={SECRET}",
+        f'declare -x WANDB_API_KEY="{SECRET}"',
+        f"AWS_SECRET_ACCESS_KEY = {SECRET}",
+        f"Config param hf_access_token: {SECRET}",
+        f"{{'password': '{SECRET} and more', 'x': 1}}",
+        json.dumps({"line": json.dumps({"hfToken": SECRET})}),
+        f"train --hf-token {SECRET} --steps 3",
+        f"Authorization: Bearer {SECRET}",
+        f"git clone https://user:{SECRET}@example.com/repo",
+        f"logged in with hf_{'a' * 34}{SECRET.replace('-', '')}",
+        f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_secrets_are_masked_in_text(line):
+    scrubbed = Scrubber().text(line)
+    assert "s3cr3t" not in scrubbed
+    assert "***" in scrubbed
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        logs.maxtext_lines()[5],
+        logs.maxtext_metrics()[5],
+        "max_tokens=100 tokenizer=llama eos_token: </s> experts_per_token: 2 hf_token: None",
+        'secret "huggingface" not found',
+        "imagePullSecret: regcred, key: token",
+        "http://host:8000/path@1",
+    ],
+)
+def test_metrics_and_the_names_of_secrets_are_left_alone(line):
+    assert Scrubber(["0.5", "8192", "2.000"]).text(line) == line
+
+
+def test_masked_json_is_still_json():
+    assert json.loads(Scrubber().text(json.dumps({"api_key": SECRET, "step": 1}))) == {"api_key": "***", "step": 1}
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        {"workload.hfToken": SECRET},
+        {"env": [{"name": "HF_TOKEN", "value": SECRET}]},
+        {"envs[0].name": "HF_TOKEN", "envs[0].value": SECRET},
+        {"command": ["train", "--api-key", SECRET]},
+        {"command": [f"--api-key={SECRET}"]},
+    ],
+)
+def test_a_value_that_is_named_as_secret_once_is_masked_everywhere(holder):
+    clean = without_secrets({"holder": holder, "elsewhere": [f"echo {SECRET}!", 3]})
+    assert SECRET not in json.dumps(clean)
+    assert clean["elsewhere"] == ["echo ***!", 3]
+
+
+def test_a_reference_to_a_kubernetes_secret_is_not_itself_one():
+    values = {"workload.secretEnv.HF_TOKEN": {"name": "huggingface", "key": "token"}, "x": "no huggingface here"}
+    assert without_secrets(values) == values

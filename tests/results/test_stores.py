@@ -1,0 +1,126 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from benchwatch.model.errors import ServiceError
+from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.results import open_results
+from benchwatch.results.schema import COLUMNS, LIST, from_columns
+from tests.support.rows import START, row
+
+AWKWARD = 'it\'s "x"; DROP TABLE results; -- \\ `@batch` $.a ü 🙂\nsecond line'
+
+
+@pytest.fixture(params=["sqlite", "bigquery"])
+def store(request, tmp_path):
+    location = request.getfixturevalue("dataset") if request.param == "bigquery" else str(tmp_path / "new/results.db")
+    return open_results(location)
+
+
+def full_row():
+    values = {
+        "STRING": AWKWARD,
+        "INT64": 2**40,
+        "FLOAT64": 0.1 + 0.2,
+        "BOOL": False,
+        "DATE": START.date(),
+        "TIMESTAMP": START.replace(microsecond=123456),
+        LIST: ["a,b", AWKWARD],
+    }
+    enumerated = {"status": "ok", "verdict": "steady", "flops_source": "log"}
+    return from_columns({name: values[kind] for name, kind in COLUMNS.items()} | enumerated)
+
+
+def test_every_column_comes_back_as_it_was_written(store):
+    full, sparse = full_row(), row(image=None, seconds=None, status="failed")
+    store.write([full, sparse])
+    assert store.read([AWKWARD]) == [full]
+    assert store.read(["demo"]) == [sparse]
+
+
+def test_writing_twice_leaves_one_row(store):
+    first = row(status="failed", reason="it crashed")
+    second = first.with_(status="ok", reason=None)
+    store.write([first, first])
+    store.write([second])
+    assert store.read() == [second]
+    assert count(store, "results") == 1
+
+
+def count(store, table):
+    if hasattr(store, "file"):
+        with closing(sqlite3.connect(store.file)) as database:
+            return database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]
+    return store._query(f"SELECT COUNT(*) AS n FROM `{store._id(table)}`")[0]["n"]
+
+
+def test_trials_have_a_table_of_their_own(store):
+    published, trial = row(), row(trial=True)
+    store.write([published, trial])
+    assert store.read() == [published, trial]
+    assert store.read(trials=False) == [published]
+    assert (count(store, "results"), count(store, "trials")) == (1, 1)
+
+
+def test_a_verdict_does_not_undo_a_newer_result(store):
+    old = row(seconds=1.0)
+    new = row(seconds=2.0, run_id=old.run_id)
+    store.write([new])
+    store.write_verdicts([old.with_(verdict="steady"), row(verdict="steady")])
+    assert store.read() == [new.with_(verdict="steady")]
+
+
+def test_an_empty_store_has_no_rows(store):
+    assert store.read() == []
+
+
+def test_an_older_table_gains_the_missing_columns(store, monkeypatch):
+    old, newer = row(), ("mfu", "warnings", "comment")
+    with monkeypatch.context() as earlier_version:
+        for name in newer:
+            earlier_version.delitem(COLUMNS, name)
+        store.write([old])
+    assert store.read() == [old]
+    store.write([new := full_row()])
+    assert sorted(store.read(), key=lambda each: each.recipe) == [old, new]
+
+
+def test_sqlite_takes_writers_side_by_side_and_keeps_its_version(tmp_path):
+    file = tmp_path / "results.db"
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: open_results(str(file)).write([row()]), range(40)))
+    assert len(open_results(str(file)).read()) == 40
+    with closing(sqlite3.connect(file)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
+
+
+def test_a_file_that_is_no_database_is_named_and_kept(tmp_path):
+    file = tmp_path / "notes.txt"
+    file.write_text("my notes\n" * 50)
+    with pytest.raises(ServiceError, match=r"notes\.txt cannot be used"):
+        open_results(str(file)).write([row()])
+    assert file.read_text() == "my notes\n" * 50
+
+
+def test_bigquery_tables_are_partitioned_clustered_and_versioned(dataset):
+    store = open_results(dataset)
+    store.write([row()])
+    table = store._existing("results")
+    assert (table.time_partitioning.field, table.clustering_fields[0]) == ("date", "recipe")
+    assert table.labels == {"benchwatch_schema": str(SCHEMA_VERSION)}
+
+
+def test_bigquery_splits_a_write_that_would_pass_the_request_limit(dataset, monkeypatch):
+    monkeypatch.setattr("benchwatch.results.bigquery._MAX_BATCH_BYTES", 4000)
+    store, rows = open_results(dataset), [row() for _ in range(7)]
+    store.write(rows)
+    assert {each.run_id for each in store.read()} == {each.run_id for each in rows}
+
+
+def test_bigquery_reads_one_row_where_two_merges_both_inserted(dataset):
+    store = open_results(dataset)
+    store.write([row()])
+    store._query(f"INSERT INTO `{store._id('results')}` SELECT * FROM `{store._id('results')}`")
+    assert (count(store, "results"), len(store.read())) == (2, 1)

@@ -1,0 +1,110 @@
+"""The cluster and the emulators that the environment names. Each test gets a place of its own in them."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.project import eventually
+
+
+class Namespace:
+    def __init__(self):
+        self.name = f"benchwatch-test-{secrets.token_hex(4)}"
+        self._volumes = []
+
+    def kubectl(self, *arguments, stdin=None):
+        done = subprocess.run(["kubectl", "-n", self.name, *arguments], input=stdin, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def apply(self, thing):
+        self.kubectl("apply", "-f", "-", stdin=json.dumps(thing))
+
+    def get(self, kinds):
+        return json.loads(self.kubectl("get", kinds, "-ojson"))["items"]
+
+    def running_pods(self, count=1):
+        def running():
+            pods = [pod for pod in self.get("pods") if pod["status"]["phase"] == "Running"]
+            return len(pods) >= count and pods
+
+        return eventually(running)
+
+    def leftovers(self):
+        """Helm keeps its releases in Secrets."""
+        things = self.get("jobs,pods,services,configmaps,secrets")
+        names = [f"{thing['kind']}/{thing['metadata']['name']}" for thing in things]
+        return [name for name in names if name != "ConfigMap/kube-root-ca.crt"]
+
+    def claim(self, name, folder):
+        folder.mkdir(parents=True)
+        shape = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        volume = f"{self.name}-{name}"
+        self._volumes.append(volume)
+        spec = {**shape, "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
+        self.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec})
+        spec = {**shape, "volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}}
+        self.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+        self.kubectl("wait", f"pvc/{name}", "--for=jsonpath={.status.phase}=Bound")
+
+    def remove(self):
+        self.kubectl("delete", "--wait=false", f"namespace/{self.name}", *(f"pv/{name}" for name in self._volumes))
+
+
+@pytest.fixture(scope="session")
+def helm():
+    if not shutil.which("helm"):
+        pytest.skip("helm is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def kubernetes(helm):
+    if not os.environ.get("KUBECONFIG") or not shutil.which("kubectl"):
+        pytest.skip("KUBECONFIG names no cluster, or kubectl is missing: see tests/lab/kubenode")
+    nodes = subprocess.run(["kubectl", "get", "nodes", "-oname"], capture_output=True, text=True, check=True)
+    if nodes.stdout.split() != ["node/kubenode"]:
+        pytest.skip("KUBECONFIG names another cluster than the lab's, and these tests would change its nodes")
+    pretend_gpus = [{"op": "add", "path": "/status/capacity/nvidia.com~1gpu", "value": "16"}]
+    patch = ["kubectl", "patch", "node/kubenode", "--subresource=status", "--type=json", "-p", json.dumps(pretend_gpus)]
+    subprocess.run(patch, check=True, capture_output=True)
+
+
+@pytest.fixture
+def lab(kubernetes, project):
+    """A namespace, which the project's site knows as the cluster `lab`."""
+    namespace = Namespace()
+    namespace.kubectl("create", "namespace", namespace.name)
+    eventually(lambda: namespace.get("serviceaccounts"))
+    cluster = {"kind": "kubernetes", "namespace": namespace.name, "gpu": "H100", "helper_image": "busybox:local"}
+    project.site(clusters={**project.settings["clusters"], "lab": cluster})
+    yield namespace
+    namespace.remove()
+
+
+@pytest.fixture
+def offline_helm(helm, project):
+    """The cluster `lab`, for what only renders charts."""
+    project.site(clusters={"lab": {"kind": "kubernetes", "context": "never-used"}})
+
+
+def _require_emulator(variable):
+    address = os.environ.get(variable, "")
+    if urlsplit(address if "://" in address else f"//{address}").hostname not in ("127.0.0.1", "localhost", "::1"):
+        pytest.skip(f"{variable} names no emulator on this machine: see tests/lab/cloud")
+
+
+@pytest.fixture
+def bucket():
+    _require_emulator("STORAGE_EMULATOR_HOST")
+    return f"gs://benchmarks/test-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def dataset():
+    _require_emulator("BIGQUERY_EMULATOR_HOST")
+    return f"bigquery://benchwatch-test/test_{secrets.token_hex(4)}"

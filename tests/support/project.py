@@ -1,0 +1,140 @@
+"""A site in a temporary folder, and the command line over it."""
+
+import json
+import logging
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from benchwatch.cli.app import main
+from benchwatch.cli.orders import prepared_runs, request_for, site_for
+from benchwatch.clusters.access import access_outside_airflow
+
+ROOT = Path(__file__).resolve().parents[2]
+CHART = ROOT / "include/charts/training-job"
+TRAINER = Path(__file__).with_name("trainer.sh")
+BENCHWATCH = str(Path(sys.executable).with_name("benchwatch"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+class Project:
+    def __init__(self, folder, capsys, monkeypatch):
+        self.folder, self._capsys, self._monkeypatch = folder, capsys, monkeypatch
+        self.site_file = folder / "site.yaml"
+        self.settings = {"clusters": {"local": {"kind": "local"}}}
+        (folder / "recipes").mkdir(parents=True)
+        self.site()
+        monkeypatch.setenv("BENCHWATCH_SITE", str(self.site_file))
+
+    def write(self, path, content):
+        file = self.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        content = content if isinstance(content, str | bytes) else yaml.safe_dump(content, sort_keys=False)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return file
+
+    def site(self, **settings):
+        self.settings |= settings
+        self.write("site.yaml", self.settings)
+
+    def recipe(self, stem="demo", env=None, **keys):
+        """The shell trainer as a local process."""
+        variables = {"IMAGE": "{{ image }}", "ARTIFACT_DIR": "{{ artifacts }}", **(env or {})}
+        launch = {"command": ["sh", str(TRAINER)], "env": variables}
+        recipe = {"kind": "training", "cluster": "local", "model": "m", "image": "demo:1", "launch": launch}
+        return self.write(f"recipes/{stem}.yaml", {**recipe, "training": {"steps": 20}, **keys})
+
+    def helm_recipe(self, stem="demo", env=None, values=None, helm=None, **keys):
+        """The shell trainer through the shipped chart, on the cluster `lab`."""
+        chart_values = {
+            "workload.image": "{{ image }}",
+            "pod.terminationGracePeriodSeconds": 1,
+            **{f"workload.env.{name}": value for name, value in (env or {}).items()},
+            **(values or {}),
+        }
+        chart = {"chart": str(CHART), "set": chart_values, "set_file": {"workload_launcher": str(TRAINER)}}
+        defaults = {"cluster": "lab", "image": "busybox:local", "timeout": "2m", "queue_timeout": "2m"}
+        return self.recipe(stem, **{**defaults, "launch": {"helm": chart | (helm or {})}, **keys})
+
+    def cli(self, *arguments):
+        self._monkeypatch.setattr(sys, "argv", ["benchwatch", *map(str, arguments)])
+        self._capsys.readouterr()
+        try:
+            with pytest.raises(SystemExit) as ending:
+                main()
+        finally:
+            logging.getLogger("benchwatch").handlers.clear()
+        return Outcome(int(ending.value.code or 0), *self._capsys.readouterr())
+
+    def run(self, *arguments, recipe="demo"):
+        """The exit status and the one row."""
+        outcome = self.cli("run", recipe, *arguments, "--json")
+        [row] = outcome.json
+        return outcome.status, row
+
+    def start(self, *arguments):
+        command = [BENCHWATCH, *map(str, arguments)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def refusal(self, *arguments):
+        outcome = self.cli(*arguments or ["check"])
+        assert outcome.status == 2, outcome
+        return outcome.err
+
+    def plan(self, *arguments, recipe="demo"):
+        [plan] = self.cli("plan", recipe, *arguments, "--json").json
+        return plan
+
+    def rows(self):
+        return self.cli("results", "--json").json
+
+    def planned(self, recipe="demo"):
+        """A run and the access to its cluster, for calling the steps one by one."""
+        [prepared] = prepared_runs(recipe, site_for(None), request_for(), [], [], None)
+        return prepared.run, access_outside_airflow(prepared.run.recipe.cluster, prepared.run.cluster)
+
+    def processes(self):
+        """What this site's local runs still have running."""
+        everything = psutil.process_iter(["environ"])
+        return [
+            each for each in everything if str(self.folder) in (each.info["environ"] or {}).get("BENCHWATCH_JOB", "")
+        ]
+
+    def stored_bytes(self):
+        files = [file for file in (self.folder / "var").rglob("*") if file.is_file()]
+        assert files
+        return b"".join(file.read_bytes() for file in files)
+
+
+@pytest.fixture
+def project(tmp_path, capsys, monkeypatch):
+    made = Project(tmp_path / "my pröject, 1", capsys, monkeypatch)
+    yield made
+    for process in made.processes():
+        process.kill()
+
+
+def eventually(check, within_s=120):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + within_s
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"{check} never came true"
+        time.sleep(0.2)
+    return found

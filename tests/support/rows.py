@@ -1,0 +1,22 @@
+import datetime as dt
+import itertools
+
+from benchwatch.model.measurement import Metrics
+from benchwatch.model.row import Row
+
+START = dt.datetime(2026, 3, 1, tzinfo=dt.UTC)
+_counter = itertools.count()
+
+
+def row(image="demo:1", seconds=1.0, **fields):
+    number = next(_counter)
+    defaults = {
+        "run_id": f"run-{number}",
+        "date": START.date(),
+        "recipe": "demo",
+        "listed_at": START + dt.timedelta(microseconds=number),
+        "status": "ok",
+        "fingerprint": "f",
+        "recorded_at": START,
+    }
+    return Row(**{**defaults, "image": image, "metrics": Metrics(step_time_s=seconds), **fields})
