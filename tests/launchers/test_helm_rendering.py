@@ -48,7 +48,8 @@ def test_any_chart_gets_the_label_and_a_deadline(project, offline_helm):
     job = objects(plan)["Job"]
     labels = {"benchwatch/run": plan["name"]}
     assert job["metadata"]["labels"] == job["spec"]["template"]["metadata"]["labels"] == labels
-    assert (job["spec"]["activeDeadlineSeconds"], job["spec"]["ttlSecondsAfterFinished"]) == (120 + 120 + 600, 86400)
+    assert (job["spec"]["activeDeadlineSeconds"], job["spec"]["ttlSecondsAfterFinished"]) == (120 + 120 + 300, 86400)
+    assert job["spec"]["template"]["spec"]["activeDeadlineSeconds"] == 120 + 300
 
 
 def test_a_charts_own_shorter_deadline_stays(project, offline_helm):

@@ -46,7 +46,7 @@ def test_values_arrive_as_typed(project, lab, either_helm):
         "ü\n🙂",
     ]
     env = {f"V{index}": value for index, value in enumerate([*typed, "{{ ds_nodash }}", 1000000])}
-    show = f"for i in $(seq 0 {len(env) - 1}); do printenv V$i | base64; done; cat /workload/config.yaml"
+    show = "".join(f'printf "%s." "${name}" | base64; ' for name in env) + "cat /workload/config.yaml"
     config = project.write("a, b/config.yaml", "\ufeffa: 1.10, b\r\n")
     project.helm_recipe("70B Llama_3.1 ü", env={**env, "BEFORE": show}, values={"pod.annotations.a\\.b/c": "1.10"})
     outcome = project.cli(
@@ -158,7 +158,7 @@ def test_a_retry_that_the_chart_allows_is_measured(project, lab, tmp_path):
 
 def test_a_workload_with_a_random_name_and_no_indexes_is_found(project, lab):
     edits = {
-        "kind: Job\nmetadata:\n  name: {{ .Release.Name | quote }}": "kind: Job\nmetadata:\n  name: j-{{ randNumeric 6 }}",
+        "\nmetadata:\n  name: {{ .Release.Name | quote }}": "\nmetadata:\n  name: j{{ randNumeric 6 }}",
         "  completionMode: Indexed\n": "  ttlSecondsAfterFinished: 0\n",
     }
     project.helm_recipe(values={"workload.nodes": 3}, helm=edited_chart(project, edits))
@@ -255,4 +255,4 @@ def test_files_are_collected_from_a_claim_without_bulk_or_secrets(project, lab, 
 def test_a_claim_that_cannot_be_read_does_not_lose_what_the_log_proves(project, lab):
     project.helm_recipe(outputs="pvc://missing/{{ name }}")
     _, row = project.run()
-    assert (row["status"], "no volume claim 'missing'" in row["warnings"][0], lab.leftovers()) == ("ok", True, [])
+    assert (row["status"], "no volume claim 'missing'" in row["warnings"][-1], lab.leftovers()) == ("ok", True, [])

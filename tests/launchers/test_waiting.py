@@ -133,7 +133,9 @@ spec:
               restartPolicy: Never
               terminationGracePeriodSeconds: 1
               containers:
-                - {name: workload, image: "{{ .Values.workload.image }}", command: [sh, -c, {{ toJson .Values.script }}]}
+                - name: workload
+                  image: "{{ .Values.workload.image }}"
+                  command: [sh, -c, {{ toJson .Values.script }}]
 """
 
 

@@ -12,6 +12,7 @@ SECRET = "s3cr3t-v4lue"
     "line",
     [
         f"HF_TOKEN={SECRET}",
+        "DB_PASSWORD=1234",
         f'declare -x WANDB_API_KEY="{SECRET}"',
         f"AWS_SECRET_ACCESS_KEY = {SECRET}",
         f"Config param hf_access_token: {SECRET}",
@@ -38,6 +39,7 @@ def test_secrets_are_masked_in_text(line):
         "max_tokens=100 tokenizer=llama eos_token: </s> experts_per_token: 2 hf_token: None",
         'secret "huggingface" not found',
         "imagePullSecret: regcred, key: token",
+        '{"max_token": 100, "automountServiceAccountToken": false}',
         "http://host:8000/path@1",
     ],
 )
@@ -66,5 +68,9 @@ def test_a_value_that_is_named_as_secret_once_is_masked_everywhere(holder):
 
 
 def test_a_reference_to_a_kubernetes_secret_is_not_itself_one():
-    values = {"workload.secretEnv.HF_TOKEN": {"name": "huggingface", "key": "token"}, "x": "no huggingface here"}
+    values = {
+        "workload.secretEnv.HF_TOKEN": {"name": "huggingface", "key": "token"},
+        "x": "huggingface",
+        "max_token": 9,
+    }
     assert without_secrets(values) == values

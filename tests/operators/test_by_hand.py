@@ -5,7 +5,10 @@ import os
 import re
 import shutil
 
+from airflow.sdk import DAG
+
 from benchwatch.artifacts import open_store
+from benchwatch.operators import WaitOperator
 from tests.support.project import CHART, ROOT, TRAINER
 
 
@@ -44,13 +47,15 @@ from airflow.sdk import DAG, chain
 from benchwatch import operators as bw
 
 with DAG("%s"):
-    run = bw.PlanRunOperator(task_id="plan", benchmark="b", model="m", cluster="local", image="v{{ ds }}", trial=True).output
+    plan = bw.PlanRunOperator(task_id="plan", benchmark="b", model="m", cluster="local", image="v{{ ds }}", trial=True)
+    run = plan.output
+    env = {"OUT": run["artifacts"], "TOKEN": "very-private"}
     setup = bw.OpenRunOperator(task_id="open", run=run)
     chain(
         setup,
-        bw.CommandLaunchOperator(task_id="launch", run=run, command=%r, env={"OUT": run["artifacts"], "TOKEN": "very-private"}),
+        bw.CommandLaunchOperator(task_id="launch", run=run, command=%r, env=env),
         bw.WaitOperator(task_id="wait", run=run),
-        collect := bw.CollectArtifactsOperator(task_id="collect", run=run),
+        bw.CollectArtifactsOperator(task_id="collect", run=run),
         bw.ReleaseOperator(task_id="release", run=run).as_teardown(setups=setup),
         bw.ParseMetricsOperator(task_id="parse", run=run),
         bw.RecordResultOperator(task_id="record", run=run),
@@ -95,3 +100,11 @@ def test_copying_to_and_from_cloud_storage(airflow, project, bucket):
     ]
     assert open_store(str(airflow.dags / "copied")).entries() == [("log.txt", 7)]
     assert "There are no files under" in dag_run.errors["nothing"]
+
+
+def test_a_dags_default_args_outrank_the_steps_retries():
+    with DAG("defaults"):
+        plain = WaitOperator(task_id="wait", run={})
+    with DAG("own", default_args={"retries": 5}):
+        inherited, explicit = WaitOperator(task_id="a", run={}), WaitOperator(task_id="b", run={}, retries=0)
+    assert (plain.retries, inherited.retries, explicit.retries) == (2, 5, 0)

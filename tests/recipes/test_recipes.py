@@ -80,7 +80,7 @@ def test_set_overrides_recipe_keys(project):
 
 
 def test_extends_merges_mappings_and_keeps_each_files_paths(project):
-    base = "launch: {command: [echo, base], env: {A: a, B: b}}\noutputs: out/{{ name }}\ntraining: {steps: 5}\nname: base\n"
+    base = "launch: {command: [echo, base], env: {A: a, B: b}}\noutputs: out/{{ name }}\nname: base\n"
     project.write("shared/_base.yaml", HEAD + base)
     own = "extends: ../../shared/_base.yaml\nlaunch: {command: [echo], env: {B: null, C: c}}\n"
     project.write("recipes/team/demo.yaml", own)

@@ -1,5 +1,6 @@
 """Field types that accept values the way people write them."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
@@ -126,7 +127,7 @@ def anchored(value: Any, info: ValidationInfo) -> Any:
         raise ValueError("the path is empty")
     folder = value.file.parent if isinstance(value, Sourced) else (info.context or {}).get("folder")
     # Without either, this is a stored description, and its paths are absolute already.
-    return str((folder / Path(value).expanduser()).resolve()) if folder else value
+    return str((folder / os.path.expanduser(value)).resolve()) if folder else value  # noqa: PTH111 - never raises
 
 
 def _image(text: str) -> str:

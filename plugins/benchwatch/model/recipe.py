@@ -24,7 +24,8 @@ from benchwatch.model.fields import (
 )
 
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
-Campaigns = OneOrMany[Annotated[Campaign, BeforeValidator(lambda name: str(name).lower())]]
+_ANY_CASE = BeforeValidator(lambda name: str(name).lower())
+Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
 
 
 def _value_key(key: str) -> str:
@@ -130,7 +131,7 @@ def _outputs(location: str) -> str:
 
 class Recipe(Section):
     name: Label
-    kind: Literal["training"]
+    kind: Annotated[Literal["training"], _ANY_CASE]
     description: Text | None = None
     cluster: Label
     model: Label

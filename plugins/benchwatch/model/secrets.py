@@ -20,12 +20,16 @@ _HARMLESS_NAME = re.compile(
     r"(^|_)(per|first|last|next|eos|bos|eod|pad|unk|sep|cls|mask|stop|unexpected)_token$"
     r"|(^|_)(pull|existing|token|key|tls|from)_secret$"
 )
-# Starts at the name's last word, not its first letter: that keeps it linear on a gigabyte of log.
-_ASSIGNMENT = re.compile(
-    rb"(?i:token|passw(?:or)?d|passphrase|secret|key)(?P<sign>\\?[\"']?[ \t]*[=:][ \t]*|[ \t]+)"
-    rb"(?P<value>\\\"[^\"\\\n]+\\\"|\"[^\"\n]+\"|'[^'\n]+'|[^\s\"'\\,;&{}\[\]][^\s\"',;&]*)"
-)
-_NAME_START = re.compile(rb"[\w.-]*$")
+_VALUE = rb"""(?P<value>\\"[^"\\\n]+\\"|"[^"\n]+"|'[^'\n]+'|[^\s"'\\,;&{}\[\]][^\s"',;&}]*)"""
+# Each starts with fixed text, which is searched many times faster than a choice of words.
+_ASSIGNMENTS = [
+    *(
+        re.compile(word + rb"""(?P<sign>\\?["']?[ \t]*[=:][ \t]*)""" + _VALUE)
+        for word in (rb"token", rb"pass(?:word|wd|phrase)", rb"secret", rb"key")
+    ),
+    re.compile(rb"--[a-z][\w.-]{0,60}(?P<sign>[ \t]+)(?!-)" + _VALUE),
+]
+_NAME = re.compile(rb"[\w.-]+$")
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
@@ -48,9 +52,14 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
+def _is_secret(name: str, value: str) -> bool:
+    is_a_count = name.lower().endswith("token") and re.fullmatch(r"[\d.]{1,8}", value)
+    return is_secret_name(name) and not is_a_count and not _NOT_A_SECRET.fullmatch(value)
+
+
 def _secret_keys(mapping: dict[Any, Any]) -> set[Any]:
     """Also the `value` beside a secret `name`, as in a pod's environment or `env[0].value`."""
-    keys = {key for key in mapping if is_secret_name(str(key))}
+    keys = {key for key in mapping if is_secret_name(str(key)) and _is_secret(str(key), str(mapping[key]))}
     for key, value in mapping.items():
         if re.search(r"(^|\.)name$", str(key)) and is_secret_name(str(value)):
             keys.add(f"{key.removesuffix('name')}value")
@@ -60,7 +69,7 @@ def _secret_keys(mapping: dict[Any, Any]) -> set[Any]:
 def find_secrets(data: Any) -> Iterator[str]:
     """The values in parsed YAML, an environment or an argument list whose names say that they are secret."""
     if isinstance(data, dict):
-        yield from (str(data[key]) for key in _secret_keys(data))
+        yield from (str(data[key]).strip() for key in _secret_keys(data))
         for value in data.values():
             yield from find_secrets(value)
     elif isinstance(data, list):
@@ -70,30 +79,23 @@ def find_secrets(data: Any) -> Iterator[str]:
         for value in data:
             yield from find_secrets(value)
     elif isinstance(data, str):
-        for match in _ASSIGNMENT.finditer(_encode(data)):
-            if _assigns_a_secret(match):
-                yield match["value"].decode(errors="replace").strip("\\\"'")
+        content = _encode(data)
+        yield from (content[start:end].decode(errors="replace") for start, end in _assigned_secrets(content))
 
 
 def _encode(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-def _assigns_a_secret(match: re.Match[bytes]) -> bool:
-    before = _NAME_START.search(match.string[max(0, match.start() - 60) : match.start()])
-    name = (before[0] if before else b"") + match.string[match.start() : match.start("sign")]
-    value = match["value"].decode(errors="replace")
-    if not match["sign"].strip() and (not name.startswith(b"--") or value.startswith("-")):
-        return False  # Prose, such as: secret "hf" not found.
-    return is_secret_name(name.decode()) and not _NOT_A_SECRET.fullmatch(value)
-
-
-def _mask_assignment(match: re.Match[bytes]) -> bytes:
-    if not _assigns_a_secret(match):
-        return match[0]
-    value = match["value"]
-    quote = value[: len(value) - len(value.lstrip(b"\\\"'"))]
-    return match.string[match.start() : match.start("value")] + quote + MASK.encode() + quote
+def _assigned_secrets(content: bytes) -> list[tuple[int, int]]:
+    """Where the values of `NAME=value`, `"name": "value"` and `--name value` are, without their quotes."""
+    spans, lowered = [], content.lower()
+    for match in (match for pattern in _ASSIGNMENTS for match in pattern.finditer(lowered)):
+        words = _NAME.search(content[max(0, match.start() - 60) : match.start("sign")])
+        if words and _is_secret(words[0].decode(), match["value"].decode(errors="replace")):
+            quote = len(match["value"]) - len(match["value"].lstrip(b"\\\"'"))
+            spans.append((match.start("value") + quote, match.end("value") - quote))
+    return sorted(spans)
 
 
 class Scrubber:
@@ -110,7 +112,12 @@ class Scrubber:
             content = shape.sub(mask, content)
         for pattern in _AFTER_PREFIX:
             content = pattern.sub(rb"\1" + mask, content)
-        return _ASSIGNMENT.sub(_mask_assignment, content)
+        kept, position = [], 0
+        for start, end in _assigned_secrets(content):
+            if start >= position:
+                kept.append(content[position:start])
+            position = max(position, end)
+        return mask.join([*kept, content[position:]])
 
     def text(self, text: str) -> str:
         return self.raw(_encode(text)).decode(errors="replace")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError
-from benchwatch.operators.base import RETRIES, RunOperator, retrying_only_what_may_pass
+from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass, with_retries
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -21,7 +21,7 @@ class CollectArtifactsOperator(RunOperator):
     """Copies the workload's logs and files into the run's folder, whatever came before, and returns that folder."""
 
     step = "collect"
-    defaults = RETRIES | {"trigger_rule": "all_done"}
+    defaults = {"trigger_rule": "all_done"}
 
     def perform(self, run: Run) -> str:
         from benchwatch.steps.collect import collect
@@ -43,7 +43,7 @@ class CopyArtifactsOperator(BaseOperator):
     template_fields: Sequence[str] = ("source", "destination")
 
     def __init__(self, *, source: str, destination: str, include_bulk: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**with_retries(kwargs))
         self.source, self.destination, self.include_bulk = source, destination, include_bulk
 
     def execute(self, context: Context) -> list[str]:

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from benchwatch.model.run import Run
 
 T = TypeVar("T")
-RETRIES: dict[str, Any] = {"retries": 2, "retry_delay": dt.timedelta(seconds=20)}
+_RETRIES = {"retries": 2, "retry_delay": dt.timedelta(seconds=20)}
+
+
+def with_retries(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Every step can be repeated. The task's own arguments and the DAG's `default_args` outrank this."""
+    unset = {key: value for key, value in _RETRIES.items() if key not in arguments.get("default_args", {})}
+    return {**unset, **arguments}
 
 
 @contextmanager
@@ -40,11 +46,11 @@ class RunOperator(BaseOperator):
     template_fields: Sequence[str] = ("run",)
     template_fields_renderers: ClassVar[dict[str, str]] = {"run": "json"}
     step: ClassVar[str]
-    defaults: ClassVar[Mapping[str, Any]] = RETRIES
-    """Airflow arguments that suit the step. The DAG's own arguments outrank them."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Airflow arguments that suit the step."""
 
     def __init__(self, *, run: Any, **kwargs: Any) -> None:
-        super().__init__(**{**self.defaults, **kwargs})
+        super().__init__(**with_retries({**self.defaults, **kwargs}))
         self.run = run
         self._work: asyncio.Task[Any] | None = None
 

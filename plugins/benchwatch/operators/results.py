@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import RunError
-from benchwatch.operators.base import RETRIES, RunOperator, retrying_only_what_may_pass
+from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass, with_retries
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -20,7 +20,7 @@ class ParseMetricsOperator(RunOperator):
     """Returns the metrics of what was collected, or None if the workload failed. Fails if they are invalid."""
 
     step = "parse"
-    defaults = RETRIES | {"trigger_rule": "all_done"}
+    defaults = {"trigger_rule": "all_done"}
 
     def perform(self, run: Run) -> dict[str, Any] | None:
         from benchwatch.steps.parse import parse, why_invalid
@@ -36,7 +36,7 @@ class RecordResultOperator(RunOperator):
 
     step = "record"
     # BigQuery runs two merges into a table at a time, and refuses more than twenty that wait.
-    defaults = RETRIES | {"trigger_rule": "all_done", "max_active_tis_per_dag": 2}
+    defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2}
 
     def perform(self, run: Run) -> dict[str, Any]:
         from benchwatch.steps.record import record
@@ -59,7 +59,7 @@ class JudgeOperator(BaseOperator):
     template_fields: Sequence[str] = ("runs", "refusals")
 
     def __init__(self, *, runs: Any, refusals: Any = None, **kwargs: Any) -> None:
-        super().__init__(**{**RETRIES, "trigger_rule": "all_done", **kwargs})
+        super().__init__(**with_retries({"trigger_rule": "all_done", **kwargs}))
         self.runs, self.refusals = runs, refusals
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:

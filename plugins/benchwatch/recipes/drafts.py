@@ -127,10 +127,10 @@ def _read_extended(file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{file}: unknown key '{key}'. {suggest(str(key), _KEYS)}")
     data: dict[str, Any] = {}
     for parent in as_list(own.pop("extends", None) or []):
-        path = (file.parent / str(parent)).resolve()
+        path = file.parent / str(parent)
         if not path.is_file():
             raise InputError(f"{file}: extends: {path} is not a file")
-        data = _merged(data, _read_extended(path, (*children, file)))
+        data = _merged(data, _read_extended(path.resolve(), (*children, file)))
     if not is_template(data.get("name")):
         data.pop("name", None)  # A fixed name belongs to the file that gave it.
     return dict(_merged(data, own))

@@ -10,6 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.fields import Sourced
+from benchwatch.model.secrets import Scrubber
 
 # YAML has comments of its own, and `${#list[@]}` in a script must not open one.
 _JINJA = ImmutableSandboxedEnvironment(
@@ -33,8 +34,8 @@ def is_template(value: Any) -> bool:
 
 def _fault(template: str, problem: str) -> InputError:
     where = f"{template.file}: " if isinstance(template, Sourced) else ""
-    shown = template if len(template) <= 80 else f"{template[:77]}..."
-    return InputError(f"{where}in {str(shown)!r}: {problem}")
+    shown = Scrubber().text(template)
+    return InputError(f"{where}in {shown[:80]!r}{'...' * (len(shown) > 80)}: {problem}")
 
 
 @lru_cache(maxsize=4096)

@@ -9,10 +9,10 @@ from contextlib import aclosing
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
-from benchwatch.model.errors import RunError, ServiceError, explain
+from benchwatch.model.errors import BenchwatchError, RunError, explain
 from benchwatch.model.notes import Launched, Status, now
 from benchwatch.model.run import Run
-from benchwatch.steps.journal import Journal
+from benchwatch.steps.journal import Journal, scrubber_of
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
 
 async def _conclude(status: Status, launched: Launched, launcher: Launcher, journal: Journal) -> Status:
     if status.state == "failed":
-        status = status.with_(reason=(await launcher.scrubber()).text(status.reason or ""))
+        status = status.with_(reason=scrubber_of(launcher.run).text(status.reason or ""))
         try:
             # Noted first: once the workload is halted, a retry could only say that it was deleted.
             await asyncio.to_thread(journal.write, status)
@@ -88,7 +88,7 @@ async def _best_effort(action: Awaitable[object], what: str) -> None:
     """For what a later step does again."""
     try:
         await action
-    except (ServiceError, TimeoutError) as error:
+    except (BenchwatchError, TimeoutError) as error:
         log.warning("Could not %s: %s", what, explain(error))
 
 

@@ -22,8 +22,8 @@ from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets, without_secrets
 from benchwatch.recipes.documents import read_text
 
-# The wait enforces the real limits, with a better message; the Job's own deadline is the last resort.
-DEADLINE_MARGIN_S = 600
+# The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
+DEADLINE_MARGIN_S = 300
 _PLUGIN = "benchwatch-stamp"
 
 
@@ -66,7 +66,7 @@ async def staged(run: Run, helm: Helm) -> AsyncIterator[Staged]:
             if text != MASK:
                 parts[f"launch.helm.set_file.{key}"] = digest(_meaning_of(text, helm.set_file[key]))
         secrets = find_secrets([run.recipe.model_dump(mode="json"), parsed, files])
-        yield Staged(chart, arguments, env, parts, Scrubber(secret.strip() for secret in secrets))
+        yield Staged(chart, arguments, env, parts, Scrubber(secrets))
 
 
 def set_argument(key: str, value: Any) -> str:
@@ -95,8 +95,8 @@ def _meaning_of(text: str, path: str) -> Any:
 
 
 async def _post_renderer(run: Run, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    deadline = round(run.recipe.queue_timeout + run.recipe.timeout + DEADLINE_MARGIN_S)
-    words = ["-P", stamp.__file__, RUN_LABEL, run.name, str(deadline)]
+    pod_s = round(run.recipe.timeout + DEADLINE_MARGIN_S)
+    words = ["-P", stamp.__file__, RUN_LABEL, run.name, pod_s, pod_s + round(run.recipe.queue_timeout)]
     arguments = [f"--post-renderer-args={word}" for word in words]
     if (await run_program(["helm", "version", "--short"])).startswith("v3"):
         return [f"--post-renderer={sys.executable}", *arguments], {}

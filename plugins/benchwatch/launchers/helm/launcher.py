@@ -1,8 +1,9 @@
 """`launch.helm`: one release for each run."""
 
 import json
-from contextlib import suppress
+import re
 from functools import cached_property
+from typing import Any
 
 from benchwatch.clusters.kubernetes.objects import RUN_LABEL, name_of, uid_of
 from benchwatch.launchers.base import Preview
@@ -38,15 +39,15 @@ class HelmLauncher(KubernetesLauncher):
             manifest = await self._call("template", stage)
             if is_remote(helm):
                 helm = helm.model_copy(update={"version": chart_version(stage.chart)})
-        workloads = workloads_in(objects_in(manifest), self.cluster.namespace)
-        demand, image = demand_of(workloads), self.run.recipe.image
+        demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace))
+        image = self.run.recipe.image
         return Preview(
             text=printable(manifest, stage.scrubber),
             launch=Launch.model_construct(helm=helm),
             nodes=demand.nodes,
             gpus=demand.gpus,
             image=demand.image,
-            runs_the_image=not image or f"{json.dumps(image)[1:]}" in json.dumps(workloads, default=str),
+            runs_the_image=not image or bool(re.search(rf"{re.escape(image)}(?![\w.-])", manifest)),
             fingerprint_parts=stage.fingerprint_parts,
         )
 
@@ -69,12 +70,9 @@ class HelmLauncher(KubernetesLauncher):
         return found
 
     async def _installed_manifest(self) -> str | None:
-        try:
-            release = json.loads(await self.tools.helm("status", self.run.name, "--output=json"))
-        except ServiceError as error:
-            if "release: not found" in str(error):
-                return None
-            raise
+        release = await self._ask_about_release("status")
+        if release is None:
+            return None
         if release["info"]["status"] == "deployed":
             return str(release["manifest"])
         await self.stop()  # An earlier try died half-way.
@@ -89,8 +87,15 @@ class HelmLauncher(KubernetesLauncher):
 
     async def scrubber(self) -> Scrubber:
         if self._scrubber is None:
-            given = [self.run.recipe.model_dump(mode="json")]
-            with suppress(ServiceError):  # No release, no workload.
-                given.append(json.loads(await self.tools.helm("get", "values", self.run.name, "--all", "-ojson")))
-            self._scrubber = Scrubber(secret.strip() for secret in find_secrets(given))
+            values = await self._ask_about_release("get", "values", "--all")
+            self._scrubber = Scrubber(find_secrets([self.run.recipe.model_dump(mode="json"), values]))
         return self._scrubber
+
+    async def _ask_about_release(self, *question: str) -> Any:
+        """None if there is no release."""
+        try:
+            return json.loads(await self.tools.helm(*question, self.run.name, "--output=json"))
+        except ServiceError as error:
+            if "release: not found" in str(error):
+                return None
+            raise

@@ -1,4 +1,4 @@
-"""Helm's post-renderer: `python -P stamp.py LABEL VALUE DEADLINE_SECONDS < manifests`.
+"""Helm's post-renderer: `python -P stamp.py LABEL VALUE POD_SECONDS JOB_SECONDS < manifests`.
 
 It gives the objects of any chart the run's label, and its Jobs a deadline for when nobody is left to stop them.
 It edits YAML's node tree, because loading and dumping would unquote a string like "12e4567", which Kubernetes
@@ -39,6 +39,12 @@ def _integer(number: int) -> ScalarNode:
     return ScalarNode(f"{_TAG}int", str(number))
 
 
+def _limit(node: Node, path: list[str], most: int) -> None:
+    own = str(getattr(_get(node, *path), "value", ""))
+    if not own.isdigit() or int(own) > most:
+        _set(node, path, _integer(most))
+
+
 def _jobs_in(jobset: Node) -> Iterator[Node]:
     replicated = _get(jobset, "spec", "replicatedJobs")
     for entry in replicated.value if isinstance(replicated, SequenceNode) else []:
@@ -46,7 +52,7 @@ def _jobs_in(jobset: Node) -> Iterator[Node]:
             yield template
 
 
-def _stamp_object(thing: MappingNode, label: str, run: str, deadline_s: int) -> None:
+def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: int) -> None:
     def add_label(node: Node, *path: str) -> None:
         _set(node, [*path, "metadata", "labels", label], ScalarNode(f"{_TAG}str", run, style='"'))
 
@@ -59,19 +65,19 @@ def _stamp_object(thing: MappingNode, label: str, run: str, deadline_s: int) -> 
     for job in [thing] if kind == "Job" else _jobs_in(thing):
         add_label(job)
         add_label(job, "spec", "template")
-        own = str(getattr(_get(job, "spec", "activeDeadlineSeconds"), "value", ""))
-        if not own.isdigit() or int(own) > deadline_s:
-            _set(job, ["spec", "activeDeadlineSeconds"], _integer(deadline_s))
+        # A Job's clock includes the time that its pods wait for nodes; a pod's starts with its work.
+        _limit(job, ["spec", "activeDeadlineSeconds"], job_s)
+        _limit(job, ["spec", "template", "spec", "activeDeadlineSeconds"], pod_s)
 
 
-def stamp(manifests: str, label: str, run: str, deadline_s: int) -> str:
+def stamp(manifests: str, label: str, run: str, pod_s: int, job_s: int) -> str:
     things = [node for node in yaml.compose_all(manifests, yaml.SafeLoader) if isinstance(node, MappingNode)]
     for thing in things:
         thing.flow_style = False  # Helm reads a document that opens with a brace as JSON.
-        _stamp_object(thing, label, run, deadline_s)
+        _stamp_object(thing, label, run, pod_s, job_s)
     return str(yaml.serialize_all(things, allow_unicode=True, explicit_start=True, width=2**20))
 
 
 if __name__ == "__main__":
-    stamped = stamp(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    stamped = stamp(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
     sys.stdout.buffer.write(stamped.encode())

@@ -31,6 +31,8 @@ def describe_ending(container: Container) -> str:
         return f"{container} ran out of memory (OOMKilled). Raise its memory limit."
     if disruption := condition(pod, "DisruptionTarget"):
         return f"{container} was evicted: {disruption.get('message') or disruption.get('reason')}"
+    if dig(pod, "status", "reason"):
+        return f"{container} was ended by its node: {dig(pod, 'status', 'message')}"
     if is_leaving(pod) and ending.get("exitCode") in (137, 143):
         return f"{container} was deleted while it ran"
     if ending.get("reason") in ("StartError", "ContainerCannotRun"):

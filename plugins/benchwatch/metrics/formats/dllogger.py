@@ -1,6 +1,5 @@
 """NeMo's DLLogger: its JSON file, and the same records on standard output."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,7 +22,6 @@ class _DLLogger(LineReader):
                 seconds=number(data["train_step_timing in s"]),
                 loss=number(data.get("reduced_train_loss")),
                 tflops_per_gpu=number(data.get("TFLOPS_per_GPU")),
-                diverged=math.isnan(number(data.get("grad_norm")) or 0),
             )
             self.add(found, line)
 

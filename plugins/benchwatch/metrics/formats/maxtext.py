@@ -58,6 +58,8 @@ class MaxTextMetrics(LineReader):
 
     def read(self, line: str) -> None:
         scalars = json_object(line)
+        if not scalars and line.startswith("{") and not self.trace.warnings:
+            self.trace.warnings.append(f"line {len(self.trace.steps) + 1} of the metrics is not whole JSON")
         step = count(scalars.get("step", len(self.trace.steps)))
         if STEP_TIME not in scalars or step is None:
             return

@@ -14,7 +14,7 @@ class MegatronOutput(LineReader):
     format = Format("megatron-stdout", "megatron", counts_from=1, warmup_steps=3)
     # One marker for each line that a record is seen to be wrapped into.
     markers = (b"| consumed samples:", b" per iteration (ms):", b"lm loss:", b"nan iterations:", b"Step Time")
-    _START = re.compile(r"iteration +(\d{1,15})/ *(\d{1,15}) *(?=\|)")
+    _START = re.compile(r"iteration\s+(\d{1,15})/\s*(\d{1,15})\s*(?=\|)")
     _BRIDGE_RATE = re.compile(r"Step Time *: *[\d.]+s +GPU utilization: *(\d+\.?\d*) *(?:MODEL_)?TFLOP")
 
     def __init__(self, source: Path) -> None:
@@ -29,7 +29,7 @@ class MegatronOutput(LineReader):
         if start := self._START.search(line):
             self._open, self._first_line = Step(int(start[1])), line
             self.configure(final_step=int(start[2]))
-        if self._open and "|" in line and "validation loss" not in line:
+        if self._open and "|" in line:
             self._fill(self._open, fields(line[start.end() :] if start else line, "|"))
 
     def _fill(self, step: Step, logged: dict[str, str]) -> None:
