@@ -26,7 +26,7 @@ def read_path(path: Path) -> list[Trace]:
         raise InputError(f"{path} does not exist")
     found = _read_folder(path) if path.is_dir() else _read_file(path)
     if not found:
-        raise InputError(f"{path} holds no training metrics in a known format ({KNOWN_FORMATS})")
+        raise InputError(f"{path} holds no metrics in a known format ({KNOWN_FORMATS}; aiperf, vLLM or SGLang results)")
     by_folder = defaultdict(list)
     for trace in _join_files(found):
         by_folder[trace.source.parent].append(trace)

@@ -70,6 +70,13 @@ def as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float | Path) else value
 
 
+def dig(data: Any, *path: str) -> Any:
+    """None where the path leads nowhere."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -130,6 +137,13 @@ def anchored(value: Any, info: ValidationInfo) -> Any:
     return str((folder / os.path.expanduser(value)).resolve()) if folder else value  # noqa: PTH111 - never raises
 
 
+def _existing_file(path: str, info: ValidationInfo) -> str:
+    # Only while a recipe is read: a worker that releases a run need not have its files.
+    if info.context and not Path(path).is_file():
+        raise ValueError(f"{path} is not a file")
+    return path
+
+
 def _image(text: str) -> str:
     if not text or re.search(r"\s", text) or text.endswith((":", "@")):
         raise ValueError(f"'{text}' is not an image name")
@@ -147,4 +161,5 @@ Duration = Annotated[float, BeforeValidator(parse_duration)]
 Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
 Location = Annotated[str, BeforeValidator(anchored)]
 """An absolute path, or a URL."""
+File = Annotated[Location, AfterValidator(_existing_file)]
 OneOrMany = Annotated[list[T], BeforeValidator(as_list)]

@@ -18,6 +18,28 @@ class Metrics(Record):
     tflops_per_gpu: float | None = None
     mfu: float | None = None
 
+    requests_per_s: float | None = None
+    output_tokens_per_s: float | None = None
+    output_tokens_per_s_per_gpu: float | None = None
+    output_tokens_per_s_per_decode_gpu: float | None = None
+    output_tokens_per_s_per_user: float | None = None
+    goodput_per_s: float | None = None
+    error_rate: float | None = None
+    ttft_mean_ms: float | None = None
+    ttft_p50_ms: float | None = None
+    ttft_p99_ms: float | None = None
+    tpot_mean_ms: float | None = None
+    tpot_p50_ms: float | None = None
+    tpot_p99_ms: float | None = None
+    latency_mean_ms: float | None = None
+    latency_p50_ms: float | None = None
+    latency_p99_ms: float | None = None
+    input_tokens_mean: float | None = None
+    output_tokens_mean: float | None = None
+    cost_per_million_tokens: float | None = None
+    time_to_ready_s: float | None = None
+    load_startup_s: float | None = None
+
 
 class Basis(Record):
     """What the metrics were worked out from, without which two MFUs cannot be compared."""
@@ -35,6 +57,13 @@ class Basis(Record):
     flops_per_sample: float | None = None
     peak_tflops: float | None = None
 
+    load_generator: str | None = None
+    isl: int | None = None
+    osl: int | None = None
+    concurrency: int | None = None
+    request_rate: float | None = None
+    requests: int | None = None
+
 
 class Measurement(Basis):
     source: str | None = None
@@ -46,3 +75,9 @@ class Measurement(Basis):
     @property
     def valid(self) -> bool:
         return not self.problems
+
+
+class Measured(Record):
+    """A run's measurements, by point."""
+
+    points: dict[str, Measurement] = {}

@@ -21,9 +21,10 @@ def slug(text: str, length: int) -> str:
     return (words if words[:1].isalpha() else f"run-{words}")[:length].rstrip("-")
 
 
-def workload_name(recipe: str, run_id: str) -> str:
-    suffix = digest(run_id, 10)
-    return f"{slug(recipe, MAX_NAME_LENGTH - len(suffix) - 1)}-{suffix}"
+def workload_name(recipe: str, run_id: str, length: int = MAX_NAME_LENGTH) -> str:
+    suffix = digest(run_id, min(10, length - 1))
+    room = length - len(suffix) - 1
+    return f"{slug(recipe, room)}-{suffix}" if room else f"{slug(recipe, 1)}{suffix}"
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:

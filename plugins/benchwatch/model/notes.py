@@ -30,6 +30,8 @@ class Launched(Record):
 
 
 class Status(Record):
+    """A server has `succeeded` once it is ready, and `ended_at` is then when it became so."""
+
     state: Literal["queued", "running", "succeeded", "failed"]
     reason: str | None = None
     """Why it failed, or what it is queued for."""
@@ -39,6 +41,8 @@ class Status(Record):
     ended_at: dt.datetime | None = None
     node_names: list[str] = []
     image_digests: list[str] = []
+    restarts: int = 0
+    """How often a server's container has ended, or lost its pod."""
 
     @property
     def is_over(self) -> bool:
@@ -46,6 +50,29 @@ class Status(Record):
 
     def failed(self, reason: str, log: str | None = None) -> "Status":
         return self.with_(state="failed", reason=reason, log=log or self.log, ended_at=self.ended_at or now())
+
+
+class Sweep(Record):
+    """The load generator's job. One that is lost is replaced by a job for the points that are missing."""
+
+    number: int
+    job: Workload
+    is_lost: bool = False
+    has_files: bool = True
+
+
+class PointResult(Record):
+    """What the load generator reported for a point, apart from its summary."""
+
+    point: str
+    not_run_because: str | None = None
+    started_at: dt.datetime | None = None
+    ended_at: dt.datetime | None = None
+    exit_status: int | None = None
+    last_output: str = ""
+    successes: int = 0
+    errors: list[tuple[str, int]] = []
+    startup_s: float | None = None
 
 
 class CopiedFile(Record):

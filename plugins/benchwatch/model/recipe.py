@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from benchwatch.model.fields import (
     Count,
     Duration,
+    File,
     Image,
     Label,
     Location,
@@ -22,6 +23,7 @@ from benchwatch.model.fields import (
     anchored,
     as_text,
 )
+from benchwatch.model.serving import ApiKey, Endpoint, Load, Slo, Variable
 
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
@@ -34,15 +36,7 @@ def _value_key(key: str) -> str:
     return key
 
 
-def _existing_file(path: str, info: ValidationInfo) -> str:
-    # Only while a recipe is read: a worker that releases a run need not have its files.
-    if info.context and not Path(path).is_file():
-        raise ValueError(f"{path} is not a file")
-    return path
-
-
 ValueKey = Annotated[Text, AfterValidator(_value_key)]
-File = Annotated[Location, AfterValidator(_existing_file)]
 
 
 class Helm(Section):
@@ -76,14 +70,16 @@ class Helm(Section):
 
 class Launch(Section):
     helm: Helm | None = None
+    manifests: Annotated[OneOrMany[File], Field(min_length=1)] | None = None
+    dynamo_version: Annotated[Text, Field(pattern=r"^\d+\.\d+\.\d+$")] | None = None
     command: Annotated[OneOrMany[Text], Field(min_length=1)] | None = None
-    env: dict[Annotated[Text, Field(pattern=r"^[^=]+$")], Text] = {}
+    env: dict[Variable, Text] = {}
 
     @model_validator(mode="after")
     def _one_launcher(self) -> Self:
-        if (self.helm is None) == (self.command is None):
-            raise ValueError("give either `helm` or `command`")
-        if self.env and self.helm:
+        if sum(way is not None for way in (self.helm, self.manifests, self.command)) != 1:
+            raise ValueError("give one of `helm`, `manifests` and `command`")
+        if self.env and not self.command:
             raise ValueError("`env` goes with `command`; a chart takes its environment through `set`")
         return self
 
@@ -129,9 +125,12 @@ def _outputs(location: str) -> str:
     return location.rstrip("/")
 
 
+_SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_timeout", "load", "slo")
+
+
 class Recipe(Section):
     name: Label
-    kind: Annotated[Literal["training"], _ANY_CASE]
+    kind: Annotated[Literal["training", "serving"], _ANY_CASE]
     description: Text | None = None
     cluster: Label
     model: Label
@@ -144,7 +143,40 @@ class Recipe(Section):
     campaigns: Campaigns = []
     vars: dict[Text, Any] = {}
     launch: Launch | None = None
-    """None only in a hand-written DAG, until its launch operator has run."""
+    """None for an endpoint that is already up, and in a hand-written DAG until its launch operator has run."""
     outputs: Annotated[Location, AfterValidator(_outputs)] | None = None
     training: Training = Training()
     judge: Judge = Judge()
+    endpoint: Endpoint | None = None
+    served_model: Label | None = None
+    api_key: ApiKey | None = None
+    decode_gpus: PositiveCount | None = None
+    ready_timeout: Duration | None = None
+    load: Load | None = None
+    slo: Slo | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_kind(self) -> Self:
+        if self.kind == "training":
+            for key in (key for key in _SERVING_KEYS if getattr(self, key)):
+                raise ValueError(f"`{key}` is for serving, and this recipe's kind is training")
+            if self.launch and self.launch.manifests:
+                raise ValueError("`launch.manifests` deploys a server; training takes `helm` or `command`")
+            return self
+        if self.training != Training():
+            raise ValueError("`training` is for training, and this recipe's kind is serving")
+        if self.load is None:
+            raise ValueError("'load' is required")
+        if self.slo and self.slo.at and not any(map(self.slo.at.names, self.load.points)):
+            raise ValueError("`slo.at` names no point of the load")
+        if "," in self.model_in_requests:
+            raise ValueError("aiperf would read a model's name with a comma as two models")
+        return self
+
+    @property
+    def model_in_requests(self) -> str:
+        return self.served_model or self.model
+
+    @property
+    def ready_within(self) -> float:
+        return min(self.timeout, self.ready_timeout or 1800)

@@ -3,6 +3,7 @@
 import datetime as dt
 from typing import Literal
 
+from benchwatch.model.fields import Record
 from benchwatch.model.measurement import Basis, Metrics
 
 SCHEMA_VERSION = 1
@@ -10,7 +11,7 @@ TRAINING_POINT = "train"
 
 RowStatus = Literal["ok", "invalid", "failed", "not_run"]
 Verdict = Literal["no_baseline", "steady", "improved", "suspect", "regressed"]
-VERDICT_COLUMNS = ("verdict", "verdict_detail", "baseline", "change", "threshold")
+VERDICT_COLUMNS = ("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold")
 
 
 class Row(Basis):
@@ -30,16 +31,24 @@ class Row(Basis):
 
     verdict: Verdict | None = None
     verdict_detail: str | None = None
+    verdict_metric: str | None = None
     baseline: float | None = None
     change: float | None = None
     threshold: float | None = None
     min_change: float | None = None
+
+    slo_met: bool | None = None
+    slo_detail: str | None = None
+    run_missed_slo: bool | None = None
+    is_best: bool | None = None
+    on_frontier: bool | None = None
 
     model: str | None = None
     cluster: str | None = None
     hardware: str | None = None
     nodes: int | None = None
     gpus: int | None = None
+    decode_gpus: int | None = None
     node_names: list[str] = []
 
     started_at: dt.datetime | None = None
@@ -67,13 +76,19 @@ class Row(Basis):
         return self.run_id, self.point
 
     @property
-    def series(self) -> tuple[str, str, str | None]:
-        return self.recipe, self.point, self.fingerprint
+    def series(self) -> tuple[str, str, str | None, str | None]:
+        """Two load generators, or two versions of one, can report different figures for one server."""
+        return self.recipe, self.point, self.fingerprint, self.load_generator
 
     @property
     def title(self) -> str:
-        return f"{self.recipe} on {self.image}" if self.image else self.recipe
+        title = f"{self.recipe} on {self.image}" if self.image else self.recipe
+        return title if self.point == TRAINING_POINT else f"{title} at {self.point}"
 
     @property
     def is_regression(self) -> bool:
         return self.verdict in ("suspect", "regressed")
+
+
+class Rows(Record):
+    rows: list[Row]

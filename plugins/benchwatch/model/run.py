@@ -1,10 +1,10 @@
 """A run's description: all that a step needs to know, on whichever machine it runs."""
 
 import datetime as dt
-from typing import Self
+from typing import Any, Self
 
 from benchwatch.model.fields import Record
-from benchwatch.model.names import digest, slug, workload_name
+from benchwatch.model.names import MAX_NAME_LENGTH, digest, slug, workload_name
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.site import Cluster, LocalCluster
 
@@ -40,10 +40,18 @@ class Identity(Record):
     """In the artifact store."""
 
     @classmethod
-    def of(cls, request: Request, recipe: str, image: str | None, store: str, repeat: int = 0) -> Self:
+    def of(
+        cls,
+        request: Request,
+        recipe: str,
+        image: str | None,
+        store: str,
+        repeat: int = 0,
+        name_length: int = MAX_NAME_LENGTH,
+    ) -> Self:
         run_id = run_id_of(request, recipe, image, repeat)
         folder = f"{store}/{slug(recipe, 60)}/{run_id}"
-        return cls(run_id=run_id, name=workload_name(recipe, run_id), folder=folder)
+        return cls(run_id=run_id, name=workload_name(recipe, run_id, name_length), folder=folder)
 
     @property
     def workload_folder(self) -> str:
@@ -63,6 +71,8 @@ class Run(Identity):
     results: str
     source_folder: str
     """The recipe's folder, in which a command runs."""
+    objects: list[dict[str, Any]] = []
+    """The recipe's manifests, filled in."""
     nodes: int | None = None
     fingerprint_parts: dict[str, str] = {}
     """A digest for each key that makes results comparable, so that a change can be named."""
@@ -71,6 +81,15 @@ class Run(Identity):
     @property
     def fingerprint(self) -> str | None:
         return digest(self.fingerprint_parts) if self.fingerprint_parts else None
+
+    @property
+    def is_serving(self) -> bool:
+        return self.recipe.kind == "serving"
+
+    @property
+    def needs_the_machine(self) -> bool:
+        """On a local cluster, from its launch on. A server without GPUs needs it alone only while it is swept."""
+        return not self.is_serving or bool(self.recipe.launch and self.recipe.gpus)
 
     @property
     def artifacts(self) -> str:

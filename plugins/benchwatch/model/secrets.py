@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile(
 # Vocabulary of language models, and the names of Kubernetes Secrets, which a failure must be able to quote.
 _HARMLESS_NAME = re.compile(
     r"(^|_)(per|first|last|next|eos|bos|eod|pad|unk|sep|cls|mask|stop|unexpected)_token$"
-    r"|(^|_)(pull|existing|token|key|tls|from)_secret$"
+    r"|(^|_)(pull|existing|token|key|tls|from|huggingface)_secret$"
 )
 _VALUE = rb"""(?P<value>\\"[^"\\\n]+\\"|"[^"\n]+"|'[^'\n]+'|[^\s"'\\,;&{}\[\]][^\s"',;&}]*)"""
 # Each starts with fixed text, which is searched many times faster than a choice of words.
@@ -70,6 +70,8 @@ def find_secrets(data: Any) -> Iterator[str]:
     """The values in parsed YAML, an environment or an argument list whose names say that they are secret."""
     if isinstance(data, dict):
         yield from (str(data[key]).strip() for key in _secret_keys(data))
+        if data.get("kind") == "Secret" and isinstance(data.get("stringData"), dict):
+            yield from (str(value).strip() for value in data["stringData"].values())
         for value in data.values():
             yield from find_secrets(value)
     elif isinstance(data, list):
@@ -124,7 +126,7 @@ class Scrubber:
 
     def data(self, data: Any) -> Any:
         if isinstance(data, dict):
-            hidden = _secret_keys(data)
+            hidden = _secret_keys(data) | ({"data", "stringData"} if data.get("kind") == "Secret" else set())
             return {key: MASK if key in hidden else self.data(value) for key, value in data.items()}
         if isinstance(data, list):
             return [self.data(value) for value in data]

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.fields import (
@@ -16,7 +16,9 @@ from benchwatch.model.fields import (
     PositiveNumber,
     Section,
     Text,
+    anchored,
 )
+from benchwatch.model.serving import SecretKey
 
 ANY_PRECISION = "any"
 
@@ -25,9 +27,20 @@ def _by_precision(peak: Any) -> Any:
     return peak if isinstance(peak, dict) else {ANY_PRECISION: peak}
 
 
+def _program(word: Any, info: ValidationInfo) -> Any:
+    return anchored(word, info) if str(word).startswith(("./", "../", "~/")) else word
+
+
 class Aiperf(Section):
-    image: Image | None = None
-    command: OneOrMany[Text] | None = None
+    command: Annotated[OneOrMany[Annotated[Text, BeforeValidator(_program)]], Field(min_length=1)] = ["aiperf"]
+    image: Image = "nvcr.io/nvidia/ai-dynamo/aiperf:0.12.0"
+    pull_secret: Label | None = None
+    huggingface_secret: SecretKey | None = None
+    model_cache_claim: Label | None = None
+    resources: dict[Text, Any] = {}
+    node_selector: dict[Text, Text] = {}
+    tolerations: OneOrMany[dict[Text, Any]] = []
+    wide_port_range: bool = False
 
 
 class Hardware(Section):
@@ -35,7 +48,8 @@ class Hardware(Section):
     gpus_per_node: PositiveCount | None = None
     peak_tflops: Annotated[dict[LowerCase, PositiveNumber], BeforeValidator(_by_precision)] = {}
     gpu_budget: PositiveCount | None = None
-    aiperf: Aiperf | None = None
+    gpu_hour_price: PositiveNumber | None = None
+    aiperf: Aiperf = Field(default_factory=Aiperf)
 
 
 class LocalCluster(Hardware):

@@ -72,16 +72,22 @@ def read_text(file: Path) -> str:
 
 
 def read_mapping(file: Path) -> dict[Any, Any]:
+    documents = read_documents(file) or [{}]
+    if len(documents) > 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{file}: expected a mapping of keys to values, and only one")
+    return documents[0]
+
+
+def read_documents(file: Path) -> list[Any]:
     try:
-        loader = _Loader(read_text(file))
+        loader, documents = _Loader(read_text(file)), []
         loader.file = file
-        document = loader.get_single_data()
+        while loader.check_data():  # type: ignore[no-untyped-call]
+            documents.append(loader.get_data())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise InputError(f"{file}{line}: {problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid YAML: {error}") from None
-    if not isinstance(document, dict | None):
-        raise InputError(f"{file}: expected a mapping of keys to values")
-    return document or {}
+    return [document for document in documents if document is not None]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchwatch.model.errors import InputError, suggest
-from benchwatch.model.fields import Section, as_list, as_text
+from benchwatch.model.fields import Section, as_list, as_text, dig
 from benchwatch.model.recipe import Campaigns, Recipe
 from benchwatch.model.validation import validated
 from benchwatch.recipes.documents import read_mapping, scalar
@@ -15,7 +15,7 @@ from benchwatch.recipes.templates import Filler, Verbatim, is_template
 
 _KEYS = {*Recipe.model_fields, "extends", "matrix"}
 # Under these, a key may itself hold dots.
-_FREE_KEYS = re.compile(r"(launch\.helm\.set|launch\.helm\.set_file|launch\.env|vars)\.(.+)")
+_FREE_KEYS = re.compile(r"(launch\.helm\.set|launch\.helm\.set_file|launch\.env|load\.env|vars)\.(.+)")
 _COMMAND_LINE = Path("--set")
 
 
@@ -34,7 +34,7 @@ class Draft:
     def names(self) -> dict[str, Any]:
         """The template names that the recipe itself defines."""
         own = {key: self.data.get(key) for key in ("model", "precision", "gpus", "image")}
-        own["steps"] = at(self.data, "training", "steps")
+        own["steps"] = dig(self.data, "training", "steps")
         defined = {name: value for name, value in own.items() if value is not None}
         variables = self.data.get("vars")
         return {**(variables if isinstance(variables, dict) else {}), **defined, **self.matrix}
@@ -76,14 +76,8 @@ class Draft:
 
     @property
     def _chart_values(self) -> list[str]:
-        values = at(self.data, "launch", "helm", "set")
+        values = dig(self.data, "launch", "helm", "set")
         return [str(key) for key in values] if isinstance(values, dict) else []
-
-
-def at(data: Any, *path: str) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
 
 
 def _root(key: str) -> str:
@@ -114,7 +108,7 @@ def _with_matrix(data: dict[str, Any], mix: dict[str, Any]) -> dict[str, Any]:
     """An axis named after a recipe key sets that key, unless the key is a template over the axes."""
     for axis, value in mix.items():
         path = ["training", "steps"] if axis == "steps" else [axis]
-        if path[0] in Recipe.model_fields and axis != "name" and not is_template(at(data, *path)):
+        if path[0] in Recipe.model_fields and axis != "name" and not is_template(dig(data, *path)):
             data = _merged(data, _nested(path, value))
     return data
 

@@ -1,16 +1,36 @@
 """The keys of a recipe that make two results comparable. A launcher adds the contents of its files."""
 
+import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from benchwatch.model.names import digest
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets
+from benchwatch.model.serving import Load, Point
+
+_SHARED_BY_POINTS = ("duration", "warmup_duration", "streaming", "exact_output", "endpoint_type", "prompts")
+
+
+def _content(name: str | None) -> Any:
+    """What a file or folder holds, wherever it is; any other name stands for itself."""
+    path = Path(name or "")
+    if not path.is_absolute() or not path.exists():
+        return name
+    files = [path] if path.is_file() else path.glob("token*")
+    return sorted(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files)
+
+
+def point_parts(load: Load, point: Point) -> dict[str, str]:
+    """Other points do not count, so a sweep can grow without losing its history."""
+    own = {**dict(point), "requests": load.requests_at(point), "warmup_requests": load.warmup_at(point)}
+    return {f"load.{key}": digest(value) for key, value in own.items() if value}
 
 
 def recipe_parts(run: Run) -> dict[str, str]:
     recipe, training = run.recipe, run.recipe.training
-    parts = {
+    parts: dict[str, Any] = {
         "model": recipe.model,
         "precision": recipe.precision,
         "gpus": recipe.gpus,
@@ -22,6 +42,9 @@ def recipe_parts(run: Run) -> dict[str, str]:
         "training.window": training.window,
         "training.profiler_steps": training.profiler_steps,
     }
+    if load := recipe.load:
+        parts |= {f"load.{key}": getattr(load, key) for key in _SHARED_BY_POINTS}
+        parts |= {"load.trace": _content(load.trace), "load.tokenizer": _content(load.tokenizer)}
     # Unset keys are left out, so that a key added in a later version starts no new series.
     return {key: digest(value) for key, value in parts.items() if value}
 

@@ -10,10 +10,13 @@ from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Site
 from benchwatch.model.validation import validated
 from benchwatch.recipes.fingerprint import launch_parts
+from benchwatch.recipes.manifests import read_objects, with_objects
+from benchwatch.recipes.resolve import VOLATILE
+from benchwatch.recipes.templates import Filler, Verbatim
 
 
 def describe(settings: dict[str, Any], site: Site, request: Request, where: str, folder: Path) -> Run:
-    recipe = validated(Recipe, {"kind": "training", **settings}, where, folder)
+    recipe = validated(Recipe, {"kind": "serving" if "load" in settings else "training", **settings}, where, folder)
     return Run(
         **dict(Identity.of(request, recipe.name, recipe.image, site.artifacts)),
         request=request,
@@ -24,19 +27,34 @@ def describe(settings: dict[str, Any], site: Site, request: Request, where: str,
     )
 
 
-def with_launch(run: Run, launch: dict[str, Any], outputs: str | None, where: str) -> Run:
-    settings = {**run.recipe.model_dump(mode="json"), "launch": launch, "outputs": outputs}
+def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:
+    """`changes` are the recipe keys that a launch operator brings."""
+    settings = run.recipe.model_dump(mode="json") | {key: value for key, value in changes.items() if value}
     run = run.with_(recipe=validated(Recipe, settings, where, Path(run.source_folder)))
-    given = run.recipe.model_dump(mode="json", exclude_none=True)["launch"]
+    described = run.recipe.model_dump(mode="json", exclude_none=True)
+    given, load = described.get("launch", {}), described.get("load", {})
     sections = {
         "launch": {"command": given["command"]} if "command" in given else {},
-        "launch.env": given["env"],
+        "launch.env": given.get("env", {}),
+        "load": {"extra_args": load["extra_args"]} if load.get("extra_args") else {},
+        "load.env": load.get("env", {}),
         "launch.helm.set": given.get("helm", {}).get("set", {}),
     }
     parts: dict[str, str] = {}
     for section, values in sections.items():
         parts |= launch_parts(run, section, _without_the_run(values, run))
-    return run.with_(fingerprint_parts=parts)
+    run = run.with_(fingerprint_parts=parts)
+    if "manifests" not in given:
+        return run
+    own = {key: described[key] for key in ("model", "precision", "gpus", "image") if key in described}
+    names = {"name": run.name, "ds": run.request.date.isoformat(), "namespace": getattr(run.cluster, "namespace", None)}
+    # As `Verbatim`, since Airflow has filled them in already.
+    known: dict[str, Any] = run.recipe.vars | own | names
+    filler = Filler({key: Verbatim(value) if isinstance(value, str) else value for key, value in known.items()}, {})
+    run = with_objects(run, read_objects(given["manifests"]), filler, VOLATILE | set(run.recipe.vars))
+    return run.with_(
+        fingerprint_parts=run.fingerprint_parts | launch_parts(run, "vars", _without_the_run(run.recipe.vars, run))
+    )
 
 
 def _without_the_run(data: Any, run: Run) -> Any:

@@ -9,23 +9,24 @@ from functools import cached_property
 from typing import Any
 
 from benchwatch.model.errors import InputError
-from benchwatch.model.fields import Sourced, as_list, as_text
+from benchwatch.model.fields import Sourced, as_list, as_text, dig
 from benchwatch.model.names import split_image
-from benchwatch.model.recipe import Recipe
+from benchwatch.model.recipe import Launch, Recipe
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
 from benchwatch.model.validation import validated
-from benchwatch.recipes.drafts import Draft, at
+from benchwatch.recipes import dynamo, manifests
+from benchwatch.recipes.drafts import Draft
 from benchwatch.recipes.fingerprint import launch_parts
 from benchwatch.recipes.templates import Filler, Unavailable, Verbatim
 
 _IMAGE_NAMES = {"image", "image_tag"}
 # These differ between the runs of one series, or say only where a run takes place.
-_VOLATILE = _IMAGE_NAMES | {
+VOLATILE = _IMAGE_NAMES | {
     *("image_repository", "ds", "ds_nodash", "name", "namespace", "queue", "port", "python"),
     *("artifacts", "artifacts_bucket", "artifacts_prefix"),
 }
-_RESERVED = _VOLATILE | {"model", "precision", "gpus", "steps"}
+_RESERVED = VOLATILE | {"model", "precision", "gpus", "steps"}
 
 
 def resolve(draft: Draft, site: Site, request: Request, image: str | None = None, repeat: int = 0) -> Run:
@@ -37,6 +38,8 @@ def needs_an_image(draft: Draft) -> bool:
     """Whether the recipe launches an image, but leaves it to the command line to say which."""
     if "image" in draft.names or draft.data.get("campaigns"):
         return False
+    if dig(draft.data, "launch", "manifests"):
+        return True
     with suppress(InputError):  # Resolving it will say what is wrong.
         return bool(Filler(draft.names, {}).names_behind(draft.data) & {*_IMAGE_NAMES, "image_repository"})
     return False
@@ -57,7 +60,7 @@ class _Resolution:
         self._check_shape()
         filled = {**self.filler.fill(self.data), "name": self.draft.name}
         recipe = validated(Recipe, filled, self.draft.file, folder=self.draft.file.parent)
-        if recipe.launch is None:
+        if recipe.launch is None and recipe.kind == "training":
             raise self.fault("'launch' is required")
         run = Run(
             **dict(self.identity),
@@ -68,20 +71,30 @@ class _Resolution:
             source_folder=str(self.draft.file.parent),
             warnings=self._check_image_is_used(recipe),
         )
-        return run.with_(fingerprint_parts=self._fingerprint_parts(run))
+        run = run.with_(fingerprint_parts=self._fingerprint_parts(run))
+        try:
+            return manifests.with_objects(run, self.objects, self.filler, VOLATILE) if self.objects else run
+        except InputError as error:
+            raise self.fault(str(error)) from None
+
+    @cached_property
+    def objects(self) -> list[manifests.Object]:
+        """As written. They are read first, since a graph among them limits the length of the run's name."""
+        files = self.filler.fill(dig(self.data, "launch", "manifests"))
+        launch = validated(Launch, {"manifests": files}, self.draft.file, self.draft.file.parent) if files else None
+        return manifests.read_objects(launch.manifests or []) if launch else []
 
     def _check_shape(self) -> None:
-        if self.data.get("kind") == "serving":
-            raise self.fault("kind: this version of benchwatch measures training only")
         if isinstance(self.data.get("image"), dict):
             raise self.fault('image: expected text, like "registry.example.com/maxtext:{{ ds }}"')
         variables = self.data.get("vars")
         own = set(variables) & _RESERVED if isinstance(variables, dict) else set()
-        for name in own | (self.draft.matrix.keys() & _VOLATILE - {"image"}):
+        for name in own | (self.draft.matrix.keys() & VOLATILE - {"image"}):
             raise self.fault(f"'{name}' is a name that benchwatch fills in; call this variable something else")
 
     def _check_image_is_used(self, recipe: Recipe) -> list[str]:
-        if self.filler.names_behind(self.data.get("launch")) & _IMAGE_NAMES:
+        is_used = self.filler.names_behind([self.data.get("launch"), self.objects]) & _IMAGE_NAMES
+        if is_used or recipe.launch is None or (recipe.image and any(map(dynamo.is_graph, self.objects))):
             return []
         if recipe.campaigns:
             raise self.fault(
@@ -94,16 +107,18 @@ class _Resolution:
         def stable(section: str, settings: Any) -> dict[str, str]:
             settings = settings if isinstance(settings, dict) else {"all": settings} if settings else {}
             kept = {key: value for key, value in settings.items() if not _only_names_the_run(value)}
-            return launch_parts(run, section, self.filler.apart_from(_VOLATILE, kept))
+            return launch_parts(run, section, self.filler.apart_from(VOLATILE, kept))
 
-        launch = self.data["launch"]
+        launch = self.data.get("launch") or {}
         if not isinstance(launch, dict) or not isinstance(launch.get("helm", {}), dict | None):
             raise self.fault("launch: only the values in it can be templates, not a whole section")
         words = [as_text(word) for word in as_list(launch.get("command") or [])]
         return {
             **stable("launch", {"command": words} if words else {}),
             **stable("launch.env", launch.get("env")),
-            **stable("launch.helm.set", at(launch, "helm", "set")),
+            **stable("launch.helm.set", dig(launch, "helm", "set")),
+            **stable("load", {"extra_args": extra} if (extra := dig(self.data, "load", "extra_args")) else {}),
+            **stable("load.env", dig(self.data, "load", "env")),
         }
 
     @cached_property
@@ -116,7 +131,8 @@ class _Resolution:
     @property
     def identity(self) -> Identity:
         image = self.filler.value("image") if "image" in self.written else None
-        return Identity.of(self.request, self.draft.name, image, self.site.artifacts, self.repeat)
+        length = manifests.name_length(self.objects)
+        return Identity.of(self.request, self.draft.name, image, self.site.artifacts, self.repeat, length)
 
     def _computed_names(self) -> dict[str, Callable[[], Any]]:
         return {
@@ -178,7 +194,7 @@ class _Resolution:
 
 def _only_names_the_run(value: Any) -> bool:
     lone = re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", value) if isinstance(value, str) else None
-    return bool(lone and lone[1] in _VOLATILE)
+    return bool(lone and lone[1] in VOLATILE)
 
 
 def _free_port() -> int:

@@ -110,7 +110,7 @@ class Filler:
         if not is_template(data):
             return data
         filled = self._render(data)
-        if isinstance(data, Sourced) and isinstance(filled, str) and not isinstance(filled, Sourced):
+        if isinstance(data, Sourced) and isinstance(filled, str) and not hasattr(filled, "file"):
             return Sourced.at(filled, data.file)
         return filled
 

@@ -1,0 +1,58 @@
+"""A serving run's points against its objectives, and against each other."""
+
+from collections.abc import Sequence
+
+from benchwatch.model.row import Row
+from benchwatch.model.serving import Point, Slo
+
+
+def with_objectives(rows: Sequence[Row], slo: Slo | None) -> list[Row]:
+    """`rows` are the points of one run."""
+    checked = [_checked(row, slo) if slo and row.status == "ok" else row for row in rows]
+    measured = [row for row in checked if row.status == "ok" and row.metrics.output_tokens_per_s]
+    within = [row for row in measured if row.slo_met is not False]
+    best = max(within, key=_throughput, default=None)
+    missed = _run_missed(checked, slo) if slo else None
+    return [
+        row.with_(run_missed_slo=missed, is_best=row is best, on_frontier=not _is_beaten(row, measured))
+        if row in measured
+        else row.with_(run_missed_slo=missed)
+        for row in checked
+    ]
+
+
+def _checked(row: Row, slo: Slo) -> Row:
+    misses = []
+    for metric, limit in slo.limits.items():
+        value, is_floor = getattr(row.metrics, metric), "_per_s" in metric
+        if value is None:
+            misses.append(f"{metric} was not measured")
+        elif value < limit if is_floor else value > limit:
+            misses.append(f"{metric} is {value:.4g}, {'below' if is_floor else 'above'} {limit:g}")
+    return row.with_(slo_met=not misses, slo_detail="; ".join(misses) or None)
+
+
+def _run_missed(rows: Sequence[Row], slo: Slo) -> bool | None:
+    """None if the points that decide it were not measured: that run has failed, which says more."""
+    named = [row for row in rows if slo.at is None or slo.at.names(Point.model_validate(row.model_dump()))]
+    outcomes = [row.slo_met for row in named if row.slo_met is not None]
+    if not outcomes:
+        return None
+    return not all(outcomes) if slo.at else not any(outcomes)
+
+
+def _throughput(row: Row) -> float:
+    return row.metrics.output_tokens_per_s or 0
+
+
+def _latency(row: Row) -> float:
+    return row.metrics.latency_p50_ms or row.metrics.tpot_p50_ms or row.metrics.ttft_p50_ms or 0
+
+
+def _is_beaten(row: Row, others: Sequence[Row]) -> bool:
+    """By a point of the same lengths that is at least as good in both throughput and latency, and better in one."""
+    own = _throughput(row), -_latency(row)
+    rivals = [
+        (_throughput(other), -_latency(other)) for other in others if (other.isl, other.osl) == (row.isl, row.osl)
+    ]
+    return any(rival != own and rival[0] >= own[0] and rival[1] >= own[1] for rival in rivals)

@@ -1,0 +1,67 @@
+"""The results of `vllm bench serve`, its forks, and SGLang's `bench_serving`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from benchwatch.metrics.formats.lines import count
+from benchwatch.metrics.serving.report import Report, figure
+from benchwatch.model.serving import Point
+
+# Their inter-token latency is the gap between chunks, which may hold several tokens, so it is never used as TPOT.
+_LATENCIES = {"ttft": ("ttft",), "tpot": ("tpot",), "latency": ("e2el", "e2e_latency")}
+
+
+def read_result(result: Mapping[str, Any]) -> Report | None:
+    """None if this is not such a result."""
+    if "completed" not in result or "output_throughput" not in result:
+        return None
+    name = "sglang-bench" if "total_output_tokens_retokenized" in result else "vllm-bench"
+    completed, sent, seconds = (
+        count(result["completed"]),
+        count(result.get("num_prompts")),
+        figure(result.get("duration")),
+    )
+
+    def mean(total: str) -> float | None:
+        return figure(result.get(total), 1 / completed) if completed else None
+
+    failed = count(result.get("failed"))
+    if failed is None and sent is not None and completed is not None:
+        failed = max(0, sent - completed)
+    rate = figure(result.get("request_throughput"))
+    return Report(
+        name,
+        name,
+        figures={
+            "requests_per_s": completed / seconds if rate is None and completed and seconds else rate,
+            "output_tokens_per_s": figure(result["output_throughput"]),
+            "goodput_per_s": figure(result.get("request_goodput", result.get("request_goodput:"))),
+            "input_tokens_mean": mean("total_input_tokens"),
+            "output_tokens_mean": mean("total_output_tokens"),
+            **_latencies(result),
+        },
+        point=Point(
+            isl=count(result.get("random_input_len")),
+            osl=count(result.get("random_output_len")),
+            concurrency=count(result.get("max_concurrency")),
+            request_rate=figure(result.get("request_rate")),
+        ),
+        requested=sent,
+        min_output_share=0,  # Lengths are drawn from a range whose meaning differs between versions.
+        successes=completed or 0,
+        failures=failed,
+        errors=Counter(str(error)[-200:] for error in result.get("errors") or [] if error).most_common(),
+    )
+
+
+def _latencies(result: Mapping[str, Any]) -> dict[str, float | None]:
+    found = {}
+    for metric, names in _LATENCIES.items():
+        for statistic, prefix in (("mean", "mean"), ("p50", "median"), ("p99", "p99")):
+            # A key without `_ms` is in seconds.
+            keys = [(f"{prefix}_{name}{unit}", scale) for name in names for unit, scale in (("_ms", 1), ("", 1000))]
+            values = (figure(result.get(key), scale) for key, scale in keys)
+            # These programs print 0 where they had nothing to measure.
+            found[f"{metric}_{statistic}_ms"] = next(filter(None, values), None)
+    return found

@@ -1,0 +1,70 @@
+"""From a load generator's report to a point's metrics. Its exit status is never the verdict."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from benchwatch.metrics.serving.report import Report
+from benchwatch.model.measurement import Measurement, Metrics
+
+MIN_RESULT_SHARE = 0.9
+# A short run spends much of its time below the limit, while its last requests drain.
+MIN_CONCURRENCY_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the recipe and the site add to a report."""
+
+    gpus: int | None = None
+    decode_gpus: int | None = None
+    gpu_hour_price: float | None = None
+    max_error_rate: float = 0.01
+
+
+def measure(report: Report, setting: Setting) -> Measurement:
+    figures = dict(report.figures)
+    if report.failures is not None and (answered := (report.successes or 0) + report.failures):
+        figures["error_rate"] = report.failures / answered
+    if tpot := figures.get("tpot_p50_ms"):
+        figures["output_tokens_per_s_per_user"] = 1000 / tpot
+    if tokens := figures.get("output_tokens_per_s"):
+        figures["output_tokens_per_s_per_gpu"] = tokens / setting.gpus if setting.gpus else None
+        figures["output_tokens_per_s_per_decode_gpu"] = tokens / setting.decode_gpus if setting.decode_gpus else None
+        if setting.gpus and setting.gpu_hour_price:
+            figures["cost_per_million_tokens"] = setting.gpus * setting.gpu_hour_price / (tokens * 3600) * 1e6
+    metrics = Metrics(**figures)
+    return Measurement(
+        format=report.format,
+        source=report.source,
+        load_generator=report.load_generator,
+        **dict(report.point),
+        requests=report.successes,
+        metrics=metrics,
+        problems=[*_problems(report, metrics, setting), *report.problems],
+    )
+
+
+def _problems(report: Report, metrics: Metrics, setting: Setting) -> Iterator[str]:
+    successes, point = report.successes or 0, report.point
+    answered = successes + (report.failures or 0)
+    if (metrics.error_rate or 0) > setting.max_error_rate or (answered and not successes):
+        commonest = sorted(report.errors, key=lambda error: -error[1])[:3]
+        causes = "".join(f"; {times} x {text}" for text, times in commonest)
+        yield f"{report.failures} of {answered} requests failed ({metrics.error_rate or 0:.1%}){causes}"
+    if report.cancelled:
+        yield f"the load did not run to its end: {report.cancelled}"
+    elif report.requested and answered < MIN_RESULT_SHARE * report.requested:
+        yield f"only {answered} of {report.requested} requests have a result"
+    elif not answered and not report.problems:
+        yield "no request has a result"
+    if not successes or report.problems:
+        return
+    if not metrics.output_tokens_per_s:
+        yield "no output tokens were generated"
+    elif point.osl and (metrics.output_tokens_mean or point.osl) < report.min_output_share * point.osl:
+        yield f"answers had {metrics.output_tokens_mean:.1f} tokens on average, not {point.osl}"
+    # With a rate, concurrency is only a cap; and requests that fail at once are no fault of the client.
+    if point.concurrency and not point.request_rate and report.mean_concurrency is not None and not report.failures:
+        possible = min(point.concurrency, successes)
+        if report.mean_concurrency < MIN_CONCURRENCY_SHARE * possible:
+            yield f"{report.mean_concurrency:.1f} requests ran at once on average, not {point.concurrency}"
