@@ -10,7 +10,7 @@ def get_provider_info() -> dict[str, Any]:
     return {
         "package-name": "benchwatch",
         "name": "benchwatch",
-        "description": "Benchmarks LLM images and tells whether they got slower.",
+        "description": "Benchmarks LLM training and serving images and tells whether they got slower.",
         "versions": [__version__],
         "integrations": [{**integration, "tags": ["software"]}],
         "operators": [{**integration, "python-modules": ["benchwatch.operators"]}],

@@ -6,7 +6,8 @@ import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_exponential
+from tenacity.stop import stop_base
 
 from benchwatch.clusters.access import Access
 from benchwatch.model.errors import InputError, ServiceError, explain
@@ -18,10 +19,12 @@ from benchwatch.steps.collect import collect
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.judge import Judgement, judge, leaks_among
 from benchwatch.steps.launch import launch
+from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.parse import parse
-from benchwatch.steps.record import record, row_despite_outage, unmeasured_row
+from benchwatch.steps.record import record, rows_despite_outage
 from benchwatch.steps.release import release
+from benchwatch.steps.rows import unmeasured_rows
 from benchwatch.steps.wait import wait
 
 log = logging.getLogger(__name__)
@@ -46,7 +49,7 @@ class _Interruption:
                 self._work.cancel(self.reason)
 
     async def watch_over(self, run: Run, access: Access) -> None:
-        self._work = asyncio.create_task(_launch_and_wait(run, access))
+        self._work = asyncio.create_task(_launch_and_measure(run, access))
         await asyncio.wait([self._work])
         if self._work.cancelled():
             Journal(run).note_failure("wait", self.reason or "it was stopped")
@@ -54,24 +57,32 @@ class _Interruption:
             self._work.result()
 
 
-async def _launch_and_wait(run: Run, access: Access) -> None:
+async def _launch_and_measure(run: Run, access: Access) -> None:
     open_run(run)
     await launch(run, access)
     with Journal(run).step("wait"):
-        await wait(run, access)
+        status = await wait(run, access)
+    if run.is_serving and status.state == "succeeded":
+        with Journal(run).step("load"):
+            await _retrying(stop_after_attempt(3))(_load, run, access)
+
+
+async def _load(run: Run, access: Access) -> None:
+    if await start_load(run, access):
+        await follow_load(run, access)
+
+
+def _retrying(stop: stop_base) -> AsyncRetrying:
+    return AsyncRetrying(
+        retry=retry_if_exception_type(ServiceError), wait=wait_exponential(max=15), stop=stop, reraise=True
+    )
 
 
 async def _release_patiently(run: Run, access: Access) -> None:
     with suppress(ServiceError):
         if Journal(run).read(Launched) is None:
             return  # The cluster was never reached.
-    retrying = AsyncRetrying(
-        retry=retry_if_exception_type(ServiceError),
-        wait=wait_exponential(max=15),
-        stop=stop_after_delay(_RELEASE_PATIENCE_S),
-        reraise=True,
-    )
-    await retrying(release, run, access)
+    await _retrying(stop_after_delay(_RELEASE_PATIENCE_S))(release, run, access)
 
 
 async def _benchmark(run: Run, access: Access, interruption: _Interruption) -> None:
@@ -103,7 +114,7 @@ async def run_by_hand(runs: Sequence[tuple[Run, Access]]) -> Judgement:
     not_run: list[Row] = []
     for run, access in runs:
         if interruption.reason:
-            not_run.append(unmeasured_row(run, "not_run", interruption.reason))
+            not_run += unmeasured_rows(run, "not_run", interruption.reason)
             continue
         log.info("Running %s%s", run.recipe.name, f" on {run.recipe.image}" if run.recipe.image else "")
         await _benchmark(run, access, interruption)
@@ -112,6 +123,7 @@ async def run_by_hand(runs: Sequence[tuple[Run, Access]]) -> Judgement:
         open_results(planned[0].results).write(not_run)
         return judge(planned)
     except ServiceError as error:
-        rows = [*map(row_despite_outage, planned[: len(planned) - len(not_run)]), *not_run]
-        lost = f"{error}\nThe rows are not stored or judged; each is kept as notes/row.json in its run's folder."
+        skipped = {row.run_id for row in not_run}
+        rows = [row for run in planned if run.run_id not in skipped for row in rows_despite_outage(run)] + not_run
+        lost = f"{error}\nThe rows are not stored or judged; they are kept as notes/rows.json in each run's folder."
         return Judgement(rows, [*leaks_among(planned, rows), lost])

@@ -20,6 +20,7 @@ class Order:
     request: Request
     image: str | None = None
     repeat: int = 0
+    launchable: bool = True
 
 
 def plan_each(orders: Sequence[Order], site: Site) -> list[Prepared | InputError]:
@@ -45,7 +46,7 @@ async def _plan(order: Order, site: Site) -> Prepared | InputError:
     except Exception as error:
         return InputError(f"{order.draft.file}: {explain(error)}")
     try:
-        return await prepare(run)
+        return await prepare(run, launchable=order.launchable)
     except MissingProgramError as error:
         return error
     except Exception as error:

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from benchwatch import __version__
-from benchwatch.cli import check, parse, plan, results, run
+from benchwatch.cli import check, ingest, parse, plan, results, run
 from benchwatch.cli.options import Exit, tell
 from benchwatch.model.errors import BenchwatchError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (check.check, plan.plan, run.run, results.results, parse.parse):
+for command in (check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest):
     app.command()(command)
 
 
@@ -28,7 +28,7 @@ def _program(
 ) -> None:
     """Tells whether an image got slower, by how much and since when.
 
-    Exit status: 0 fine, 1 a run failed or is invalid, 2 bad input, 3 a regression.
+    Exit status: 0 fine, 1 a run failed or is invalid, 2 bad input, 3 a regression or a missed SLO.
     """
 
 

@@ -48,7 +48,7 @@ def _findings(wanted: list[str], site_file: Path | None) -> list[dict[str, Any]]
     for order, outcome in zip(orders, plan_each(orders, site), strict=True):
         finding: dict[str, Any] = {"recipe": order.draft.name, "error": None, "warnings": []}
         if isinstance(outcome, MissingProgramError):
-            finding["warnings"] = [f"its chart was not rendered: {outcome}"]
+            finding["warnings"] = [f"it was checked only in part: {outcome}"]
         elif isinstance(outcome, InputError):
             finding["error"] = str(outcome)
         else:

@@ -57,6 +57,8 @@ def prepared_runs(
     images: Sequence[str],
     settings: Sequence[str],
     timeout: str | None,
+    *,
+    launchable: bool = True,
 ) -> list[Prepared]:
     """All of them or an error, so that nothing is launched from a command that is partly wrong."""
     catalog = select(Path(site.recipes), [recipe])
@@ -73,7 +75,7 @@ def prepared_runs(
             draft = draft.with_setting(setting)
         for place, image in enumerate(images):
             listed = request.with_(listed_at=request.listed_at + dt.timedelta(microseconds=place))
-            orders.append(Order(draft, listed, image, repeat=images[:place].count(image)))
+            orders.append(Order(draft, listed, image, images[:place].count(image), launchable))
         orders += [] if images else [Order(draft, request)]
     outcomes = plan_each(orders, site)
     if errors := dict.fromkeys(str(outcome) for outcome in outcomes if isinstance(outcome, InputError)):

@@ -21,10 +21,15 @@ def parse(
     global_batch_size: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
     sequence_length: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
     model: Annotated[str | None, Option(help="Like llama3.1-70b: counts FLOPs if nothing else does.")] = None,
+    decode_gpus: Annotated[int | None, Option(min=1, help="Serving: how many of the GPUs decode.")] = None,
+    gpu_hour_price: Annotated[float | None, Option(min=0, max=1e6, help="Serving: gives a cost.")] = None,
+    max_error_rate: Annotated[float, Option(min=0, max=1, help="Serving: more is invalid.")] = 0.01,
     as_json: AsJson = False,
 ) -> None:
     """Print the metrics of each run in a file or folder."""
     from benchwatch.metrics.files import read_path
+    from benchwatch.metrics.serving import measure as serving
+    from benchwatch.metrics.serving.files import read_reports
     from benchwatch.metrics.training import Expectation, measure
     from benchwatch.model.errors import InputError
     from benchwatch.model.fields import StepRange
@@ -49,7 +54,9 @@ def parse(
         precision=precision and precision.lower(),
         is_excerpt=window is not None,
     )
-    measurements = [measure(trace, expected) for trace in read_path(path)]
+    setting = serving.Setting(gpus, decode_gpus, gpu_hour_price, max_error_rate)
+    measurements = [serving.measure(report, setting) for report in read_reports(path)]
+    measurements = measurements or [measure(trace, expected) for trace in read_path(path)]
     if as_json:
         print_json([{"valid": each.valid, **each.model_dump(mode="json")} for each in measurements])
     else:

@@ -1,6 +1,7 @@
 """`benchwatch plan`."""
 
 import json
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from benchwatch.cli import options
@@ -68,14 +69,22 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
 
 
 def _series_of(run: "Run", rows: list["Row"]) -> str:
-    history = [row for row in rows if row.recipe == run.recipe.name and row.status == "ok"]
-    if same := [row for row in history if row.fingerprint == run.fingerprint]:
+    from benchwatch.steps.rows import unmeasured_rows
+
+    by_outcome = defaultdict(list)
+    for planned in unmeasured_rows(run, "not_run", None):
+        by_outcome[_point_series(planned, rows)].append(planned.point)
+    if len(by_outcome) == 1:
+        return next(iter(by_outcome))
+    return "; ".join(f"{', '.join(points)}: {outcome}" for outcome, points in by_outcome.items())
+
+
+def _point_series(planned: "Row", rows: list["Row"]) -> str:
+    history = [row for row in rows if (row.recipe, row.point, row.status) == (planned.recipe, planned.point, "ok")]
+    if same := [row for row in history if row.fingerprint == planned.fingerprint]:
         return f"continues one of {len(same)} published results"
     if not history:
-        return "new; the recipe has no published result yet"
-    old, new = (
-        json.loads(max(history, key=lambda row: row.recorded_at).fingerprint_json or "{}"),
-        run.fingerprint_parts,
-    )
-    changed = sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
-    return f"new, since these changed: {', '.join(changed)}"
+        return "new; there is no published result yet"
+    latest = max(history, key=lambda row: row.recorded_at)
+    old, new = (json.loads(row.fingerprint_json or "{}") for row in (latest, planned))
+    return f"new, since these changed: {', '.join(sorted(key for key in {*old, *new} if old.get(key) != new.get(key)))}"

@@ -19,7 +19,7 @@ def run(
     settings: options.Settings = None,
     timeout: options.Timeout = None,
     artifacts: options.Artifacts = None,
-    comment: Annotated[str | None, typer.Option("--comment", help="Stored with the rows.")] = None,
+    comment: options.Comment = None,
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -34,7 +34,10 @@ def run(
     planned = prepared_runs(recipe, site_for(site, artifacts), request, images or [], settings or [], timeout)
     runs = [(each.run, access_outside_airflow(each.run.recipe.cluster, each.run.cluster)) for each in planned]
     check_stores(planned[0].run)
-    judgement = asyncio.run(run_by_hand(runs))
+    conclude(asyncio.run(run_by_hand(runs)), as_json)
+
+
+def conclude(judgement: "Judgement", as_json: bool) -> None:
     if as_json:
         print_json([row.model_dump(mode="json") for row in judgement.rows])
     else:
@@ -50,8 +53,7 @@ def _show(judgement: "Judgement") -> None:
     from benchwatch.report.table import print_rows
 
     print_rows(judgement.rows, Console())
-    for row in judgement.rows:
-        if row.artifacts_url:
-            print(f"Artifacts: {row.artifacts_url}")
+    for folder in dict.fromkeys(filter(None, (row.artifacts_url for row in judgement.rows))):
+        print(f"Artifacts: {folder}")
     for warning in dict.fromkeys(warning for row in judgement.rows for warning in row.warnings):
         print(f"Warning: {warning}")

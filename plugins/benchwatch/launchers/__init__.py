@@ -8,12 +8,16 @@ from benchwatch.model.site import KubernetesCluster, LocalCluster
 
 
 def launcher_for(run: Run, access: Access) -> Launcher:
-    """By the cluster, so that a run can be released even if its launch was never described."""
+    """Also for a run whose launch was never described, which can then at least be released by its label."""
     if isinstance(run.cluster, LocalCluster):
         from benchwatch.launchers.command import CommandLauncher
 
         return CommandLauncher(run, run.cluster)
     if isinstance(run.cluster, KubernetesCluster):
+        if run.is_serving and not (run.recipe.launch and run.recipe.launch.helm):
+            from benchwatch.launchers.manifests import ManifestsLauncher
+
+            return ManifestsLauncher(run, run.cluster, access)
         from benchwatch.launchers.helm.launcher import HelmLauncher
 
         return HelmLauncher(run, run.cluster, access)

@@ -19,11 +19,12 @@ from benchwatch.model.secrets import Scrubber
 class Preview:
     text: str
     """What would be launched, without secrets."""
-    launch: Launch
+    launch: Launch | None
     """With whatever could move, such as a remote chart's version, pinned."""
-    nodes: int
+    nodes: int | None = None
     gpus: int | None = None
     """None where only the recipe can say."""
+    decode_gpus: int | None = None
     image: str | None = None
     """The trainer's, as rendered."""
     runs_the_image: bool = True
@@ -39,8 +40,8 @@ class Launcher(ABC):
         return RunLogs(open_store(self.run.folder))
 
     @abstractmethod
-    async def preview(self) -> Preview:
-        """Needs no cluster."""
+    async def preview(self, *, launchable: bool) -> Preview:
+        """Needs no cluster. If `launchable`, it also looks for what the launch needs on this machine."""
 
     @abstractmethod
     async def start(self, attempt: str) -> list[Workload]:

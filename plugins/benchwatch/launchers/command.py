@@ -35,10 +35,16 @@ class CommandLauncher(Launcher):
             raise InputError(f"the cluster '{self.run.recipe.cluster}' is local, so it needs `launch.command`")
         return launch, launch.command
 
-    async def preview(self) -> Preview:
+    @property
+    def _starts_nothing(self) -> bool:
+        return self.run.is_serving and self.run.recipe.launch is None
+
+    async def preview(self, *, launchable: bool) -> Preview:
+        if self._starts_nothing:
+            return Preview(f"# Nothing is started: {self.run.recipe.endpoint} is already up.\n", None)
         launch, command = self._launch()
         program = os.path.join(self.run.source_folder, command[0]) if "/" in command[0] else command[0]  # noqa: PTH118
-        if not shutil.which(program, path=launch.env.get("PATH")):
+        if launchable and not shutil.which(program, path=launch.env.get("PATH")):
             hint = " Write the command as a list, one item a word." if " " in command[0] else ""
             raise InputError(f"launch.command: '{program}' is not a program that can be run.{hint}")
         if (self.run.recipe.outputs or "").startswith("pvc://"):
@@ -49,21 +55,29 @@ class CommandLauncher(Launcher):
         return Preview(f"cd {shlex.quote(self.run.source_folder)}\n{line}\n", launch, nodes=1)
 
     async def start(self, attempt: str) -> list[Workload]:
+        if self._starts_nothing:
+            return []
         launch, command = self._launch()
         if not self._job.is_alive and not self._job.state:
             Path(self.run.artifacts).mkdir(parents=True, exist_ok=True)  # noqa: ASYNC240
             limits = {"timeout": self.run.recipe.timeout, "queue_timeout": self.run.recipe.queue_timeout}
             settings = {"command": command, "env": launch.env, "folder": self.run.source_folder, **limits}
-            self._job.start(attempt, settings)
+            self._job.start(attempt, settings, takes_turn=self.run.needs_the_machine)
         return [Workload(kind="process", name=self.run.name, uid=attempt)]
 
     async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         while True:
-            is_alive = self._job.is_alive  # Read first: the supervisor writes its state before it exits.
-            yield self._status(self._job.state, is_alive)
+            *server, last = (self._status(self._job_of(workload)) for workload in launched.workloads)
+            yield _server_status(next(iter(server), None), last) if self.run.is_serving else last
             await asyncio.sleep(_POLL_S)
 
-    def _status(self, state: dict[str, Any], is_alive: bool) -> Status:
+    def _job_of(self, workload: Workload) -> LocalJob:
+        return self._job.helper(workload.name) if workload.kind == "helper" else self._job
+
+    def _status(self, job: LocalJob) -> Status:
+        is_alive = job.is_alive  # Read first: the supervisor writes its state before it exits.
+        state = job.state
+
         def moment(key: str) -> dt.datetime | None:
             return dt.datetime.fromtimestamp(state[key], dt.UTC) if key in state else None
 
@@ -92,8 +106,10 @@ class CommandLauncher(Launcher):
         return f"the command was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
 
     async def fetch(self, launched: Launched) -> None:
-        if self._job.output.exists() and self._job.settings.get("attempt") == launched.attempt:
-            await asyncio.to_thread(self.logs.save, _LOG, self._job.output, await self.scrubber())
+        for workload in launched.workloads:
+            job, name = self._job_of(workload), workload.name if workload.kind == "helper" else _LOG
+            if job.output.exists() and job.settings.get("attempt") == launched.attempt:
+                await asyncio.to_thread(self.logs.save, name, job.output, await self.scrubber())
 
     async def halt(self, launched: Launched) -> None:
         await self._job.kill(launched.attempt)
@@ -104,4 +120,17 @@ class CommandLauncher(Launcher):
 
     async def scrubber(self) -> Scrubber:
         given = [self.run.recipe.model_dump(mode="json"), self._job.settings, dict(os.environ)]
-        return Scrubber(find_secrets(given))
+        key = self.run.recipe.api_key
+        return Scrubber([*find_secrets(given), os.environ.get(key.env or "", "") if key else ""])
+
+
+def _server_status(server: Status | None, probe: Status) -> Status:
+    """`server` is None for an endpoint that is already up."""
+    if server and server.is_over:
+        return server.failed(server.reason or "the server exited with status 0", _LOG)
+    status = server or probe.with_(node_names=[])
+    if probe.is_over:
+        return status.with_(state=probe.state, reason=probe.reason, ended_at=probe.ended_at, log="probe")
+    if status.state == "queued":
+        return status
+    return status.with_(reason="the endpoint does not serve the model", log="probe")

@@ -9,6 +9,7 @@ from airflow.sdk import XComArg, chain, task_group
 from benchwatch.operators.artifacts import CollectArtifactsOperator
 from benchwatch.operators.launch import LaunchOperator
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
+from benchwatch.operators.load import AiperfOperator
 from benchwatch.operators.plan import REFUSALS, PlanNightlyOperator
 from benchwatch.operators.results import JudgeOperator, ParseMetricsOperator, RecordResultOperator
 from benchwatch.operators.wait import WaitOperator
@@ -34,6 +35,7 @@ def benchmark(plan: PlanNightlyOperator, group_id: str = "benchmark") -> TaskGro
             setup,
             LaunchOperator(task_id="launch", run=run),
             WaitOperator(task_id="wait", run=run),
+            AiperfOperator(task_id="load", run=run),
             CollectArtifactsOperator(task_id="collect", run=run),
             release,
             ParseMetricsOperator(task_id="parse", run=run),

@@ -12,23 +12,57 @@ if TYPE_CHECKING:
 
 
 class LaunchOperator(RunOperator):
-    """Launches what the run's recipe says. A retry adopts the workload; a cleared task starts afresh."""
+    """Launches what the run's description says, which for an endpoint that is already up is only the probe.
+
+    A retry adopts the workload; a cleared task starts afresh.
+    """
 
     step = "launch"
 
+    def recipe_keys(self) -> dict[str, Any]:
+        """What only this operator knows of a hand-written DAG's run."""
+        return {}
+
     def perform(self, run: Run) -> None:
-        from benchwatch.steps.launch import launch
-
-        self.complete(launch(run, self.access(run)))
-
-    def completed(self, run: Run, launch: dict[str, Any], outputs: str | None) -> Run:
-        """The run of a hand-written DAG, with the launch that only this operator knows."""
         from benchwatch.recipes.plain import with_launch
         from benchwatch.steps.journal import Journal
+        from benchwatch.steps.launch import launch
         from benchwatch.steps.prepare import prepare
 
-        with Journal(run).noting_failure(self.step):
-            return self.complete(prepare(with_launch(run, launch, outputs, self.task_id))).run
+        if not run.fingerprint_parts:
+            with Journal(run).noting_failure(self.step):
+                run = self.complete(prepare(with_launch(run, self.recipe_keys(), self.task_id))).run
+        self.complete(launch(run, self.access(run)))
+
+
+class KubectlLaunchOperator(LaunchOperator):
+    """Deploys a server from manifests: a Deployment and its Service, say, or a DynamoGraphDeployment.
+
+    :param manifests: Files, relative to the DAG's. Their strings are benchwatch's templates, with the names `name`,
+        `image`, `model`, `precision`, `gpus`, `namespace` and `ds`.
+    :param variables: Further names for those templates.
+    :param endpoint: The server's URL. It is derived for a graph, or for a single Service with one port.
+    :param dynamo_version: The Dynamo release in an image whose tag is a date or a commit.
+    """
+
+    template_fields: Sequence[str] = ("run", "manifests", "variables", "endpoint", "dynamo_version")
+
+    def __init__(
+        self,
+        *,
+        manifests: str | Sequence[str],
+        variables: dict[str, Any] | None = None,
+        endpoint: str | None = None,
+        dynamo_version: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.manifests, self.variables = manifests, variables
+        self.endpoint, self.dynamo_version = endpoint, dynamo_version
+
+    def recipe_keys(self) -> dict[str, Any]:
+        launch = {"manifests": self.manifests, "dynamo_version": self.dynamo_version}
+        return {"launch": launch, "endpoint": self.endpoint, "vars": self.variables}
 
 
 class HelmLaunchOperator(LaunchOperator):
@@ -41,6 +75,7 @@ class HelmLaunchOperator(LaunchOperator):
     :param set: Values by key. Each keeps its type, so text stays text.
     :param set_file: Files whose contents become values, by key.
     :param outputs: Where else the workload writes: a folder, `gs://` or `pvc://` URL that holds the run's name.
+    :param endpoint: For serving, the server's URL.
     """
 
     template_fields: Sequence[str] = (
@@ -64,15 +99,17 @@ class HelmLaunchOperator(LaunchOperator):
         set: dict[str, Any] | None = None,
         set_file: dict[str, str] | None = None,
         outputs: str | None = None,
+        endpoint: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.chart, self.repo, self.version = chart, repo, version
-        self.values, self.set, self.set_file, self.outputs = values, set, set_file, outputs
+        self.values, self.set, self.set_file = values, set, set_file
+        self.outputs, self.endpoint = outputs, endpoint
 
-    def perform(self, run: Run) -> None:
+    def recipe_keys(self) -> dict[str, Any]:
         helm = {key: getattr(self, key) for key in ("chart", "repo", "version", "values", "set", "set_file")}
-        super().perform(self.completed(run, {"helm": helm}, self.outputs))
+        return {"launch": {"helm": helm}, "outputs": self.outputs, "endpoint": self.endpoint}
 
 
 class CommandLaunchOperator(LaunchOperator):
@@ -81,9 +118,10 @@ class CommandLaunchOperator(LaunchOperator):
     :param command: The program and its arguments. No shell reads them.
     :param env: Further environment variables.
     :param outputs: Where else the workload writes: a folder or `gs://` URL that holds the run's name.
+    :param endpoint: For serving, the server's URL.
     """
 
-    template_fields: Sequence[str] = ("run", "command", "env", "outputs")
+    template_fields: Sequence[str] = ("run", "command", "env", "outputs", "endpoint")
 
     def __init__(
         self,
@@ -91,10 +129,12 @@ class CommandLaunchOperator(LaunchOperator):
         command: Sequence[Any],
         env: dict[str, Any] | None = None,
         outputs: str | None = None,
+        endpoint: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.command, self.env, self.outputs = command, env, outputs
+        self.command, self.env, self.outputs, self.endpoint = command, env, outputs, endpoint
 
-    def perform(self, run: Run) -> None:
-        super().perform(self.completed(run, {"command": self.command, "env": self.env}, self.outputs))
+    def recipe_keys(self) -> dict[str, Any]:
+        launch = {"command": self.command, "env": self.env}
+        return {"launch": launch, "outputs": self.outputs, "endpoint": self.endpoint}

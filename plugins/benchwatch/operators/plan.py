@@ -84,7 +84,7 @@ class PlanNightlyOperator(BaseOperator):
 
 
 class PlanRunOperator(BaseOperator):
-    """Returns the description of one training run, from plain arguments and no recipe.
+    """Returns the description of one run, from plain arguments and no recipe.
 
     The XComs `name` (safe in Kubernetes), `image` and `artifacts` (where the workload may write) are for the launch.
 
@@ -95,7 +95,7 @@ class PlanRunOperator(BaseOperator):
     :param artifacts: A folder or `gs://` URL.
     :param results: A SQLite file or `bigquery://project/dataset`.
     :param site: Read if `cluster` is a name, or `artifacts` or `results` is left out. See `PlanNightlyOperator`.
-    :param settings: Further recipe keys, such as `precision`, `gpus`, `timeout` and `training`.
+    :param settings: Further recipe keys, such as `precision`, `gpus` and `training`. With `load`, it is serving.
     :param trial: Judge the result, but keep it out of the series.
     :param comment: Stored with the row.
     """

@@ -17,38 +17,38 @@ if TYPE_CHECKING:
 
 
 class ParseMetricsOperator(RunOperator):
-    """Returns the metrics of what was collected, or None if the workload failed. Fails if they are invalid."""
+    """Returns the metrics of what was collected, by point; none if the workload failed. Fails if any are invalid."""
 
     step = "parse"
     defaults = {"trigger_rule": "all_done"}
 
-    def perform(self, run: Run) -> dict[str, Any] | None:
-        from benchwatch.steps.parse import parse, why_invalid
+    def perform(self, run: Run) -> dict[str, Any]:
+        from benchwatch.steps.parse import parse
 
-        measurement = parse(run)
-        if measurement and not measurement.valid:
-            raise RunError(why_invalid(run, measurement))
-        return measurement.metrics.model_dump() if measurement else None
+        points = parse(run)
+        if problems := [f"{point}: {problem}" for point, each in points.items() for problem in each.problems]:
+            raise RunError("\n".join(problems))
+        return {point: each.metrics.model_dump(exclude_none=True) for point, each in points.items()}
 
 
 class RecordResultOperator(RunOperator):
-    """Writes the run's row to SQLite or BigQuery, whatever came before, and returns it. Twice leaves one row."""
+    """Writes the run's rows to SQLite or BigQuery, whatever came before, and returns them. It can be repeated."""
 
     step = "record"
     # BigQuery runs two merges into a table at a time, and refuses more than twenty that wait.
     defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2}
 
-    def perform(self, run: Run) -> dict[str, Any]:
+    def perform(self, run: Run) -> list[dict[str, Any]]:
         from benchwatch.steps.record import record
 
-        row = record(run)
-        for warning in row.warnings:
+        rows = record(run)
+        for warning in dict.fromkeys(warning for row in rows for warning in row.warnings):
             self.log.warning("%s", warning)
-        return row.model_dump(mode="json")
+        return [row.model_dump(mode="json") for row in rows]
 
 
 class JudgeOperator(BaseOperator):
-    """Stores the runs' verdicts, and fails on a regression, a failed run, a failed release or a missing plan.
+    """Stores verdicts, and fails on a regression, a missed SLO, a failed run or release, or a missing plan.
 
     Make it the DAG's only leaf, so that it decides the DAG run's state.
 

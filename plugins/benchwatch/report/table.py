@@ -10,6 +10,7 @@ from rich.text import Text
 
 from benchwatch.analysis.order import in_image_order
 from benchwatch.model.measurement import Measurement
+from benchwatch.model.names import natural_order
 from benchwatch.model.row import Row
 
 _STYLES = {
@@ -30,39 +31,69 @@ _FIGURES: dict[str, Callable[[Row], str]] = {
     "tokens/s": lambda row: _figure(row.metrics.tokens_per_s, ",.0f"),
     "TFLOP/s/GPU": lambda row: _figure(row.metrics.tflops_per_gpu, ".4g"),
     "MFU": lambda row: _figure(row.metrics.mfu, ".1%"),
+    "out tok/s": lambda row: _figure(row.metrics.output_tokens_per_s, ",.0f"),
+    "TTFT ms": lambda row: _figure(row.metrics.ttft_p50_ms, ",.1f"),
+    "TPOT ms": lambda row: _figure(row.metrics.tpot_p50_ms, ",.2f"),
+    "SLO": lambda row: {True: "met", False: "missed", None: ""}[row.slo_met],
     "change": lambda row: _figure(row.change, "+.1%"),
 }
 
 
 def in_reading_order(rows: Iterable[Row]) -> list[Row]:
     by_recipe = defaultdict(list)
-    for row in rows:
+    for row in sorted(rows, key=lambda row: natural_order(row.point)):
         by_recipe[row.recipe].append(row)
     return [row for name in sorted(by_recipe) for of_image in in_image_order(by_recipe[name]) for row in of_image]
 
 
 def print_rows(rows: Sequence[Row], console: Console) -> None:
+    """Training in one table; serving in one for each run, with its best point and its frontier."""
+    sweeps = defaultdict(list)
+    for row in rows:
+        sweeps[row.run_id if row.kind == "serving" else None].append(row)
+    if training := sweeps.pop(None, None):
+        console.print(_table(training, {"recipe": lambda row: row.recipe, "image": lambda row: row.image or ""}))
+    for sweep in sweeps.values():
+        first = sweep[0]
+        console.print(Text(f"\n{first.recipe}{f' on {first.image}' * bool(first.image)}", "bold"), soft_wrap=True)
+        console.print(_table(sweep, {"point": lambda row: row.point}))
+        best = "Best point" if all(row.slo_met is None for row in sweep) else "Best point within the SLOs"
+        if frontier := [row.point for row in sweep if row.on_frontier]:
+            console.print(f"{best}: {next((row.point for row in sweep if row.is_best), 'none')}", highlight=False)
+            console.print(f"Throughput/latency frontier: {', '.join(frontier)}", highlight=False, soft_wrap=True)
+
+
+def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table:
     figures = {title: cell for title, cell in _FIGURES.items() if any(map(cell, rows))}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for title in ("recipe", "image", "status", *figures, "verdict"):
+    for title in (*names, "status", *figures, "verdict"):
         table.add_column(title, justify="right" if title in figures else "left", overflow="fold")
     for row in rows:
         verdict = (row.verdict or "").upper() if row.is_regression else row.verdict or ""
         table.add_row(
-            Text(row.recipe),
-            Text(row.image or ""),
+            *(Text(cell(row)) for cell in names.values()),
             Text(f"{row.status} (trial)" if row.trial else row.status, _STYLES.get(row.status, "")),
             *(cell(row) for cell in figures.values()),
             Text(verdict, _STYLES.get(verdict, "")),
         )
-    console.print(table)
+    return table
 
 
 def print_measurement(measurement: Measurement, console: Console) -> None:
     state = Text("valid", "green") if measurement.valid else Text("invalid", "red")
     console.print(Text.assemble(f"{measurement.source} ({measurement.format}): ", state), soft_wrap=True)
     shown = measurement.metrics.model_dump() | measurement.model_dump(
-        include={"precision", "global_batch_size", "sequence_length", "flops_source", "peak_tflops"}
+        include={
+            "precision",
+            "global_batch_size",
+            "sequence_length",
+            "flops_source",
+            "peak_tflops",
+            "load_generator",
+            "concurrency",
+            "request_rate",
+            "requests",
+        }
     )
     if measurement.window_first is not None:
         shown = {"window": f"{measurement.window_first}:{measurement.window_last}", **shown}

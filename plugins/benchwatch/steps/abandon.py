@@ -7,24 +7,17 @@ from benchwatch.launchers import launcher_for
 from benchwatch.model.notes import Launched, Opened
 from benchwatch.model.run import Run
 from benchwatch.steps.journal import Journal
-from benchwatch.steps.record import record
-from benchwatch.steps.wait import fetch_briefly
+from benchwatch.steps.record import record_if_failed
+from benchwatch.steps.wait import free_the_gpus
 
 
-async def halt(run: Run, access: Access, launched: Launched) -> None:
-    launcher = launcher_for(run, access)
-    try:
-        await fetch_briefly(launcher, launched)
-    finally:
-        await launcher.halt(launched)
-
-
-async def abandon(run: Run, access: Access, launched: Launched, reason: str) -> None:
+async def abandon(run: Run, access: Access, launched: Launched, step: str) -> None:
     """For when no later step may run: Airflow skips them all after a DAG run's timeout, say."""
     journal = Journal(run)
-    await halt(run, access, launched)
+    launcher = launcher_for(await asyncio.to_thread(journal.description_if_readable), access)
+    await free_the_gpus(launcher, launched)
     opened = await asyncio.to_thread(journal.read, Opened)
     if opened is None or opened.attempt != launched.attempt:
         return  # It is released, or was cleared and belongs to a new attempt.
-    await asyncio.to_thread(journal.note_failure, "wait", reason)
-    await asyncio.gather(launcher_for(run, access).stop(), asyncio.to_thread(record, run))
+    await asyncio.to_thread(journal.note_failure, step, f"its {step} task was stopped in Airflow")
+    await asyncio.gather(launcher.stop(), asyncio.to_thread(record_if_failed, run))

@@ -18,7 +18,7 @@ Note = TypeVar("Note", bound=Record)
 
 
 def scrubber_of(run: Run) -> Scrubber:
-    return Scrubber(find_secrets(run.recipe.model_dump(mode="json")))
+    return Scrubber(find_secrets([run.recipe.model_dump(mode="json"), run.objects]))
 
 
 def publishable(run: Run) -> Run:
@@ -31,6 +31,9 @@ def publishable(run: Run) -> Run:
         ("request", "comment"),
     ):
         described[section][key] = scrubber.data(described[section][key])
+    described["objects"] = scrubber.data(described["objects"])
+    if load := described["recipe"]["load"]:
+        load |= scrubber.data({key: load[key] for key in ("extra_args", "env")})
     return Run.model_validate(described)
 
 
@@ -58,7 +61,13 @@ class Journal:
 
     def description(self) -> Run:
         """In a hand-written DAG, the launch operator completes the description that the others were given."""
-        return self._run if self._run.recipe.launch else self.read(Run) or self._run
+        return self._run if self._run.fingerprint_parts else self.read(Run) or self._run
+
+    def description_if_readable(self) -> Run:
+        """For what must work while the store is down."""
+        with suppress(ServiceError):
+            return self.description()
+        return self._run
 
     def failures(self) -> dict[str, str]:
         """By step."""

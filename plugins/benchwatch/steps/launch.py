@@ -9,11 +9,14 @@ from benchwatch.artifacts.store import NoSuchSourceError
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher
+from benchwatch.load import client_for
+from benchwatch.load.orders import PROBE, probe_orders
 from benchwatch.model.errors import BenchwatchError, RunError
-from benchwatch.model.measurement import Measurement
-from benchwatch.model.notes import Collected, Launched, Opened, Status, now
+from benchwatch.model.measurement import Measured
+from benchwatch.model.notes import Collected, Launched, Opened, Status, Sweep, now
 from benchwatch.model.run import Run
 from benchwatch.steps.journal import Journal
+from benchwatch.steps.load import POINTS
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ async def launch(run: Run, access: Access) -> None:
             return
         try:
             workloads = await launcher.start(attempt)
+            if run.is_serving:  # Started now, it also pulls aiperf's image while the model loads.
+                workloads.append(await client_for(run, access).start(PROBE, attempt, probe_orders(run.recipe)))
             journal.write(launched.with_(complete=True, workloads=workloads))
             # If this task was marked failed, the release may have come and gone while it started.
             _open_attempt(journal)
@@ -58,5 +63,6 @@ async def _discard_files(run: Run, journal: Journal, launcher: Launcher) -> None
             async with launcher.source(location) as source:
                 await asyncio.to_thread(source.clear)
     RunLogs(journal.store).clear()
-    journal.delete(Status, Collected, Measurement)
+    journal.store.below(POINTS).clear()
+    journal.delete(Status, Sweep, Collected, Measured)
     journal.forget_failures()

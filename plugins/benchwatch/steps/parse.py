@@ -3,28 +3,32 @@
 import tempfile
 from pathlib import Path
 
-from benchwatch.artifacts.logs import LOGS, RunLogs
+from benchwatch.artifacts.logs import LOGS
 from benchwatch.artifacts.store import Store, in_parallel
 from benchwatch.artifacts.transfer import with_reasons_to_leave
 from benchwatch.metrics.files import KNOWN_FORMATS, read_run
 from benchwatch.metrics.training import Expectation, measure
 from benchwatch.model.files import bulk_kind
-from benchwatch.model.measurement import Measurement
+from benchwatch.model.measurement import Measured, Measurement
 from benchwatch.model.notes import Status
+from benchwatch.model.row import TRAINING_POINT
 from benchwatch.model.run import Run
 from benchwatch.steps.journal import Journal
+from benchwatch.steps.serving import measure_points
 
 
-def parse(run: Run) -> Measurement | None:
-    """None if the workload did not succeed."""
+def parse(run: Run) -> dict[str, Measurement]:
+    """By point. There are none if the trainer did not finish, or the server never served."""
     journal = Journal(run)
     with journal.step("parse"):
-        status = journal.read(Status)
+        status, run = journal.read(Status), journal.description()
         if status is None or status.state != "succeeded":
-            return None
-        measurement = _measure(journal.description(), journal.store)
-        journal.write(measurement)
-        return measurement
+            return {}
+        points = (
+            measure_points(run, journal.store) if run.is_serving else {TRAINING_POINT: _measure(run, journal.store)}
+        )
+        journal.write(Measured(points=points))
+        return points
 
 
 def _measure(run: Run, store: Store) -> Measurement:
@@ -38,7 +42,11 @@ def _measure(run: Run, store: Store) -> Measurement:
         trace = read_run(written, output)
     if trace is None:
         return Measurement(problems=[f"no training steps were logged in a known format ({KNOWN_FORMATS})"])
-    expected = Expectation(
+    return measure(trace, expectation_of(run)).with_(source=trace.source.relative_to(scratch).as_posix())
+
+
+def expectation_of(run: Run) -> Expectation:
+    return Expectation(
         training=run.recipe.training,
         model=run.recipe.model,
         gpus=run.recipe.gpus,
@@ -46,9 +54,3 @@ def _measure(run: Run, store: Store) -> Measurement:
         precision=run.recipe.precision,
         peak_tflops=run.cluster.peak_tflops,
     )
-    return measure(trace, expected).with_(source=trace.source.relative_to(scratch).as_posix())
-
-
-def why_invalid(run: Run, measurement: Measurement) -> str:
-    problems = "; ".join(measurement.problems)
-    return f"the workload exited 0, but {problems}{RunLogs(Journal(run).store).last_words()}"

@@ -1,13 +1,17 @@
 """Completes a run's description from what would really be launched, and refuses one that cannot be right."""
 
+import shlex
 from dataclasses import dataclass
 
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Preview
+from benchwatch.load import client_for
+from benchwatch.load.orders import sweep_orders
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
 from benchwatch.recipes.fingerprint import recipe_parts
+from benchwatch.steps.journal import scrubber_of
 
 
 @dataclass(frozen=True)
@@ -16,17 +20,27 @@ class Prepared:
     launches: str
 
 
-async def prepare(run: Run) -> Prepared:
-    """Needs no cluster."""
+async def prepare(run: Run, *, launchable: bool = True) -> Prepared:
+    """Needs no cluster. A run that is only recorded need not be `launchable` from here."""
     if run.recipe.outputs and run.name not in run.recipe.outputs and run.run_id not in run.recipe.outputs:
         raise InputError("outputs: the path must hold {{ name }}, or one run would be measured by another's files")
-    preview = await launcher_for(run, Access()).preview()
+    preview = await launcher_for(run, Access()).preview(launchable=launchable)
     gpus = _gpus(run, preview)
     _check_image(run, preview)
     warnings = [*run.warnings, *_check_budget(run, gpus)]
     run = run.with_recipe(gpus=gpus, launch=preview.launch, image=run.recipe.image or preview.image)
+    run = run.with_recipe(decode_gpus=run.recipe.decode_gpus or preview.decode_gpus)
+    if (run.recipe.decode_gpus or 0) > gpus:
+        raise InputError(f"`decode_gpus` is {run.recipe.decode_gpus}, of {gpus} GPUs in all")
+    if run.is_serving and launchable:
+        if not run.recipe.endpoint:
+            raise InputError("'endpoint' is required: it cannot be told from what is launched")
+        client_for(run, Access()).check()
     parts = {**run.fingerprint_parts, **recipe_parts(run), **preview.fingerprint_parts}
-    return Prepared(run.with_(nodes=preview.nodes, fingerprint_parts=parts, warnings=warnings), preview.text)
+    return Prepared(
+        run.with_(nodes=preview.nodes, fingerprint_parts=parts, warnings=warnings),
+        preview.text + _sweep(run, launchable),
+    )
 
 
 def _gpus(run: Run, preview: Preview) -> int:
@@ -52,3 +66,12 @@ def _check_budget(run: Run, gpus: int) -> list[str]:
     if budget and gpus > budget:
         raise InputError(f"it needs {gpus} GPUs, but the gpu_budget of '{run.recipe.cluster}' is {budget}")
     return ["gpu_budget limits each run, not the sum of runs that overlap"] if budget else []
+
+
+def _sweep(run: Run, launchable: bool) -> str:
+    """As comments, so that what is shown stays a valid manifest."""
+    if not run.recipe.load or not launchable:
+        return ""
+    orders = sweep_orders(run.recipe, run.cluster.aiperf.command, run.recipe.load.points, 0)
+    commands = (scrubber_of(run).data([*orders["command"], *point["arguments"]]) for point in orders["points"])
+    return "".join(f"# {line}\n" for command in commands for line in shlex.join(command).splitlines())

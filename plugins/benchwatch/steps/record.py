@@ -1,152 +1,163 @@
-"""Writes a run's row, whatever became of the run."""
+"""Writes a run's rows, one for each point, whatever became of the run."""
 
 import datetime as dt
-import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from benchwatch.analysis.objectives import with_objectives
+from benchwatch.artifacts.logs import RunLogs
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.measurement import Basis, Measurement
-from benchwatch.model.notes import Collected, Launched, Released, Status, now
-from benchwatch.model.row import Row, RowStatus
-from benchwatch.model.run import Refusal, Request, Run, run_id_of
+from benchwatch.model.measurement import Measured, Measurement
+from benchwatch.model.notes import Collected, Launched, PointResult, Released, Status
+from benchwatch.model.row import Row, Rows, RowStatus
+from benchwatch.model.run import Run
 from benchwatch.results import open_results
-from benchwatch.steps.journal import Journal, publishable
-from benchwatch.steps.parse import why_invalid
+from benchwatch.steps.journal import Journal
+from benchwatch.steps.load import results_of
+from benchwatch.steps.parse import parse
+from benchwatch.steps.rows import unmeasured_rows, with_measurement
 
 
-def record(run: Run) -> Row:
-    row = row_of(run)
-    Journal(run).write(row)  # First, so that a result store that is down loses nothing.
-    open_results(run.results).write([row])
-    return row
+def record(run: Run) -> list[Row]:
+    rows = rows_of(run)
+    Journal(run).write(Rows(rows=rows))  # First, so that a result store that is down loses nothing.
+    open_results(run.results).write(rows)
+    return rows
 
 
 def record_if_failed(run: Run) -> None:
-    """A run that did not succeed has nothing to parse, so its row need not wait."""
-    status = Journal(run).read(Status)
+    """For when no later step may run. A run that has only its parsing ahead of it is left to those steps."""
+    journal = Journal(run)
+    status = journal.read(Status)
     if status is None or status.state != "succeeded":
+        record(run)
+    elif run.is_serving and len(results_of(run)) < len(unmeasured_rows(journal.description(), "failed", None)):
+        parse(run)
         record(run)
 
 
-def row_of(run: Run) -> Row:
+def rows_despite_outage(run: Run) -> list[Row]:
+    """The last resort: if even the run's folder cannot be read, the rows say that."""
+    try:
+        return rows_of(run)
+    except ServiceError as error:
+        return unmeasured_rows(run, "failed", str(error))
+
+
+@dataclass(frozen=True)
+class _Notes:
+    run: Run
+    journal: Journal
+    failures: Mapping[str, str]
+    launched: Launched | None
+    status: Status | None
+    results: Mapping[str, PointResult]
+    measured: Mapping[str, Measurement]
+    collected: Collected
+    released: Released | None
+
+
+def rows_of(run: Run) -> list[Row]:
     journal = Journal(run)
-    run, failures = journal.description(), journal.failures()
-    status, measurement = journal.read(Status), journal.read(Measurement)
-    collected, released = journal.read(Collected) or Collected(), journal.read(Released)
-    outcome, reason = _outcome(run, status, measurement, failures)
-    row = unmeasured_row(run, outcome, reason)
-    if measurement and outcome != "failed":
-        basis = {name: value for name in Basis.model_fields if (value := getattr(measurement, name)) is not None}
-        row = row.with_(**basis).with_(framework=row.framework or measurement.framework)
-        # An invalid run's figures stay in its folder, where no average over the table can pick them up.
-        row = row.with_(metrics=measurement.metrics) if outcome == "ok" else row
-    if status:
-        row = row.with_(**_usage(run, status, journal.read(Launched), released))
+    run = journal.description()
+    notes = _Notes(
+        run,
+        journal,
+        journal.failures(),
+        journal.read(Launched),
+        journal.read(Status),
+        results_of(run) if run.is_serving else {},
+        (journal.read(Measured) or Measured()).points,
+        journal.read(Collected) or Collected(),
+        journal.read(Released),
+    )
+    blank = unmeasured_rows(run, "failed", None)
+    interrupted = next((row.point for row in blank if row.point not in notes.results), None)
+    rows = [_filled(row, notes, was_reached=row.point == interrupted, points=len(blank)) for row in blank]
+    return with_objectives(rows, run.recipe.slo) if run.is_serving else rows
+
+
+def _filled(row: Row, notes: _Notes, *, was_reached: bool, points: int) -> Row:
+    measurement = notes.measured.get(row.point)
+    status, reason = _outcome(row.point, notes, was_reached)
+    row = row.with_(status=status, reason=reason, **_usage(row.point, notes, points))
+    if measurement and status in ("ok", "invalid"):
+        row = with_measurement(row, measurement)
+    if status == "ok" and notes.run.is_serving and notes.run.recipe.launch and notes.status:
+        ready_after = _seconds(notes.status.started_at, notes.status.ended_at)
+        row = row.with_(metrics=row.metrics.with_(time_to_ready_s=ready_after))
     return row.with_(
-        warnings=[*row.warnings, *_warnings(status, measurement, collected, failures)],
-        profile_url=collected.profile,
-        released=released is not None,
+        warnings=[*row.warnings, *_warnings(notes, measurement)],
+        profile_url=notes.collected.profile,
+        released=notes.released is not None,
     )
 
 
-def row_despite_outage(run: Run) -> Row:
-    """The last resort: if even the run's folder cannot be read, the row says that."""
-    try:
-        return row_of(run)
-    except ServiceError as error:
-        return unmeasured_row(run, "failed", str(error))
-
-
-def _outcome(
-    run: Run, status: Status | None, measurement: Measurement | None, failures: Mapping[str, str]
-) -> tuple[RowStatus, str | None]:
+def _why_no_workload(notes: _Notes) -> str | None:
     for step in ("open", "launch"):
-        if step in failures:
-            return "failed", failures[step]
-    if status and status.state == "failed":
-        return "failed", status.reason
-    if status is None or not status.is_over:
-        return "failed", failures.get("wait", "its tasks were stopped or killed before the workload finished")
+        if step in notes.failures:
+            return notes.failures[step]
+    if notes.status and notes.status.is_over:
+        return notes.status.reason if notes.status.state == "failed" else None
+    return notes.failures.get("wait", "its tasks were stopped or killed before the workload finished")
+
+
+def _outcome(point: str, notes: _Notes, was_reached: bool) -> tuple[RowStatus, str | None]:
+    if reason := _why_no_workload(notes):
+        return "failed", reason
+    result, measurement = notes.results.get(point), notes.measured.get(point)
+    if notes.run.is_serving and result is None:
+        reason = notes.failures.get("load", "its tasks were stopped or killed before the sweep finished")
+        return ("failed", reason) if was_reached else ("not_run", reason.splitlines()[0])
+    if result and result.not_run_because:
+        return "not_run", result.not_run_because
     if measurement and measurement.valid:
         return "ok", None
-    for step in ("parse", "collect"):
-        if step in failures:
-            return "failed", f"the workload finished, but {step} failed: {failures[step]}"
+    for step in ("parse",) if result else ("parse", "collect"):
+        if step in notes.failures:
+            return "failed", f"the workload finished, but {step} failed: {notes.failures[step]}"
     if measurement is None:
         return "failed", "the workload finished, but its metrics were never parsed"
-    return "invalid", why_invalid(run, measurement)
+    problems = "; ".join(measurement.problems)
+    return (
+        "invalid",
+        problems if result else f"the workload exited 0, but {problems}{RunLogs(notes.journal.store).last_words()}",
+    )
 
 
-def _usage(run: Run, status: Status, launched: Launched | None, released: Released | None) -> dict[str, Any]:
-    def seconds(start: dt.datetime | None, end: dt.datetime | None) -> float | None:
-        # Kubernetes gives whole seconds, from another clock.
-        return max(0.0, (end - start).total_seconds()) if start and end else None
+def _seconds(start: dt.datetime | None, end: dt.datetime | None) -> float | None:
+    # Kubernetes gives whole seconds, from another clock.
+    return max(0.0, (end - start).total_seconds()) if start and end else None
 
-    ended = status.ended_at or (released.at if released else None)
-    held = seconds(status.started_at, ended)
+
+def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
+    status, gpus, result = notes.status, notes.run.recipe.gpus, notes.results.get(point)
+    if status is None:
+        return {}
+    is_serving = notes.run.is_serving and status.state == "succeeded"
+    ended = None if is_serving else status.ended_at
+    if is_serving and len(notes.results) == points:
+        ended = max(filter(None, (each.ended_at for each in notes.results.values())), default=None)
+    ended = ended or (notes.released.at if notes.released else None)
+    held = _seconds(status.started_at, ended)
+    if held is not None:
+        # A point has its own time and an equal share of the rest, so that a run's rows add up to what it cost.
+        spans = {name: _seconds(each.started_at, each.ended_at) or 0 for name, each in notes.results.items()}
+        held = spans.get(point, 0) + max(0, held - sum(spans.values())) / points
     return {
-        "started_at": status.started_at,
-        "ended_at": ended,
-        "queue_time_s": seconds(launched.at if launched else None, status.started_at or ended),
-        "gpu_hours": held * run.recipe.gpus / 3600 if held is not None and run.recipe.gpus is not None else None,
+        "started_at": result.started_at if result else status.started_at,
+        "ended_at": result.ended_at if result else ended,
+        "queue_time_s": _seconds(notes.launched.at if notes.launched else None, status.started_at or ended),
+        "gpu_hours": held * gpus / 3600 if held is not None and gpus is not None else None,
         "node_names": status.node_names,
         "image_digest": status.image_digests[0] if len(status.image_digests) == 1 else None,
     }
 
 
-def _warnings(
-    status: Status | None, measurement: Measurement | None, collected: Collected, failures: Mapping[str, str]
-) -> Iterator[str]:
-    if status and len(status.image_digests) > 1:
-        yield f"its pods ran different images: {', '.join(status.image_digests)}"
-    if measurement:
-        yield from measurement.warnings
-        if measurement.profiled and not collected.profile:
-            yield "the run was profiled, but no .xplane.pb profile was found"
-    yield from (f"{step} failed: {failures[step]}" for step in ("collect", "release") if step in failures)
-
-
-def _requested(request: Request) -> dict[str, Any]:
-    return {**request.model_dump(exclude={"origin"}), "recorded_at": now()}
-
-
-def unmeasured_row(run: Run, status: RowStatus, reason: str | None) -> Row:
-    run = publishable(run)
-    recipe = run.recipe
-    return Row(
-        **_requested(run.request),
-        run_id=run.run_id,
-        recipe=recipe.name,
-        kind=recipe.kind,
-        image=recipe.image,
-        status=status,
-        reason=reason,
-        warnings=run.warnings,
-        min_change=recipe.judge.min_change,
-        model=recipe.model,
-        framework=recipe.framework,
-        precision=recipe.precision,
-        global_batch_size=recipe.training.global_batch_size,
-        sequence_length=recipe.training.sequence_length,
-        optimizer=recipe.training.optimizer,
-        cluster=recipe.cluster,
-        hardware=run.cluster.gpu,
-        nodes=run.nodes,
-        gpus=recipe.gpus,
-        artifacts_url=None if status == "not_run" else run.folder,
-        recipe_json=recipe.model_dump_json(exclude_none=True),
-        fingerprint=run.fingerprint,
-        fingerprint_json=json.dumps(run.fingerprint_parts, sort_keys=True),
-    )
-
-
-def refused_row(refusal: Refusal) -> Row:
-    run_id = run_id_of(refusal.request, refusal.recipe, image=None, repeat=0)
-    return Row(
-        **_requested(refusal.request),
-        run_id=run_id,
-        recipe=refusal.recipe,
-        status="failed",
-        reason=refusal.reason,
-    )
+def _warnings(notes: _Notes, measurement: Measurement | None) -> Iterator[str]:
+    if notes.status and len(notes.status.image_digests) > 1:
+        yield f"its pods ran different images: {', '.join(notes.status.image_digests)}"
+    if measurement and measurement.profiled and not notes.collected.profile:
+        yield "the run was profiled, but no .xplane.pb profile was found"
+    yield from (f"{step} failed: {notes.failures[step]}" for step in ("collect", "release") if step in notes.failures)

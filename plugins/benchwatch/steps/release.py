@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 
 async def release(run: Run, access: Access) -> None:
-    journal, launcher = Journal(run), launcher_for(run, access)
+    journal = Journal(run)
+    launcher = launcher_for(journal.description_if_readable(), access)
     with journal.step("release"):
         await launcher.stop()
         try:

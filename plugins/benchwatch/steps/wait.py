@@ -10,6 +10,7 @@ from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
 from benchwatch.model.errors import BenchwatchError, RunError, explain
+from benchwatch.model.fields import format_duration
 from benchwatch.model.notes import Launched, Status, now
 from benchwatch.model.run import Run
 from benchwatch.steps.journal import Journal, scrubber_of
@@ -22,7 +23,8 @@ _FETCH_BEFORE_HALT_S = 8
 
 async def wait(run: Run, access: Access, *, once: bool = False) -> Status:
     """The final status or, with `once`, the present one. The store is used from threads: this shares a loop."""
-    journal, launcher = Journal(run), launcher_for(run, access)
+    journal = Journal(run)
+    launcher = launcher_for(await asyncio.to_thread(journal.description), access)
     launched = await asyncio.to_thread(journal.read, Launched)
     if launched is None or not launched.complete:
         raise RunError("there is nothing to wait for: the run was not launched")
@@ -55,8 +57,10 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
     if status.is_over:
         return status
     detail = f" ({status.reason})" if status.reason else ""
-    if status.started_at and now() > status.started_at + dt.timedelta(seconds=run.recipe.timeout):
-        return status.failed(out_of_time(run) + detail)
+    limit = run.recipe.ready_within if run.is_serving else run.recipe.timeout
+    if status.started_at and now() > status.started_at + dt.timedelta(seconds=limit):
+        late = f"it was not serving within {format_duration(limit)}" if run.is_serving else out_of_time(run)
+        return status.failed(late + detail)
     if not status.started_at and now() > launched.at + dt.timedelta(seconds=run.recipe.queue_timeout):
         return status.failed(out_of_queue_time(run) + detail)
     return status
@@ -68,20 +72,26 @@ async def _conclude(status: Status, launched: Launched, launcher: Launcher, jour
         try:
             # Noted first: once the workload is halted, a retry could only say that it was deleted.
             await asyncio.to_thread(journal.write, status)
-            await fetch_briefly(launcher, launched)
         finally:
-            await _best_effort(launcher.halt(launched), "halt the workload")
-        await asyncio.to_thread(launcher.logs.join_parts)
-        last_words = await asyncio.to_thread(launcher.logs.last_words, status.log)
-        status = status.with_(reason=f"{status.reason}{last_words}")
-    else:
+            await free_the_gpus(launcher, launched)
+        status = await with_last_words(status, launcher)
+    elif not launcher.run.is_serving:
         await _best_effort(launcher.fetch(launched), "fetch the logs")
     await asyncio.to_thread(journal.write, status)
     return status
 
 
-async def fetch_briefly(launcher: Launcher, launched: Launched) -> None:
-    await _best_effort(asyncio.wait_for(launcher.fetch(launched), _FETCH_BEFORE_HALT_S), "fetch the logs")
+async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
+    """The logs go with the pods, so they come first."""
+    try:
+        await _best_effort(asyncio.wait_for(launcher.fetch(launched), _FETCH_BEFORE_HALT_S), "fetch the logs")
+    finally:
+        await _best_effort(launcher.halt(launched), "halt the workload")
+
+
+async def with_last_words(status: Status, launcher: Launcher) -> Status:
+    await asyncio.to_thread(launcher.logs.join_parts)
+    return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.last_words, status.log)}")
 
 
 async def _best_effort(action: Awaitable[object], what: str) -> None:

@@ -129,6 +129,15 @@ class Api:
             if not (page := found["metadata"].get("continue")):
                 return items, found["metadata"]["resourceVersion"]
 
+    async def ensure(self, thing: Object) -> Object:
+        """Creates it, or returns the one of that name."""
+        try:
+            return await self._request("POST", self._path(thing["kind"]), {}, thing)
+        except ApiError as error:
+            if error.status == 409 and (found := await self.get(thing["kind"], thing["metadata"]["name"])):
+                return found
+            raise
+
     async def delete(self, kind: str, name: str, uid: str) -> bool:
         """By UID, so that a later object of the same name is safe. Returns whether it was there."""
         options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
@@ -152,11 +161,13 @@ class Api:
                 if line.endswith(b"\n"):
                     yield json.loads(line)
 
-    async def log(self, pod: str, container: str, since: str | None, *, follow: bool) -> AsyncGenerator[bytes]:
-        """Chunks of a log whose lines start with their time. An empty chunk says that time has passed."""
+    async def log(
+        self, pod: str, container: str, since: str | None, *, follow: bool, timestamps: bool = True
+    ) -> AsyncGenerator[bytes]:
+        """Chunks of a log. An empty chunk says that time has passed."""
         query = {
             "container": container,
-            "timestamps": "true",
+            "timestamps": timestamps and "true",
             "sinceTime": since,
             "follow": follow and "true",
         }

@@ -2,22 +2,36 @@
 
 from typing import Any
 
+from benchwatch.model.fields import dig
+
 Object = dict[str, Any]
 
 RUN_LABEL = "benchwatch/run"
+ROLE_LABEL = "benchwatch/role"
+"""On benchwatch's own pods, as against the workload's."""
+GRAPH_KINDS = ("DynamoGraphDeployment.v1alpha1", "DynamoGraphDeployment.v1beta1")
 PATHS = {
     "Pod": "/api/v1/namespaces/{}/pods",
     "Event": "/api/v1/namespaces/{}/events",
     "Job": "/apis/batch/v1/namespaces/{}/jobs",
     "JobSet": "/apis/jobset.x-k8s.io/v1alpha2/namespaces/{}/jobsets",
+    "Deployment": "/apis/apps/v1/namespaces/{}/deployments",
+    "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
+    "Service": "/api/v1/namespaces/{}/services",
+    "ConfigMap": "/api/v1/namespaces/{}/configmaps",
+    **{
+        kind: f"/apis/nvidia.com/{kind.partition('.')[2]}/namespaces/{{}}/dynamographdeployments"
+        for kind in GRAPH_KINDS
+    },
 }
-WORKLOAD_KINDS = ("Job", "JobSet")
+BATCH_KINDS = ("Job", "JobSet")
+SERVER_KINDS = ("Deployment", "StatefulSet", *GRAPH_KINDS)
 
 
-def dig(data: Any, *path: str) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
+def kind_of(thing: Object) -> str:
+    """With its version where two are in use: a graph must be read back in the shape that it was written in."""
+    versioned = f"{thing.get('kind')}.{str(thing.get('apiVersion')).rpartition('/')[2]}"
+    return versioned if versioned in GRAPH_KINDS else str(thing.get("kind"))
 
 
 def name_of(thing: Object) -> str:

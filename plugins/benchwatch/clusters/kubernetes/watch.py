@@ -8,8 +8,9 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.api import Api, ApiError
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, dig, label, uid_of
+from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, label, uid_of
 from benchwatch.model.errors import explain
+from benchwatch.model.fields import dig
 
 log = logging.getLogger(__name__)
 _RECONNECT_S = 3
@@ -100,6 +101,7 @@ class _Watch:
     def _update(self, kind: str, item: Object, *, deleted: bool) -> None:
         owner = dig(item, "involvedObject", "uid") if kind == "Event" else label(item, RUN_LABEL)
         item["metadata"].pop("managedFields", None)
+        item.setdefault("kind", kind)  # The items of a list lack it.
         group = self.known[kind].setdefault(str(owner), {})
         group[uid_of(item)] = item
         if deleted:

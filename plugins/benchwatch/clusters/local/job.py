@@ -22,10 +22,15 @@ _LABEL = "BENCHWATCH_JOB"
 
 
 class LocalJob:
-    def __init__(self, workdir: str, name: str) -> None:
-        self._workdir = Path(workdir)
-        self.folder = self._workdir / "jobs" / name
-        self.output = self.folder / "output.log"
+    def __init__(self, workdir: str, name: str, role: str = "") -> None:
+        self._workdir, self._name, self._role = Path(workdir), name, role
+        self._run_folder = self._workdir / "jobs" / name
+        self.folder = self._run_folder / role
+        self.output, self.state_file = self.folder / "output.log", self.folder / "state.json"
+
+    def helper(self, role: str) -> "LocalJob":
+        """A job beside this one, which is killed and removed with it."""
+        return LocalJob(str(self._workdir), self._name, role)
 
     def _read(self, name: str) -> dict[str, Any]:
         with suppress(FileNotFoundError):
@@ -51,9 +56,9 @@ class LocalJob:
             pass
         return False
 
-    def start(self, attempt: str, settings: dict[str, Any]) -> None:
+    def start(self, attempt: str, settings: dict[str, Any], *, takes_turn: bool) -> None:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        job = {**settings, "attempt": attempt, "turn": str(self._workdir / "turn")}
+        job = {**settings, "attempt": attempt, "turn": str((self._workdir if takes_turn else self.folder) / "turn")}
         (self.folder / "job.json").write_text(json.dumps(job))
         # Airflow's variables hold its database password and every connection.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
@@ -61,7 +66,7 @@ class LocalJob:
             fcntl.flock(lock, fcntl.LOCK_EX)
             subprocess.run(
                 [sys.executable, "-I", supervisor.__file__, str(self.folder)],
-                env={"PYTHONUNBUFFERED": "1", **inherited, _LABEL: f"{self.folder}:{attempt}"},
+                env={"PYTHONUNBUFFERED": "1", **inherited, _LABEL: f"{self._run_folder}:{attempt}:{self._role}:"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -72,7 +77,7 @@ class LocalJob:
 
     def _processes(self, attempt: str) -> list[psutil.Process]:
         """By a label in their environment: a stored process id could be someone else's by now."""
-        wanted = f"{self.folder}:{attempt}"
+        wanted = "".join(f"{part}:" for part in (self._run_folder, attempt, self._role) if part)
         found = []
         for pid in psutil.pids():
             with suppress(psutil.Error, OSError):

@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL
 from benchwatch.clusters.programs import run_program
-from benchwatch.launchers.helm import stamp
 from benchwatch.launchers.helm.chart import chart_digest, fetch_chart
+from benchwatch.launchers.kubernetes import stamp
+from benchwatch.launchers.kubernetes.manifest import stamp_arguments
 from benchwatch.model.errors import InputError
 from benchwatch.model.names import digest
 from benchwatch.model.recipe import Helm
@@ -22,8 +22,6 @@ from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets, without_secrets
 from benchwatch.recipes.documents import read_text
 
-# The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
-DEADLINE_MARGIN_S = 300
 _PLUGIN = "benchwatch-stamp"
 
 
@@ -95,8 +93,7 @@ def _meaning_of(text: str, path: str) -> Any:
 
 
 async def _post_renderer(run: Run, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    pod_s = round(run.recipe.timeout + DEADLINE_MARGIN_S)
-    words = ["-P", stamp.__file__, RUN_LABEL, run.name, pod_s, pod_s + round(run.recipe.queue_timeout)]
+    words = ["-P", stamp.__file__, *stamp_arguments(run)]
     arguments = [f"--post-renderer-args={word}" for word in words]
     if (await run_program(["helm", "version", "--short"])).startswith("v3"):
         return [f"--post-renderer={sys.executable}", *arguments], {}

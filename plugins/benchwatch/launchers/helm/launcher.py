@@ -1,16 +1,16 @@
 """`launch.helm`: one release for each run."""
 
 import json
-import re
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL, name_of, uid_of
+from benchwatch.clusters.kubernetes.objects import RUN_LABEL
 from benchwatch.launchers.base import Preview
 from benchwatch.launchers.helm.arguments import Staged, staged
 from benchwatch.launchers.helm.chart import chart_version, is_remote
-from benchwatch.launchers.helm.manifest import demand_of, objects_in, printable, workloads_in
 from benchwatch.launchers.kubernetes.launcher import KubernetesLauncher
+from benchwatch.launchers.kubernetes.manifest import objects_in
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.notes import Workload
 from benchwatch.model.recipe import Helm, Launch
@@ -33,23 +33,14 @@ class HelmLauncher(KubernetesLauncher):
         except ServiceError as error:
             raise ServiceError(stage.scrubber.text(str(error))) from None
 
-    async def preview(self) -> Preview:
+    async def preview(self, *, launchable: bool) -> Preview:
         helm = self._helm
         async with staged(self.run, helm) as stage:
             manifest = await self._call("template", stage)
             if is_remote(helm):
                 helm = helm.model_copy(update={"version": chart_version(stage.chart)})
-        demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace))
-        image = self.run.recipe.image
-        return Preview(
-            text=printable(manifest, stage.scrubber),
-            launch=Launch.model_construct(helm=helm),
-            nodes=demand.nodes,
-            gpus=demand.gpus,
-            image=demand.image,
-            runs_the_image=not image or bool(re.search(rf"{re.escape(image)}(?![\w.-])", manifest)),
-            fingerprint_parts=stage.fingerprint_parts,
-        )
+        preview = self.preview_of(manifest, Launch.model_construct(helm=helm), stage.scrubber)
+        return replace(preview, fingerprint_parts=stage.fingerprint_parts)
 
     async def start(self, attempt: str) -> list[Workload]:
         manifest = await self._installed_manifest()
@@ -60,14 +51,7 @@ class HelmLauncher(KubernetesLauncher):
                     raise RunError(f"{', '.join(changed)} changed after the run was planned; plan it again")
                 labels = f"--labels={RUN_LABEL}={self.run.name}"
                 manifest = json.loads(await self._call("install", stage, labels, "--output=json"))["manifest"]
-        found = []
-        async with self.api() as api:
-            for wanted in workloads_in(objects_in(manifest), self.cluster.namespace):
-                live = await api.get(wanted["kind"], name_of(wanted))
-                if live is None:
-                    raise RunError(f"{wanted['kind']} {name_of(wanted)} was deleted as soon as it was created")
-                found.append(Workload(kind=wanted["kind"], name=name_of(live), uid=uid_of(live)))
-        return found
+        return await self.live_workloads(objects_in(manifest))
 
     async def _installed_manifest(self) -> str | None:
         release = await self._ask_about_release("status")

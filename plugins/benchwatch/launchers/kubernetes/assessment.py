@@ -3,15 +3,25 @@
 import datetime as dt
 from collections.abc import Mapping
 
-from benchwatch.clusters.kubernetes.objects import Object, condition, dig, is_leaving, name_of
+from benchwatch.clusters.kubernetes.objects import (
+    ROLE_LABEL,
+    SERVER_KINDS,
+    Object,
+    condition,
+    is_leaving,
+    label,
+    name_of,
+)
 from benchwatch.launchers.kubernetes.pods import Container, failures, own_pods
+from benchwatch.launchers.kubernetes.servers import server_symptoms, why_not_ready
 from benchwatch.launchers.kubernetes.symptoms import (
     Warnings,
     creation_symptoms,
     describe_ending,
     pod_symptoms,
 )
-from benchwatch.model.notes import Launched, Status, now
+from benchwatch.model.fields import dig
+from benchwatch.model.notes import Launched, Status, Workload, now
 
 
 class Assessor:
@@ -30,21 +40,37 @@ class Assessor:
         unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete", "Completed")]
         if not unfinished:
             return status.with_(state="succeeded", reason=None, ended_at=_last_ending(pods) or now())
+        return self._failure(status, unfinished, pods, objects, clock_s) or status
+
+    def _failure(
+        self,
+        status: Status,
+        unfinished: list[tuple[Workload, Object | None]],
+        pods: list[Object],
+        objects: Mapping[str, Mapping[str, Object]],
+        clock_s: float,
+    ) -> Status | None:
         for workload, thing in unfinished:
-            title = f"{workload.kind} {workload.name}"
+            title = f"{workload.kind.partition('.')[0]} {workload.name}"
             if failure := condition(thing or {}, "Failed", "FailureTarget"):
                 return _failed(status, title, failure, pods)
             if thing is None or is_leaving(thing):
-                return status.failed(f"{title} was deleted before it finished")
+                return status.failed(f"{title} was deleted before the run was over")
         symptoms = [
             *pod_symptoms(pods, self._warnings),
+            *(
+                symptom
+                for each, thing in unfinished
+                if each.kind in SERVER_KINDS
+                for symptom in server_symptoms(thing or {})
+            ),
             *(symptom for job in objects["Job"].values() for symptom in creation_symptoms(job, self._warnings)),
         ]
         self._since = {symptom.key: self._since.get(symptom.key, clock_s) for symptom in symptoms}
         for symptom in symptoms:
             if clock_s - self._since[symptom.key] >= symptom.grace_s:
                 return status.failed(symptom.reason, symptom.log)
-        return status
+        return None
 
     def _progress(self, pods: list[Object], workloads: list[Object]) -> Status:
         """Work starts when a node takes the first pod: from then on, GPUs are held."""
@@ -71,6 +97,46 @@ class Assessor:
             if not pods and (events := self._warnings(workload)):
                 return str(events[-1].get("message"))
         return None
+
+
+class ServerAssessor(Assessor):
+    """A server is ready when all its replicas are, and the probe's Job has had an answer."""
+
+    def status(self, objects: Mapping[str, Mapping[str, Object]], clock_s: float) -> Status:
+        pods = own_pods(objects["Pod"].values(), self._launched)
+        live = [(each, objects[each.kind].get(each.uid)) for each in self._launched.workloads]
+        servers = [thing for each, thing in live if each.kind in SERVER_KINDS and thing]
+        probes = [pod for pod in pods if label(pod, ROLE_LABEL)]
+        serving = [pod for pod in pods if not label(pod, ROLE_LABEL)]
+        status = self._progress(serving, servers).with_(restarts=sum(map(_endings, serving)))
+        if len(live) == 1:  # The endpoint is not ours, so only the probe's time counts.
+            status = self._progress(probes, []).with_(node_names=[], image_digests=[])
+        unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete")]
+        if failure := self._failure(status, unfinished, pods, objects, clock_s):
+            return failure
+        if unready := next(filter(None, map(why_not_ready, servers)), None):
+            crashed = next((container.log_name for container in failures(serving)), None)
+            return status.with_(reason=status.reason or unready, log=crashed)
+        if len(unfinished) > len(servers):
+            return status.with_(reason="the endpoint does not serve the model", log=next(map(name_of, probes), None))
+        return status.with_(state="succeeded", reason=None, ended_at=_ready_since(serving, probes))
+
+
+def _endings(pod: Object) -> int:
+    ends = int(is_leaving(pod))
+    for status in dig(pod, "status", "containerStatuses") or []:
+        is_down = Container(pod, status["name"]).ending and not dig(status, "state", "running")
+        ends += status.get("restartCount", 0) + bool(is_down)
+    return ends
+
+
+def _ready_since(pods: list[Object], probes: list[Object]) -> dt.datetime:
+    """By the cluster's record, since the wait may look late. A probe that never had to wait was itself late."""
+    moments = [ready["lastTransitionTime"] for pod in pods if (ready := condition(pod, "Ready"))]
+    for ending in (Container.main_of(probe).ending for probe in probes):
+        if ending and not (moments and ending.get("message")):
+            moments.append(ending["finishedAt"])
+    return dt.datetime.fromisoformat(max(moments)) if moments else now()
 
 
 def _last_ending(pods: list[Object]) -> dt.datetime | None:

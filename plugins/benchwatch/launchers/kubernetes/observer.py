@@ -10,7 +10,7 @@ from benchwatch.clusters.kubernetes.api import ApiError
 from benchwatch.clusters.kubernetes.objects import uid_of
 from benchwatch.clusters.kubernetes.watch import View, watching
 from benchwatch.launchers.base import Launcher
-from benchwatch.launchers.kubernetes.assessment import Assessor
+from benchwatch.launchers.kubernetes.assessment import Assessor, ServerAssessor
 from benchwatch.launchers.kubernetes.pod_logs import Followers
 from benchwatch.launchers.kubernetes.pods import own_pods
 from benchwatch.model.notes import Launched, Status
@@ -29,14 +29,14 @@ async def observe(
         watching(access, namespace, launcher.run.name, kinds) as view,
         aclosing(Followers(view.api, launcher)) as followers,
     ):
-        assessor = Assessor(launched, view.warnings_about)
+        assessor = (ServerAssessor if launcher.run.is_serving else Assessor)(launched, view.warnings_about)
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LOOK_WITHIN_S):
                 while not view.is_current and not view.trouble:
                     await view.change(_LOOK_EVERY_S)
         status = Status(state="queued")
         while True:
-            if view.is_current and await _accounts_for_workloads(view, launched):
+            if view.is_current and await accounts_for_workloads(view, launched):
                 if save_logs:
                     followers.follow(own_pods(view.objects["Pod"].values(), launched))
                 status = assessor.status(view.objects, time.monotonic())
@@ -50,7 +50,7 @@ async def observe(
             await asyncio.sleep(_SETTLE_S)
 
 
-async def _accounts_for_workloads(view: View, launched: Launched) -> bool:
+async def accounts_for_workloads(view: View, launched: Launched) -> bool:
     """A watch can lag behind a launch, so a workload counts as gone only when the API says so."""
     for workload in launched.workloads:
         if workload.uid not in view.objects[workload.kind]:

@@ -8,10 +8,11 @@ from contextlib import aclosing
 
 from benchwatch.artifacts.logs import RunLogs
 from benchwatch.clusters.kubernetes.api import Api, ApiError
-from benchwatch.clusters.kubernetes.objects import Object, dig, name_of, uid_of
+from benchwatch.clusters.kubernetes.objects import Object, name_of, uid_of
 from benchwatch.launchers.base import Launcher
 from benchwatch.launchers.kubernetes.pods import Container, own_pods, worth_saving
 from benchwatch.model.errors import ServiceError
+from benchwatch.model.fields import dig
 from benchwatch.model.notes import Launched
 from benchwatch.model.secrets import Scrubber
 

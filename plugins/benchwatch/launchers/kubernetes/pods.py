@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from benchwatch.clusters.kubernetes.objects import Object, dig, is_leaving, label, main_container, name_of
+from benchwatch.clusters.kubernetes.objects import (
+    ROLE_LABEL,
+    SERVER_KINDS,
+    Object,
+    is_leaving,
+    label,
+    main_container,
+    name_of,
+)
+from benchwatch.model.fields import dig
 from benchwatch.model.names import natural_order
 from benchwatch.model.notes import Launched
 
@@ -59,10 +68,13 @@ def own_pods(pods: Iterable[Object], launched: Launched) -> list[Object]:
     """Not those of hooks, helpers or an earlier attempt's Job."""
     jobs = {workload.uid for workload in launched.workloads}
     jobsets = {workload.name for workload in launched.workloads if workload.kind == "JobSet"}
+    has_servers = any(workload.kind in SERVER_KINDS for workload in launched.workloads)
     return [
         pod
         for pod in pods
-        if label(pod, "batch.kubernetes.io/controller-uid") in jobs or label(pod, _JOBSET) in jobsets
+        if label(pod, "batch.kubernetes.io/controller-uid") in jobs
+        or label(pod, _JOBSET) in jobsets
+        or (has_servers and not label(pod, _JOB) and not label(pod, ROLE_LABEL))
     ]
 
 
@@ -97,7 +109,11 @@ def _failed_in(pod: Object) -> Iterator[Container]:
     for status in container_statuses(pod):
         container = Container(pod, status["name"])
         # The kubelet ends a sidecar with a signal when the pod is done, which is no failure.
-        if container.ending.get("exitCode") and (container.name not in sidecars or status.get("restartCount")):
+        # For a server, any end is one.
+        has_failed = container.ending.get("exitCode") or (
+            container.ending and pod["spec"].get("restartPolicy") == "Always" and container.is_main
+        )
+        if has_failed and (container.name not in sidecars or status.get("restartCount")):
             yield container
 
 
@@ -105,7 +121,8 @@ def worth_saving(pods: list[Object]) -> list[Container]:
     """Each workload's first and last rank (Megatron prints its steps on the last), and the first to fail."""
     by_workload = defaultdict(list)
     for pod in pods:
-        by_workload[label(pod, _JOBSET) or label(pod, _JOB)].append(pod)
+        owner = label(pod, _JOBSET) or label(pod, _JOB) or label(pod, "nvidia.com/dynamo-component")
+        by_workload[owner or dig(pod, "metadata", "generateName")].append(pod)
     chosen = failures(pods)[:1]
     for group in by_workload.values():
         orders = [_rank_order(pod) for pod in group]

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from benchwatch.clusters.kubernetes.objects import Object, condition, dig, is_leaving, name_of
+from benchwatch.clusters.kubernetes.objects import Object, condition, is_leaving, name_of
 from benchwatch.launchers.kubernetes.pods import Container, container_statuses, failures, rank_of
+from benchwatch.model.fields import dig
 
 Warnings = Callable[[Object], list[Object]]
 

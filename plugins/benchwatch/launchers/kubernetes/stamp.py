@@ -39,6 +39,10 @@ def _integer(number: int) -> ScalarNode:
     return ScalarNode(f"{_TAG}int", str(number))
 
 
+def _text(text: str) -> ScalarNode:
+    return ScalarNode(f"{_TAG}str", text, style='"')
+
+
 def _limit(node: Node, path: list[str], most: int) -> None:
     own = str(getattr(_get(node, *path), "value", ""))
     if not own.isdigit() or int(own) > most:
@@ -52,14 +56,25 @@ def _jobs_in(jobset: Node) -> Iterator[Node]:
             yield template
 
 
+def _pod_metadata_in(graph: Node) -> Iterator[tuple[Node, list[str]]]:
+    """Where each part of a DynamoGraphDeployment keeps what its operator puts on the pods, in either schema."""
+    services, components = _get(graph, "spec", "services"), _get(graph, "spec", "components")
+    for _, service in services.value if isinstance(services, MappingNode) else []:
+        yield service, ["extraPodMetadata"]
+    for component in components.value if isinstance(components, SequenceNode) else []:
+        yield component, ["podTemplate", "metadata"]
+
+
 def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: int) -> None:
     def add_label(node: Node, *path: str) -> None:
-        _set(node, [*path, "metadata", "labels", label], ScalarNode(f"{_TAG}str", run, style='"'))
+        _set(node, [*path, "metadata", "labels", label], _text(run))
 
     kind = getattr(_get(thing, "kind"), "value", None)
     add_label(thing)
     if kind in _WITH_PODS:
         add_label(thing, "spec", "template")
+    for part, path in _pod_metadata_in(thing) if kind == "DynamoGraphDeployment" else ():
+        _set(part, [*path, "labels", label], _text(run))
     if kind in ("Job", "JobSet"):
         _set(thing, ["spec", "ttlSecondsAfterFinished"], _integer(KEEP_FINISHED_S))
     for job in [thing] if kind == "Job" else _jobs_in(thing):

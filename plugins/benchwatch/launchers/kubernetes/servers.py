@@ -1,0 +1,37 @@
+"""Whether the parts of a server have all the replicas that their specs ask for."""
+
+from collections.abc import Iterator
+
+from benchwatch.clusters.kubernetes.objects import Object, condition, name_of
+from benchwatch.launchers.kubernetes.symptoms import PULL_GRACE_S, SETUP_GRACE_S, Symptom
+from benchwatch.model.fields import dig
+from benchwatch.recipes import dynamo
+
+
+def why_not_ready(server: Object) -> str | None:
+    status, title = server.get("status") or {}, f"{server['kind']} {name_of(server)}"
+    generation = dig(server, "metadata", "generation") or 0
+    if status.get("observedGeneration", generation) < generation:
+        return f"{title} has not been seen by its controller yet"
+    if not dynamo.is_graph(server):
+        wanted, ready = server["spec"].get("replicas", 1), status.get("readyReplicas", 0)
+        return f"{title} has {ready} of {wanted} replicas ready" if ready < wanted else None
+    # A graph has been seen to say `successful` with three of its eight workers missing.
+    reported = status.get("services") or status.get("components") or {}
+    for part in dynamo.parts_of(server):
+        own = reported.get(part.name) or {}
+        if (ready := own.get("readyReplicas", own.get("availableReplicas", 0))) < part.replicas:
+            return f"{title} has {ready} of {part.replicas} replicas of {part.name} ready"
+    return None if condition(server, "Ready") else f"{title} is {status.get('state', 'not ready')}"
+
+
+def server_symptoms(server: Object) -> Iterator[Symptom]:
+    title = f"{server['kind']} {name_of(server)}"
+    refusal = (condition(server, "ReplicaFailure") or {}).get("message")
+    if refusal and "exceeded quota" not in refusal:
+        yield Symptom(f"admission {title}", f"{title} cannot create its pods: {refusal}", SETUP_GRACE_S)
+    unready = condition(server, "Ready", status="False") or {}
+    is_hopeless = unready.get("reason") == "no_multinode_orchestrator_available"
+    if is_hopeless or dig(server, "status", "state") == "failed":  # Its controller retries, so a failure may pass.
+        reason = f"{title} failed ({unready.get('reason')}: {unready.get('message')})"
+        yield Symptom(f"failed {title}", reason, 0 if is_hopeless else PULL_GRACE_S)

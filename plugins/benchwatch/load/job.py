@@ -1,0 +1,92 @@
+"""The Kubernetes Job that runs `runner.py` in aiperf's image. It passes the restricted Pod Security level."""
+
+from benchwatch.clusters.kubernetes.objects import ROLE_LABEL, RUN_LABEL, Object
+from benchwatch.launchers.kubernetes.stamp import KEEP_FINISHED_S
+from benchwatch.load.bundle import ORDERS, SCRIPT
+from benchwatch.load.orders import PROBE, load_of, processes_for
+from benchwatch.load.runner import API_KEY
+from benchwatch.model.run import Run
+from benchwatch.model.serving import SecretKey
+
+WORK = "/work"
+LINGER_S = 900
+_USER = 1000  # As in NVIDIA's image.
+_HOME = "/benchwatch"
+_CACHE = "/model-cache"
+
+
+def metadata_for(run: Run, role: str) -> Object:
+    return {"name": f"{run.name}-{role}", "labels": {RUN_LABEL: run.name, ROLE_LABEL: role}}
+
+
+def job_for(run: Run, role: str) -> Object:
+    aiperf, metadata = run.cluster.aiperf, metadata_for(run, role)
+    claim = aiperf.model_cache_claim if role != PROBE else None
+    container = {
+        "name": "aiperf",
+        "image": aiperf.image,
+        "imagePullPolicy": "IfNotPresent",
+        # The image's entry point is a shell. Nothing of the recipe's is in this command or in the environment.
+        "command": ["python3", f"{_HOME}/{SCRIPT}", f"{_HOME}/{ORDERS}"],
+        "workingDir": WORK,
+        "env": [
+            {"name": "HOME", "value": WORK},
+            {"name": "TMPDIR", "value": "/tmp"},
+            *([{"name": "HF_HOME", "value": _CACHE}] if claim else []),
+            *_from_secret("HF_TOKEN", aiperf.huggingface_secret),
+            *_from_secret(API_KEY, run.recipe.api_key.secret if run.recipe.api_key else None),
+        ],
+        "resources": _resources(run, role),
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "orders", "mountPath": _HOME},
+            {"name": "work", "mountPath": WORK},
+            {"name": "tmp", "mountPath": "/tmp"},
+            *([{"name": "cache", "mountPath": _CACHE}] if claim else []),
+        ],
+    }
+    ports = [{"name": "net.ipv4.ip_local_port_range", "value": "1024 65535"}] if aiperf.wide_port_range else []
+    pod = {
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 5,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "nodeSelector": aiperf.node_selector,
+        "tolerations": aiperf.tolerations,
+        "imagePullSecrets": [{"name": aiperf.pull_secret}] if aiperf.pull_secret else [],
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+            "sysctls": ports,
+        },
+        "containers": [container],
+        "volumes": [
+            {"name": "orders", "configMap": {"name": metadata["name"]}},
+            {"name": "work", "emptyDir": {}},
+            {"name": "tmp", "emptyDir": {}},
+            *([{"name": "cache", "persistentVolumeClaim": {"claimName": claim}}] if claim else []),
+        ],
+    }
+    spec = {
+        "backoffLimit": 0,
+        "ttlSecondsAfterFinished": KEEP_FINISHED_S,
+        "activeDeadlineSeconds": round(run.recipe.queue_timeout + run.recipe.timeout + LINGER_S),
+        "template": {"metadata": {"labels": metadata["labels"]}, "spec": pod},
+    }
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def _from_secret(variable: str, secret: SecretKey | None) -> list[Object]:
+    return [{"name": variable, "valueFrom": {"secretKeyRef": secret.model_dump()}}] if secret else []
+
+
+def _resources(run: Run, role: str) -> Object:
+    if role == PROBE:
+        return {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
+    # No limits: a throttled client would be what is measured.
+    processes = max(sum(processes_for(point)) for point in load_of(run.recipe).points)
+    return run.cluster.aiperf.resources or {
+        "requests": {"cpu": f"{250 * processes}m", "memory": f"{250 * (processes + 2)}Mi"}
+    }

@@ -1,0 +1,145 @@
+"""The probe and the load generator as Jobs beside the server."""
+
+import asyncio
+import base64
+import gzip
+import shutil
+import tarfile
+import tempfile
+import time
+import zlib
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchwatch.artifacts.store import stays_inside
+from benchwatch.clusters.access import Access
+from benchwatch.clusters.kubernetes.objects import ROLE_LABEL, RUN_LABEL, Object, name_of, uid_of
+from benchwatch.clusters.kubernetes.tools import Tools
+from benchwatch.launchers.kubernetes.assessment import Assessor
+from benchwatch.launchers.kubernetes.pods import Container, own_pods
+from benchwatch.load.base import Client
+from benchwatch.load.bundle import bundle, packed_files
+from benchwatch.load.job import LINGER_S, WORK, job_for, metadata_for
+from benchwatch.load.orders import files_of, load_of
+from benchwatch.load.runner import POINTS
+from benchwatch.model.errors import InputError, RunError, ServiceError
+from benchwatch.model.fields import dig
+from benchwatch.model.notes import Launched, Workload, now
+from benchwatch.model.run import Run
+from benchwatch.model.site import KubernetesCluster
+
+if TYPE_CHECKING:
+    from benchwatch.clusters.kubernetes.api import Api
+
+_MAX_FILE_BYTES = 900_000  # A ConfigMap holds 1 MiB.
+_PACK = """
+import gzip, sys, tarfile
+with gzip.open(sys.stdout.buffer, "wb", 1) as out, tarfile.open(fileobj=out, mode="w|") as archive:
+    archive.add(sys.argv[1], ".")
+"""
+
+
+class KubernetesClient(Client):
+    def __init__(self, run: Run, cluster: KubernetesCluster, access: Access) -> None:
+        super().__init__(run, cluster.aiperf.command)
+        self._access, self._namespace = access, cluster.namespace
+
+    def _api(self) -> "Api":
+        from benchwatch.clusters.kubernetes.api import Api
+
+        return Api(self._access, self._namespace)
+
+    def check(self) -> None:
+        load, key = load_of(self.run.recipe), self.run.recipe.api_key
+        if key and not key.secret:
+            raise InputError("api_key: on Kubernetes it comes from a Secret, as `secret: {name, key}`")
+        if files_of(load) and (size := len(packed_files(load))) > _MAX_FILE_BYTES:
+            raise InputError(
+                f"load: the trace and tokenizer take {size:,} bytes compressed, and a ConfigMap carries "
+                f"{_MAX_FILE_BYTES:,}. Name the tokenizer by its Hugging Face name, or shorten the trace."
+            )
+
+    async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
+        orders = orders | {"linger_s": LINGER_S, "verdict_file": "/dev/termination-log"}
+        files = {
+            name: base64.b64encode(data).decode() for name, data in bundle(orders, load_of(self.run.recipe)).items()
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata_for(self.run, role),
+            "binaryData": files,
+        }
+        async with self._api() as api:
+            await api.ensure(config)
+            job = await api.ensure(job_for(self.run, role))
+        return Workload(kind="Job", name=name_of(job), uid=uid_of(job))
+
+    async def output(self, job: Workload) -> AsyncGenerator[bytes]:
+        from benchwatch.clusters.kubernetes.watch import watching
+        from benchwatch.launchers.kubernetes.observer import accounts_for_workloads
+
+        launched = Launched(attempt="", at=now(), workloads=[job])
+        async with watching(self._access, self._namespace, self.run.name, ("Pod", "Job")) as view:
+            assessor = Assessor(launched, view.warnings_about)
+            while True:
+                if view.is_current and await accounts_for_workloads(view, launched):
+                    status = assessor.status(view.objects, time.monotonic())
+                    started = [
+                        pod
+                        for pod in own_pods(view.objects["Pod"].values(), launched)
+                        if Container.main_of(pod).has_output
+                    ]
+                    if started:
+                        async with aclosing(_lines(view.api, started[0])) as lines:
+                            async for line in lines:
+                                yield line
+                    if status.is_over and (started or job.uid not in view.objects["Job"]):
+                        yield f"{status.reason or 'it exited'}\n".encode()
+                        return
+                    if status.is_over:
+                        raise RunError(f"the load generator could not start: {status.reason}")
+                await view.change(1)
+
+    async def fetch_files(self, job: Workload, target: Path) -> None:
+        """As one archive, whose gzip checksum shows a copy that was cut. The image may have no `tar`."""
+        async with self._api() as api:
+            role = job.name.removeprefix(f"{self.run.name}-")
+            pods, _ = await api.find("Pod", {"labelSelector": f"{RUN_LABEL}={self.run.name},{ROLE_LABEL}={role}"})
+        running = [name_of(pod) for pod in pods if dig(pod, "status", "phase") == "Running"]
+        if not running:
+            raise RunError("the load generator's pod is gone, and with it all but the points' summaries")
+        with tempfile.NamedTemporaryFile() as archive:
+            words = [running[0], "--", "python3", "-c", _PACK, f"{WORK}/{POINTS}"]
+            await Tools(self._access, self._namespace).kubectl("exec", *words, stdout=archive)
+            await asyncio.to_thread(_unpack, Path(archive.name), target)
+
+    async def stop(self, job: Workload) -> None:
+        async with self._api() as api:
+            await api.delete(job.kind, job.name, job.uid)
+
+
+async def _lines(api: "Api", pod: Object) -> AsyncGenerator[bytes]:
+    pending = b""
+    with suppress(ServiceError):  # The caller reads again, unless the Job is over.
+        async with aclosing(api.log(name_of(pod), "aiperf", None, follow=True, timestamps=False)) as chunks:
+            async for chunk in chunks:
+                *lines, pending = (pending + chunk).split(b"\n")
+                for line in lines:
+                    yield line + b"\n"
+
+
+def _unpack(archive: Path, target: Path) -> None:
+    try:
+        with gzip.open(archive) as content, tarfile.open(fileobj=content, mode="r|") as files:
+            for member in files:
+                path = member.name.removeprefix("./")
+                if member.isfile() and stays_inside(path) and (source := files.extractfile(member)):
+                    (target / path).parent.mkdir(parents=True, exist_ok=True)
+                    with (target / path).open("wb") as copy:
+                        shutil.copyfileobj(source, copy)
+            content.read()  # The checksum is at the very end.
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise ServiceError(f"The load generator's files arrived damaged: {error}") from None

@@ -1,0 +1,216 @@
+"""Runs beside the server: `python3 runner.py ORDERS.json`, in a folder that it may write to.
+
+Without points it waits until the endpoint serves. With points it runs aiperf for each, and prints one small checksummed
+frame as each ends. Bulk stays in `points/`, because a pod's log is rotated. The image has no benchwatch, and nothing is
+installed there, so this uses the standard library alone.
+"""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+import zlib
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+FRAME = b"BENCHWATCH-FRAME "
+API_KEY = "BENCHWATCH_API_KEY"
+POINTS = "points"
+SERVING_AT_ONCE = "serving at the first try"
+_SUMMARY = "profile_export_aiperf.json"
+_DEAD_AFTER_S = 30
+
+
+def encode_frame(content: dict[str, Any]) -> bytes:
+    packed = base64.b64encode(zlib.compress(json.dumps(content).encode()))
+    return FRAME + hashlib.sha256(packed).hexdigest().encode() + b" " + packed + b"\n"
+
+
+def decode_frame(line: bytes) -> dict[str, Any] | None:
+    """None for any other line, and for a frame that was cut or changed."""
+    checksum, _, packed = line.strip().removeprefix(FRAME).partition(b" ")
+    if not line.startswith(FRAME) or hashlib.sha256(packed).hexdigest().encode() != checksum:
+        return None
+    return dict(json.loads(zlib.decompress(base64.b64decode(packed))))
+
+
+def _emit(**content: Any) -> None:
+    sys.stdout.buffer.write(encode_frame(content))
+    sys.stdout.buffer.flush()
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the API key to another host."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+def _ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
+    headers = {"Content-Type": "application/json"}
+    if key := os.environ.get(API_KEY):
+        headers["Authorization"] = f"Bearer {key.strip()}"
+    request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
+    # aiperf uses no proxy either.
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), _NoRedirects).open(
+        request, timeout=limit_s
+    ) as answer:
+        return json.load(answer)
+
+
+def why_not_serving(orders: dict[str, Any], *, generate: bool) -> str | None:
+    url, model = f"{orders['endpoint']}/v1/models", orders["model"]
+    try:
+        listed = [entry["id"] for entry in _ask(url, None, 10)["data"]]
+        if model not in listed:
+            return f"{url} does not list {model!r}, only {listed[:10]}"
+        if generate:
+            is_chat = orders["type"] == "chat"
+            url = f"{orders['endpoint']}/v1/{'chat/' * is_chat}completions"
+            prompt = {"messages": [{"role": "user", "content": "Hi"}]} if is_chat else {"prompt": "Hi"}
+            if not _ask(url, {"model": model, "max_tokens": 1, **prompt}, 120)["choices"]:
+                return f"{url} gave no completion"
+    except urllib.error.HTTPError as error:
+        return f"{url} answered HTTP {error.code}: {error.read(200).decode(errors='replace')}"
+    except Exception as error:
+        return f"{url} failed: {error!r}"
+    return None
+
+
+def probe(orders: dict[str, Any]) -> None:
+    while orders.get("after") and not Path(orders["after"]).exists():
+        time.sleep(0.1)  # Until its server has its turn, the port could be another run's.
+    said = None
+    while why := why_not_serving(orders, generate=True):
+        if why != said:
+            print(said := why, flush=True)
+        time.sleep(0.5)
+    if said is None:
+        print(SERVING_AT_ONCE, flush=True)
+        with suppress(OSError), open(orders.get("verdict_file", os.devnull), "w") as verdict:  # noqa: PTH123
+            verdict.write(SERVING_AT_ONCE)
+
+
+def _why_dead(orders: dict[str, Any]) -> str | None:
+    """Asks only for the list of models: a server that is still draining the last point is not dead."""
+    deadline = time.monotonic() + _DEAD_AFTER_S
+    while (why := why_not_serving(orders, generate=False)) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return why
+
+
+def _run_aiperf(command: list[str], env: dict[str, str], log: Path) -> int:
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
+        try:
+            return process.wait()
+        except SystemExit:
+            process.send_signal(signal.SIGINT)  # Unlike SIGTERM, this makes aiperf export what it has.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(4)
+            raise
+        finally:
+            with suppress(ProcessLookupError):  # Its workers can outlive it.
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _tally(records: Path) -> dict[str, Any]:
+    """The only account of a point in which every request failed."""
+    outcomes: Counter[str] = Counter()
+    first_ns = None
+    with suppress(OSError), records.open(errors="replace") as lines:
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError):
+                record = json.loads(line)
+                first_ns = min(filter(None, [first_ns, record["metadata"]["request_start_ns"]]))
+                if record["metadata"].get("benchmark_phase") != "warmup":
+                    error = record.get("error") or {}
+                    details = {
+                        key: str(error[key])[:300] for key in ("code", "type", "message", "cause") if error.get(key)
+                    }
+                    outcomes[json.dumps(details)] += 1
+    successes, commonest = outcomes.pop("{}", 0), outcomes.most_common(5)
+    errors = [(json.loads(details), times) for details, times in commonest]
+    if others := outcomes.total() - sum(times for _, times in commonest):
+        errors.append(({"type": "other errors", "message": "of several kinds"}, others))
+    return {"successes": successes, "errors": errors, "first_request": first_ns and first_ns / 1e9}
+
+
+@cache
+def _quick_start(*aiperf: str) -> list[str]:
+    """aiperf tokenizes its corpus at each start, even when given prompts. From 0.13 on, one corpus needs none."""
+    with suppress(OSError, subprocess.SubprocessError):
+        printed = subprocess.run([*aiperf, "--version"], capture_output=True, text=True, timeout=60).stdout
+        if (version := re.search(r"(\d+)\.(\d+)", printed)) and (int(version[1]), int(version[2])) >= (0, 13):
+            return ["--prompt-corpus=random"]
+    return []
+
+
+def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+    from prompts import write_prompts  # type: ignore[import-not-found]  # It lies beside this script.
+
+    folder, started = Path(POINTS, point["name"]), time.time()
+    folder.mkdir(parents=True)
+    key = os.environ.get(API_KEY, "").strip()
+    command = [*orders["command"], *point["arguments"], f"--artifact-dir={folder}", *[f"--api-key={key}"] * bool(key)]
+    log, summary = folder / "output.log", folder / _SUMMARY
+    try:
+        if point["prompts"]:
+            write_prompts(Path("prompts.jsonl"), **point["prompts"])
+            command += _quick_start(*orders["command"][:-1])
+        status = _run_aiperf(command, {**os.environ, **point["env"]}, log)
+    except (OSError, ValueError) as error:
+        status = 127
+        log.write_text(f"aiperf could not be started: {error}\n")
+    (folder / "inputs.json").unlink(missing_ok=True)  # Every prompt again.
+    if key:
+        log.write_bytes(log.read_bytes().replace(key.encode(), b"***"))
+    frame = {
+        "started": started,
+        "ended": time.time(),
+        "exit_status": status,
+        "summary": summary.read_text() if summary.exists() else None,
+        "last_output": log.read_bytes()[-3000:].decode(errors="replace"),
+        **_tally(folder / "profile_export.jsonl"),
+    }
+    if not log.stat().st_size:
+        log.unlink()
+    return frame
+
+
+def sweep(orders: dict[str, Any], home: Path) -> None:
+    if (bundle := home / "files.tar.gz").exists():
+        import tarfile
+
+        with tarfile.open(bundle) as archive:
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall()
+    dead = None
+    for point in orders["points"]:
+        if dead := dead or _why_dead(orders):
+            _emit(point=point["name"], not_run_because=f"the server no longer serves: {dead}")
+        else:
+            _emit(point=point["name"], **_measure(orders, point))
+    has_files = any(file.is_file() and file.name != _SUMMARY for file in Path(POINTS).rglob("*"))
+    _emit(done=True, has_files=has_files)
+    if has_files:
+        time.sleep(orders.get("linger_s", 0))  # Files can be fetched only from a pod that still runs.
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    given = json.loads(Path(sys.argv[1]).read_text())
+    if "points" in given:
+        sweep(given, Path(sys.argv[1]).parent)
+    else:
+        probe(given)

@@ -1,0 +1,30 @@
+"""The sweep of a server."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from benchwatch.operators.wait import DeferringOperator
+
+if TYPE_CHECKING:
+    from benchwatch.model.run import Run
+
+
+class AiperfOperator(DeferringOperator):
+    """Sweeps the ready server with aiperf, as one Job or process, and defers until that ends.
+
+    A retry measures only the points that are missing. For a training run it returns at once.
+    """
+
+    step = "load"
+
+    def perform(self, run: Run) -> None:
+        from benchwatch.steps.journal import Journal
+        from benchwatch.steps.load import start_load
+        from benchwatch.triggers.workload import SweepTrigger
+
+        if run.is_serving:
+            with Journal(run).step(self.step):
+                is_under_way = self.complete(start_load(run, self.access(run)))
+            if is_under_way:
+                self.defer_to(SweepTrigger, run)

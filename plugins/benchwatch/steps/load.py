@@ -1,0 +1,150 @@
+"""Sweeps a ready server. Each point is saved as it ends, so a retry measures only what is missing."""
+
+import asyncio
+import datetime as dt
+import logging
+from contextlib import aclosing
+from typing import Any
+
+from benchwatch.artifacts.store import in_parallel
+from benchwatch.clusters.access import Access
+from benchwatch.launchers import launcher_for
+from benchwatch.launchers.base import Launcher, out_of_time
+from benchwatch.load import client_for
+from benchwatch.load.base import Client
+from benchwatch.load.orders import load_of, sweep_orders
+from benchwatch.load.runner import decode_frame
+from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
+from benchwatch.model.errors import RunError, ServiceError
+from benchwatch.model.notes import Launched, PointResult, Status, Sweep, now
+from benchwatch.model.run import Run
+from benchwatch.model.secrets import Scrubber
+from benchwatch.model.serving import Point
+from benchwatch.steps.journal import Journal
+from benchwatch.steps.wait import free_the_gpus, with_last_words
+
+log = logging.getLogger(__name__)
+POINTS = "points"
+_RESULT = "result.json"
+
+
+def results_of(run: Run) -> dict[str, PointResult]:
+    points = Journal(run).store.below(POINTS)
+    saved = [entry.path for entry in points.entries() if entry.path.split("/")[1:] == [_RESULT]]
+    results = [PointResult.model_validate_json(content) for content in in_parallel(points.read, saved) if content]
+    return {result.point: result for result in results}
+
+
+def _missing(run: Run) -> list[Point]:
+    results = results_of(run)
+    return [point for point in load_of(run.recipe).points if point.name not in results]
+
+
+async def start_load(run: Run, access: Access) -> bool:
+    """Returns whether there is a sweep to follow: not for training, nor once every point has its result."""
+    if not run.is_serving:
+        return False
+    journal = Journal(run)
+    run, (launched, _) = journal.description(), _ready_server(journal)
+    if not (missing := _missing(run)):
+        return False
+    client, sweep = client_for(run, access), journal.read(Sweep)
+    if sweep is None or sweep.is_lost:
+        number = sweep.number + 1 if sweep else 0
+        if sweep:
+            await client.stop(sweep.job)
+        orders = sweep_orders(run.recipe, client.aiperf_command, missing, number)
+        journal.write(Sweep(number=number, job=await client.start(f"load{number}", launched.attempt, orders)))
+    return True
+
+
+def _ready_server(journal: Journal) -> tuple[Launched, Status]:
+    launched, ready = journal.read(Launched), journal.read(Status)
+    if launched is None or ready is None or ready.state != "succeeded":
+        raise RunError("there is nothing to put under load: the server never became ready")
+    return launched, ready
+
+
+async def follow_load(run: Run, access: Access) -> None:
+    """Until the sweep has ended, the server has crashed or the run's time is up; then frees the server's GPUs."""
+    journal = Journal(run)
+    run = await asyncio.to_thread(journal.description)
+    launched, ready = await asyncio.to_thread(_ready_server, journal)
+    launcher = launcher_for(run, access)
+    tasks = [
+        asyncio.create_task(_save_points(run, journal, client_for(run, access), launcher)),
+        asyncio.create_task(_watch_server(launcher, launched, ready)),
+    ]
+    deadline = (ready.started_at or launched.at) + dt.timedelta(seconds=run.recipe.timeout)
+    try:
+        # A wait that resumes late may find the sweep finished, so it always gets a moment to look.
+        patience = max(5, (deadline - now()).total_seconds())
+        done, _ = await asyncio.wait(tasks, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    try:
+        failure = next(task for task in tasks if task in done).result() if done else ready.failed(out_of_time(run))
+    except RunError:
+        await free_the_gpus(launcher, launched)
+        raise
+    await free_the_gpus(launcher, launched)
+    if failure:
+        raise RunError((await with_last_words(failure, launcher)).reason)
+
+
+async def _watch_server(launcher: Launcher, launched: Launched, ready: Status) -> Status:
+    """A server that has lost a worker still answers, with a figure that is not its image's."""
+    async with aclosing(launcher.observe(launched, save_logs=True)) as statuses:
+        while True:
+            status = await anext(statuses)
+            if status.state == "failed" or status.restarts > ready.restarts:
+                reason = status.reason if status.state == "failed" else "one of its containers ended or lost its pod"
+                return status.failed(f"the server died under load: {reason}")
+
+
+async def _save_points(run: Run, journal: Journal, client: Client, launcher: Launcher) -> None:
+    sweep, scrubber, last_line = await asyncio.to_thread(journal.read, Sweep), await launcher.scrubber(), b""
+    if sweep is None:
+        raise RunError("there is no sweep to follow")
+    missing = {point.name for point in await asyncio.to_thread(_missing, run)}
+    async with aclosing(client.output(sweep.job)) as lines:
+        async for line in lines:
+            frame = decode_frame(line)
+            if frame is None:
+                last_line = line
+            elif frame.get("done"):
+                if not missing:
+                    return await asyncio.to_thread(journal.write, sweep.with_(has_files=frame["has_files"]))
+                break
+            elif frame["point"] in missing:
+                await asyncio.to_thread(_save, frame, journal, scrubber)
+                missing.remove(frame["point"])
+                log.info("%s: %s is %s", run.name, frame["point"], "not run" if "not_run_because" in frame else "done")
+    if missing:
+        await asyncio.to_thread(journal.write, sweep.with_(is_lost=True))
+        said = scrubber.text(last_line.decode(errors="replace").strip()[:500])
+        raise ServiceError(f"the load generator ended with {len(missing)} points to go: {said}")
+    return None
+
+
+def _save(frame: dict[str, Any], journal: Journal, scrubber: Scrubber) -> None:
+    def moment(key: str) -> dt.datetime | None:
+        return dt.datetime.fromtimestamp(frame[key], dt.UTC) if key in frame else None
+
+    folder = journal.store.below(f"{POINTS}/{frame['point']}")
+    if frame.get("summary"):
+        folder.write(SUMMARY, scrubber.text(frame["summary"]).encode())
+    result = PointResult(
+        point=frame["point"],
+        not_run_because=scrubber.data(frame.get("not_run_because")),
+        started_at=moment("started"),
+        ended_at=moment("ended"),
+        exit_status=frame.get("exit_status"),
+        last_output=scrubber.text(frame.get("last_output", "")),
+        successes=frame.get("successes", 0),
+        errors=[(scrubber.text(describe_error(details)), times) for details, times in frame.get("errors", [])],
+        startup_s=frame["first_request"] - frame["started"] if frame.get("first_request") else None,
+    )
+    folder.write(_RESULT, result.model_dump_json(indent=2).encode())  # Last: it marks the point as measured.

@@ -1,0 +1,76 @@
+"""Rows from a run's description, before and after a measurement is known."""
+
+import json
+from typing import Any
+
+from benchwatch.model.measurement import Basis, Measurement
+from benchwatch.model.names import digest
+from benchwatch.model.notes import now
+from benchwatch.model.row import TRAINING_POINT, Row, RowStatus
+from benchwatch.model.run import Refusal, Request, Run, run_id_of
+from benchwatch.model.serving import Point
+from benchwatch.recipes.fingerprint import point_parts
+from benchwatch.steps.journal import publishable
+
+
+def _requested(request: Request) -> dict[str, Any]:
+    return {**request.model_dump(exclude={"origin"}), "recorded_at": now()}
+
+
+def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: list[Point] | None = None) -> list[Row]:
+    """One for each of `points`, else of the recipe's own."""
+    run = publishable(run)
+    recipe = run.recipe
+    shared = Row(
+        **_requested(run.request),
+        run_id=run.run_id,
+        recipe=recipe.name,
+        kind=recipe.kind,
+        image=recipe.image,
+        status=status,
+        reason=reason,
+        warnings=run.warnings,
+        min_change=recipe.judge.min_change,
+        model=recipe.model,
+        framework=recipe.framework,
+        precision=recipe.precision,
+        global_batch_size=recipe.training.global_batch_size,
+        sequence_length=recipe.training.sequence_length,
+        optimizer=recipe.training.optimizer,
+        cluster=recipe.cluster,
+        hardware=run.cluster.gpu,
+        nodes=run.nodes,
+        gpus=recipe.gpus,
+        decode_gpus=recipe.decode_gpus,
+        artifacts_url=None if status == "not_run" else run.folder,
+        recipe_json=recipe.model_dump_json(exclude_none=True),
+    )
+
+    def at(point: Point | None) -> Row:
+        parts = run.fingerprint_parts | (point_parts(recipe.load, point) if recipe.load and point else {})
+        return shared.with_(
+            **dict(point or {}),
+            point=point.name if point else TRAINING_POINT,
+            fingerprint=digest(parts) if run.fingerprint_parts else None,
+            fingerprint_json=json.dumps(parts, sort_keys=True),
+        )
+
+    return [at(point) for point in points or recipe.load.points] if recipe.load else [at(None)]
+
+
+def with_measurement(row: Row, measurement: Measurement) -> Row:
+    basis = {name: value for name in Basis.model_fields if (value := getattr(measurement, name)) is not None}
+    row = row.with_(**basis).with_(
+        framework=row.framework or measurement.framework, warnings=[*row.warnings, *measurement.warnings]
+    )
+    if measurement.valid:
+        return row.with_(metrics=measurement.metrics)
+    # An invalid result's figures stay in its folder, where no average over the table can pick them up.
+    return row.with_(metrics=row.metrics.with_(error_rate=measurement.metrics.error_rate))
+
+
+def refused_row(refusal: Refusal) -> Row:
+    run_id = run_id_of(refusal.request, refusal.recipe, image=None, repeat=0)
+    return Row(
+        **_requested(refusal.request), run_id=run_id, recipe=refusal.recipe, status="failed", reason=refusal.reason
+    )

@@ -1,0 +1,65 @@
+"""Measures the points of a sweep from what was saved."""
+
+import json
+import re
+
+from benchwatch.artifacts.store import Store
+from benchwatch.load.orders import load_of, prompts_for
+from benchwatch.metrics.serving import aiperf
+from benchwatch.metrics.serving.measure import Setting, measure
+from benchwatch.metrics.serving.report import Report
+from benchwatch.model.errors import InputError
+from benchwatch.model.measurement import Measurement
+from benchwatch.model.notes import PointResult
+from benchwatch.model.run import Run
+from benchwatch.model.serving import Point
+from benchwatch.steps.load import POINTS, results_of
+
+# Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
+_EXACT_OUTPUT_SHARE = 0.8
+
+
+def setting_of(run: Run) -> Setting:
+    recipe = run.recipe
+    return Setting(recipe.gpus, recipe.decode_gpus, run.cluster.gpu_hour_price, load_of(recipe).max_error_rate)
+
+
+def measure_points(run: Run, store: Store) -> dict[str, Measurement]:
+    results = results_of(run)
+    return {
+        point.name: _measure_point(run, point, result, store.below(f"{POINTS}/{point.name}"))
+        for point in load_of(run.recipe).points
+        if (result := results.get(point.name)) and not result.not_run_because
+    }
+
+
+def _measure_point(run: Run, point: Point, result: PointResult, folder: Store) -> Measurement:
+    load, report = load_of(run.recipe), _report(result, folder.read(aiperf.SUMMARY))
+    report.point, report.source = point, f"{POINTS}/{point.name}"
+    report.requested = None if load.duration else load.requests_at(point)
+    report.min_output_share = _EXACT_OUTPUT_SHARE if load.exact_output else 0
+    report.figures["load_startup_s"] = result.startup_s
+    measurement = measure(report, setting_of(run))
+    warnings, sent = [], measurement.metrics.input_tokens_mean
+    if point.isl and sent and abs(sent - point.isl) > 0.1 * point.isl + 1:
+        warnings.append(f"prompts had {sent:.0f} tokens on average, not {point.isl}")
+    if load.prompts == "distinct" and not load.trace and not load.requests_at(point):
+        prompts = prompts_for(point, None, load.duration)
+        if (report.successes or 0) >= prompts:
+            warnings.append(f"the point used all of its {prompts} prompts before its duration was up")
+    return measurement.with_(warnings=warnings)
+
+
+def _report(result: PointResult, summary: bytes | None) -> Report:
+    try:
+        report = aiperf.read_summary(json.loads(summary)) if summary else None
+    except (ValueError, InputError, AttributeError, LookupError, TypeError) as error:
+        return Report("aiperf", "aiperf", problems=[f"aiperf's summary cannot be read: {error}"])
+    if report is None:
+        report = aiperf.without_summary(result.successes, result.errors)
+        if not result.errors:
+            plain = re.sub(r"\x1b\[[0-9;]*m|[─-╿]", "", result.last_output)
+            lines = [line.strip() for line in plain.splitlines() if line.strip()][-8:]
+            said = "".join(f"\n  {line}" for line in lines)
+            report.problems = [f"aiperf exited with status {result.exit_status} and wrote no known summary{said}"]
+    return report
