@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+AIPERF := .venv-aiperf/.installed
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart quickstart-serving test lint bench
 
 install: $(INSTALLED)
 
 quickstart: $(INSTALLED)
 	@$(BIN)/python scripts/quickstart.py
+
+quickstart-serving: $(INSTALLED) $(AIPERF)
+	@$(BIN)/benchwatch run tinylm-serving --site include/quickstart-site.yaml
+
+bench: $(INSTALLED)
+	$(BIN)/python -m pytest -s benchmarks
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)
@@ -24,4 +31,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[test,lint]'
+	@touch $@
+
+# aiperf has an environment of its own: it would hold back several of Airflow's packages.
+$(AIPERF): | $(INSTALLED)
+	@echo "Installing aiperf (1 GB) into .venv-aiperf."
+	@$(PYTHON) -m venv .venv-aiperf
+	@.venv-aiperf/bin/python -m pip install --quiet --disable-pip-version-check aiperf==0.13.0
 	@touch $@

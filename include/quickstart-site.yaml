@@ -3,4 +3,4 @@ recipes: recipes/demo
 artifacts: ../var/quickstart/artifacts
 results: ../var/quickstart/results.db
 clusters:
-  local: {kind: local, workdir: ../var/quickstart/work}
+  local: {kind: local, workdir: ../var/quickstart/work, aiperf: {command: ../.venv-aiperf/bin/aiperf}}

@@ -2,7 +2,7 @@
 artifacts: ../var/artifacts # or gs://bucket/prefix
 results: ../var/results.db # or bigquery://project/dataset
 clusters:
-  local: {kind: local, workdir: ../var/work}
+  local: {kind: local, workdir: ../var/work, aiperf: {command: ../.venv-aiperf/bin/aiperf}}
   # For recipes/examples. Airflow reaches a cluster by `conn_id`, the command line by `context`.
   a3mega: {kind: kubernetes, conn_id: gke_a3mega, context: gke-a3mega, gpu: h100, gpus_per_node: 8}
   a3ultra: {kind: kubernetes, conn_id: gke_a3ultra, context: gke-a3ultra, gpu: h200, gpus_per_node: 8}

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from benchwatch import operators
-from benchwatch.model import recipe, site
+from benchwatch.model import recipe, serving, site
 from benchwatch.results import open_results
 from benchwatch.results.schema import COLUMNS
 from tests.support.project import ROOT
@@ -22,12 +22,12 @@ def text(*names):
 
 
 def test_the_yaml_examples_make_a_valid_site(project, helm):
-    for folder in ("charts", "values"):
+    for folder in ("charts", "values", "manifests"):
         shutil.copytree(ROOT / "include" / folder, project.folder / folder)
-    for path, content in re.findall(r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes"), re.DOTALL):
+    for path, content in re.findall(r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving"), re.DOTALL):
         project.write(path, content)
     outcome = project.cli("check", "--json")
-    assert (outcome.status, len(outcome.json)) == (0, 5), outcome.err
+    assert (outcome.status, len(outcome.json)) == (0, 6), outcome.err
 
 
 def test_the_sql_example_runs(tmp_path):
@@ -46,8 +46,11 @@ def keys(*models):
     [
         (["results", "metrics"], COLUMNS),
         (["operators"], operators.__all__),
-        (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster)),
-        (["recipes"], keys(recipe.Recipe, recipe.Launch, recipe.Helm, recipe.Training, recipe.ModelShape)),
+        (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf)),
+        (
+            ["recipes", "serving"],
+            keys(serving.Load, recipe.Recipe, recipe.Launch, recipe.Helm, recipe.Training, recipe.ModelShape),
+        ),
     ],
 )
 def test_every_public_name_is_documented(pages, names):

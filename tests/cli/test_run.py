@@ -197,7 +197,7 @@ def test_a_row_that_cannot_be_stored_is_printed_and_kept(project):
     outcome = project.cli("run", "demo", "--json")
     [row] = outcome.json
     assert (outcome.status, row["status"], "not stored" in outcome.err) == (1, "ok", True)
-    assert json.loads(Path(row["artifacts_url"], "notes/row.json").read_text())["metrics"] == row["metrics"]
+    assert json.loads(Path(row["artifacts_url"], "notes/rows.json").read_text())["rows"][0]["metrics"] == row["metrics"]
 
 
 def test_the_command_line_never_loads_airflow_or_a_cloud_client(project):

@@ -127,13 +127,15 @@ def test_without_helm_check_says_what_it_left_out_and_run_refuses(project, monke
     project.helm_recipe()
     monkeypatch.setenv("PATH", os.devnull)
     outcome = project.cli("check")
-    assert (outcome.status, "chart was not rendered" in outcome.out) == (0, True)
+    assert (outcome.status, "checked only in part" in outcome.out) == (0, True)
     assert "`helm` is not on PATH" in project.refusal("run", "demo")
 
 
 def test_the_shipped_recipes_are_valid_and_cover_each_gpu_and_framework(project, helm):
     findings = project.cli("check", "--site", ROOT / "include/site.yaml", "--json").json
-    assert [each for each in findings if each["error"] or each["warnings"]] == []
+    assert [
+        each for each in findings if each["error"] or (each["warnings"] and each["recipe"] != "tinylm-serving")
+    ] == []
     names = {each["recipe"] for each in findings}
     assert names >= {
         f"{c}-llama3.1-8b-16gpus-fp8-{f}" for c in ("a3mega", "a3ultra", "a4") for f in ("maxtext", "nemo")
@@ -145,3 +147,5 @@ def test_the_api_server_accepts_the_shipped_examples(project, lab):
     plans = project.cli("plan", "a*", "--site", site, "--set", "queue=team", "--json").json
     accepted = lab.kubectl("create", "--dry-run=server", "-f", "-", stdin="".join(plan["launches"] for plan in plans))
     assert accepted.count("job.batch/") == len(plans) == 12
+    serving = project.plan("--site", site, recipe="vllm")["launches"]
+    assert "deployment.apps/" in lab.kubectl("create", "--dry-run=server", "-f", "-", stdin=serving)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from benchwatch.artifacts import open_store
+from tests.support.lab import named_by
 from tests.support.project import CHART, ROOT, eventually
 
 FOREVER = "echo hanging; sleep 600"
@@ -27,7 +28,7 @@ def logs_of(row):
 @pytest.fixture(params=["helm on PATH", "helm 3"])
 def either_helm(request, monkeypatch):
     if request.param == "helm 3":
-        helm3 = os.environ.get("BENCHWATCH_TEST_HELM3") or pytest.skip("BENCHWATCH_TEST_HELM3 names no Helm 3")
+        helm3 = named_by("HELM3")
         monkeypatch.setenv("PATH", f"{Path(helm3).parent}{os.pathsep}{os.environ['PATH']}")
 
 
@@ -77,7 +78,7 @@ def test_four_nodes_meet_and_the_first_and_last_logs_are_kept(project, lab):
 
 
 def test_the_demo_trainer_trains_on_the_cluster(project, lab):
-    image = os.environ.get("BENCHWATCH_TEST_PYTHON_IMAGE") or pytest.skip("BENCHWATCH_TEST_PYTHON_IMAGE names no image")
+    image = named_by("PYTHON_IMAGE")
     recipe = ROOT / "include/recipes/demo/tinylm-kubernetes.yaml"
     status, row = project.run("--image", image, "--set", "cluster=lab", recipe=recipe)
     losses = [float(line.rpartition(" ")[2]) for line in logs_of(row)["1"]]
@@ -184,7 +185,7 @@ def test_queueing_has_its_own_limit_and_says_what_it_waited_for(project, lab):
     [
         (lambda lab, process: process.send_signal(signal.SIGINT), "interrupted by SIGINT"),
         (lambda lab, process: process.send_signal(signal.SIGTERM), "interrupted by SIGTERM"),
-        (lambda lab, process: lab.kubectl("delete", "jobs", "--all"), "was deleted before it finished"),
+        (lambda lab, process: lab.kubectl("delete", "jobs", "--all"), "was deleted before the run was over"),
         (lambda lab, process: lab.kubectl("delete", "pods", "--all"), "was deleted"),
     ],
     ids=["Ctrl-C", "SIGTERM", "Job deleted", "pod deleted"],

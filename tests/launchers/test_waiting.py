@@ -89,7 +89,7 @@ def test_a_finished_job_whose_pod_is_gone_is_still_a_success(project, lab):
     lab.kubectl("delete", "pods", "--all")
     assert asyncio.run(wait(run, access, once=True)).state == "succeeded"
     asyncio.run(collect(run, access))
-    assert "no training steps" in parse(run).problems[0]
+    assert "no training steps" in parse(run)["train"].problems[0]
 
 
 def test_files_are_collected_from_the_runs_prefix_and_another(project, lab, bucket):
@@ -101,7 +101,7 @@ def test_files_are_collected_from_the_runs_prefix_and_another(project, lab, buck
     open_store(run.recipe.outputs).write("metrics.txt", b'{"perf/step_time_seconds": 0.25}\n' * 20)
     asyncio.run(wait(run, access))
     asyncio.run(collect(run, access))
-    assert parse(run).metrics.step_time_s == 0.25
+    assert parse(run)["train"].metrics.step_time_s == 0.25
     assert open_store(run.artifacts).read("environ.txt") == b"HF_TOKEN=***\n"
 
 
@@ -141,17 +141,7 @@ spec:
 
 @pytest.fixture
 def jobsets(lab):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    name = "jobsets.jobset.x-k8s.io"
-    spec = {
-        "group": "jobset.x-k8s.io",
-        "scope": "Namespaced",
-        "names": {"kind": "JobSet", "plural": "jobsets"},
-        "versions": [{"name": "v1alpha2", "served": True, "storage": True, "schema": schema}],
-    }
-    kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    lab.apply({**kind, "metadata": {"name": name}, "spec": spec})
-    lab.kubectl("wait", f"crd/{name}", "--for=condition=Established")
+    lab.define("jobset.x-k8s.io", "JobSet", "v1alpha2")
 
 
 def play_the_jobset_controller(lab):

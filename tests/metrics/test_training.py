@@ -11,8 +11,7 @@ def window(run):
 
 def test_statistics_of_the_window(parse):
     [run] = parse(logs.maxtext_lines([60, 1, 2, 3, 10, 60]), "--steps", "1:4", "--gpus", 2)
-    assert run["metrics"].pop("mfu") is None
-    assert run["metrics"] == pytest.approx(
+    assert {name: value for name, value in run["metrics"].items() if value is not None} == pytest.approx(
         {
             "step_time_s": 2.5,
             "step_time_mean_s": 4.0,

@@ -150,7 +150,7 @@ def test_a_recipe_may_leave_its_image_to_the_command_line(project):
         (ECHO + "vars: {a: '{{ artifacts_bucket }}'}", "not in a bucket"),
         (ECHO + "image: {repository: x}", "image: expected text"),
         (ECHO.replace("local", "locl"), "no cluster 'locl'. Did you mean 'local'?"),
-        (ECHO.replace("training", "serving"), "training only"),
+        (ECHO.replace("training", "serving"), "'load' is required"),
         (ECHO.replace("model: m\n", ""), "'model' is required"),
         (HEAD, "'launch' is required"),
         (HEAD + "launch: {command: python train.py}", "Write the command as a list"),

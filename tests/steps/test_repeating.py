@@ -37,7 +37,7 @@ def finish(run, access):
     for step in (wait, collect, release):
         asyncio.run(step(run, access))
     parse(run)
-    return record(run)
+    return record(run)[0]
 
 
 def test_every_step_twice_gives_one_right_row(project, cluster):
@@ -67,11 +67,11 @@ def test_a_retry_adopts_the_workload_and_a_cleared_run_starts_afresh(project, cl
     second = eventually(workloads)
     assert len(second) == 1
     assert second != first
-    asyncio.run(abandon(run, access, old, "the old try's trigger was killed late"))
+    asyncio.run(abandon(run, access, old, "wait"))
     assert (workloads(), Journal(run).failures()) == (second, {})
 
-    asyncio.run(abandon(run, access, Journal(run).read(Launched), "stopped by hand"))
-    assert (workloads(), project.rows()[0]["reason"]) == (set(), "stopped by hand")
+    asyncio.run(abandon(run, access, Journal(run).read(Launched), "wait"))
+    assert (workloads(), project.rows()[0]["reason"]) == (set(), "its wait task was stopped in Airflow")
 
 
 def test_a_new_attempt_is_not_measured_by_the_files_of_the_old(project):

@@ -12,6 +12,11 @@ import pytest
 from tests.support.project import eventually
 
 
+def named_by(variable):
+    """What BENCHWATCH_TEST_<variable> names; docs/development.md lists them."""
+    return os.environ.get(f"BENCHWATCH_TEST_{variable}") or pytest.skip(f"BENCHWATCH_TEST_{variable} is not set")
+
+
 class Namespace:
     def __init__(self):
         self.name = f"benchwatch-test-{secrets.token_hex(4)}"
@@ -37,7 +42,7 @@ class Namespace:
 
     def leftovers(self):
         """Helm keeps its releases in Secrets."""
-        things = self.get("jobs,pods,services,configmaps,secrets")
+        things = self.get("jobs,deployments,pods,services,configmaps,secrets")
         names = [f"{thing['kind']}/{thing['metadata']['name']}" for thing in things]
         return [name for name in names if name != "ConfigMap/kube-root-ca.crt"]
 
@@ -51,6 +56,20 @@ class Namespace:
         spec = {**shape, "volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}}
         self.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
         self.kubectl("wait", f"pvc/{name}", "--for=jsonpath={.status.phase}=Bound")
+
+    def define(self, group, kind, *versions):
+        """A CRD that takes any content."""
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": v, "served": True, "storage": v == versions[0], "schema": schema} for v in versions],
+        }
+        name = f"{kind.lower()}s.{group}"
+        crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}}
+        self.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps({**crd, "spec": spec}))
+        self.kubectl("wait", f"crd/{name}", "--for=condition=Established")
 
     def remove(self):
         self.kubectl("delete", "--wait=false", f"namespace/{self.name}", *(f"pv/{name}" for name in self._volumes))
@@ -69,7 +88,7 @@ def kubernetes(helm):
     nodes = subprocess.run(["kubectl", "get", "nodes", "-oname"], capture_output=True, text=True, check=True)
     if nodes.stdout.split() != ["node/kubenode"]:
         pytest.skip("KUBECONFIG names another cluster than the lab's, and these tests would change its nodes")
-    pretend_gpus = [{"op": "add", "path": "/status/capacity/nvidia.com~1gpu", "value": "16"}]
+    pretend_gpus = [{"op": "add", "path": "/status/capacity/nvidia.com~1gpu", "value": "60"}]
     patch = ["kubectl", "patch", "node/kubenode", "--subresource=status", "--type=json", "-p", json.dumps(pretend_gpus)]
     subprocess.run(patch, check=True, capture_output=True)
 

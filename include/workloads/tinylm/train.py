@@ -47,7 +47,7 @@ def loss_and_gradients(weights: Weights, windows: NDArray[np.uint8]) -> tuple[fl
 
 
 def check_determinism(weights: Weights, windows: NDArray[np.uint8], gradients: Weights) -> None:
-    for _ in range(2):
+    for _ in range(3):
         again = loss_and_gradients(weights, windows)[1]
         if not all(np.allclose(again[name], gradients[name], atol=1e-6) for name in gradients):
             raise SystemExit("the gradients are not deterministic")

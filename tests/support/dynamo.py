@@ -1,0 +1,112 @@
+"""Graphs of our own in both schemas, and a stand-in for Dynamo's operator."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+from benchwatch.recipes.dynamo import parts_of
+from tests.support.lab import named_by
+from tests.support.serving import SERVER, deployment_and_service, server_container
+
+GRAPHS = "dynamographdeployments.v1alpha1.nvidia.com"
+
+
+def alpha(decode=None, image="runtime:${VERSION}"):
+    def worker(*arguments, **more):
+        container = {
+            "image": image,
+            "command": ["python3", "-m", "dynamo.vllm"],
+            "args": ["--model", "old", *arguments],
+        }
+        resources = {"limits": {"gpu": "2"}}
+        return {"componentType": "worker", "resources": resources, "extraPodSpec": {"mainContainer": container}, **more}
+
+    services = {
+        "Frontend": {"componentType": "frontend", "dynamoNamespace": "shared"},
+        "Planner": {"componentType": "planner", "extraPodSpec": {"mainContainer": {"image": "planner:1"}}},
+        "VllmPrefillWorker": worker("--is-prefill-worker"),
+        "VllmDecodeWorker": worker(replicas=2),
+    }
+    services["VllmDecodeWorker"]["extraPodSpec"]["mainContainer"] |= decode or {}
+    kind = {"apiVersion": "nvidia.com/v1alpha1", "kind": "DynamoGraphDeployment"}
+    return {**kind, "metadata": {"name": "graph"}, "spec": {"services": services}}
+
+
+def beta():
+    def component(name, kind, **main):
+        containers = [{"name": "sidecar", "image": "sidecar:1"}, {"name": "main", "image": "runtime:1.2.0", **main}]
+        return {"name": name, "type": kind, "podTemplate": {"spec": {"containers": containers}}}
+
+    worker = component("w", "worker", args=["--model-path=old"], resources={"limits": {"nvidia.com/gpu": "4"}})
+    components = [
+        component("Front.end", "frontend", args=["--http-port", "8000"]),
+        worker | {"multinode": {"nodeCount": 2}},
+    ]
+    kind = {"apiVersion": "nvidia.com/v1beta1", "kind": "DynamoGraphDeployment"}
+    return {**kind, "metadata": {"name": "graph"}, "spec": {"components": components}}
+
+
+class Operator:
+    """Runs the fixed-latency server as a graph's frontend, and reports its workers without running them."""
+
+    def __init__(self, lab):
+        self.lab, self.seen, self.missing_workers, self._reported = lab, [], 0, None
+
+    def reconcile(self):
+        for graph in self.lab.get(GRAPHS):
+            if not self.seen:
+                self._start_frontend(graph)
+                self.seen.append(graph)
+            if self._reported != self.missing_workers:
+                self._reported = self.missing_workers
+                self._report(graph)
+
+    def _start_frontend(self, graph):
+        parts = parts_of(graph)
+        [frontend] = [part for part in parts if part.role == "frontend"]
+        models = [part.option(("--served-model-name",)) or part.option(("--model", "--model-path")) for part in parts]
+        container = server_container(named_by("PYTHON_IMAGE"), *filter(None, models))
+        container["command"][2] = SERVER.read_text()
+        name = f"{graph['metadata']['name']}-{frontend.name}".lower().replace(".", "-")
+        deployment, service = deployment_and_service(container, name)
+        given = frontend.spec.get("extraPodMetadata") or frontend.spec["podTemplate"]["metadata"]
+        deployment["spec"]["template"]["metadata"]["labels"] |= given["labels"]
+        owner = {key: graph[key] for key in ("apiVersion", "kind")} | {
+            key: graph["metadata"][key] for key in ("name", "uid")
+        }
+        for thing in (deployment, service):
+            self.lab.apply({**thing, "metadata": {"name": name, "ownerReferences": [owner]}})
+
+    def _report(self, graph):
+        counts = {
+            part.name: {"availableReplicas" if part.nodes_per_replica > 1 else "readyReplicas": ready}
+            for part in parts_of(graph)
+            for ready in [part.replicas - self.missing_workers * (part.role == "decode")]
+        }
+        status = {
+            "state": "successful",
+            "conditions": [{"type": "Ready", "status": "True", "reason": "all_resources_are_ready"}],
+            "services" if "services" in graph["spec"] else "components": counts,
+        }
+        self.lab.kubectl(
+            "patch", GRAPHS, graph["metadata"]["name"], "--type=merge", "-p", json.dumps({"status": status})
+        )
+
+
+@contextmanager
+def operating(lab, missing_workers=0):
+    lab.define("nvidia.com", "DynamoGraphDeployment", "v1alpha1", "v1beta1")
+    operator, stop = Operator(lab), threading.Event()
+    operator.missing_workers = missing_workers
+
+    def loop():
+        while not stop.wait(0.5):
+            operator.reconcile()
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield operator
+    finally:
+        stop.set()
+        thread.join()
