@@ -1,11 +1,17 @@
 """Deploying and sweeping on a real Kubernetes, in a namespace with the restricted Pod Security level."""
 
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
 import yaml
 
+from benchwatch.model.errors import RunError
+from benchwatch.steps.launch import launch
+from benchwatch.steps.load import follow_load, start_load
+from benchwatch.steps.open import open_run
+from benchwatch.steps.wait import wait
 from tests.support.lab import named_by
 from tests.support.project import eventually
 from tests.support.serving import IDLE_AIPERF, deployment_and_service, server_container, statuses
@@ -130,3 +136,30 @@ def test_a_load_job_that_is_lost_is_replaced_for_what_is_missing(project, servin
     serving.deployed(load={"env": {"AT_2": "case $(cat /etc/hostname) in *load0*) sleep 600; esac"}})
     rows = upset_at_the_second_point(project, lambda: serving_lab.kubectl("delete", "pods", "-lbenchwatch/role=load0"))
     assert (statuses(rows), serving_lab.leftovers()) == (["ok"] * 3, [])
+
+
+def ready_server(project):
+    run, access = project.planned()
+    open_run(run)
+    asyncio.run(launch(run, access))
+    assert asyncio.run(wait(run, access)).state == "succeeded"
+    return run, access
+
+
+def test_a_replica_that_is_lost_before_the_load_starts_is_noticed(project, serving, serving_lab):
+    serving.deployed(replicas=2, load={"env": {"AT_1": "sleep 600"}})
+    run, access = ready_server(project)
+    serving_lab.kubectl("delete", serving_lab.kubectl("get", "pods", "-lapp=server", "-oname").split()[0])
+    asyncio.run(start_load(run, access))
+    with pytest.raises(RunError, match="lost its pod"):
+        asyncio.run(follow_load(run, access))
+    assert serving_lab.get("deployments") == []
+
+
+def test_a_load_job_that_gets_no_node_does_not_keep_the_server_up(project, serving, serving_lab, monkeypatch):
+    monkeypatch.setattr("benchwatch.load.kubernetes._NODE_WITHIN_S", 3)
+    serving.aiperf("lab", image=named_by("PYTHON_IMAGE"), resources={"requests": {"cpu": 9000}})
+    serving.deployed()
+    _, rows = serving.run()
+    assert (statuses(rows), "Insufficient cpu" in rows[0]["reason"]) == (["failed", "not_run", "not_run"], True)
+    assert serving_lab.leftovers() == []

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from benchwatch.clusters.kubernetes.api import Api
 
 _MAX_FILE_BYTES = 900_000  # A ConfigMap holds 1 MiB.
+_NODE_WITHIN_S = 300  # Enough for an autoscaler. The server's GPUs idle meanwhile.
 _PACK = """
 import gzip, sys, tarfile
 with gzip.open(sys.stdout.buffer, "wb", 1) as out, tarfile.open(fileobj=out, mode="w|") as archive:
@@ -83,7 +84,7 @@ class KubernetesClient(Client):
 
         launched = Launched(attempt="", at=now(), workloads=[job])
         async with watching(self._access, self._namespace, self.run.name, ("Pod", "Job")) as view:
-            assessor = Assessor(launched, view.warnings_about)
+            assessor, began = Assessor(launched, view.warnings_about), time.monotonic()
             while True:
                 if view.is_current and await accounts_for_workloads(view, launched):
                     status = assessor.status(view.objects, time.monotonic())
@@ -99,7 +100,7 @@ class KubernetesClient(Client):
                     if status.is_over and (started or job.uid not in view.objects["Job"]):
                         yield f"{status.reason or 'it exited'}\n".encode()
                         return
-                    if status.is_over:
+                    if status.is_over or (status.state == "queued" and time.monotonic() - began > _NODE_WITHIN_S):
                         raise RunError(f"the load generator could not start: {status.reason}")
                 await view.change(1)
 

@@ -41,8 +41,8 @@ class Status(Record):
     ended_at: dt.datetime | None = None
     node_names: list[str] = []
     image_digests: list[str] = []
-    restarts: int = 0
-    """How often a server's container has ended, or lost its pod."""
+    server_containers: list[str] | None = None
+    """The ones that run, by an id that a restart changes; None where that is not known."""
 
     @property
     def is_over(self) -> bool:

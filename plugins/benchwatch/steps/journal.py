@@ -61,7 +61,9 @@ class Journal:
 
     def description(self) -> Run:
         """In a hand-written DAG, the launch operator completes the description that the others were given."""
-        return self._run if self._run.fingerprint_parts else self.read(Run) or self._run
+        stored = None if self._run.fingerprint_parts else self.read(Run)
+        # The stored load is masked, and aiperf needs the real one.
+        return stored.with_recipe(load=self._run.recipe.load) if stored else self._run
 
     def description_if_readable(self) -> Run:
         """For what must work while the store is down."""

@@ -99,7 +99,8 @@ async def _watch_server(launcher: Launcher, launched: Launched, ready: Status) -
     async with aclosing(launcher.observe(launched, save_logs=True)) as statuses:
         while True:
             status = await anext(statuses)
-            if status.state == "failed" or status.restarts > ready.restarts:
+            running = status.server_containers
+            if status.state == "failed" or (running is not None and set(ready.server_containers or []) - set(running)):
                 reason = status.reason if status.state == "failed" else "one of its containers ended or lost its pod"
                 return status.failed(f"the server died under load: {reason}")
 

@@ -11,6 +11,7 @@ from benchwatch.clusters.kubernetes.objects import (
     is_leaving,
     label,
     name_of,
+    uid_of,
 )
 from benchwatch.launchers.kubernetes.pods import Container, failures, own_pods
 from benchwatch.launchers.kubernetes.servers import server_symptoms, why_not_ready
@@ -108,7 +109,7 @@ class ServerAssessor(Assessor):
         servers = [thing for each, thing in live if each.kind in SERVER_KINDS and thing]
         probes = [pod for pod in pods if label(pod, ROLE_LABEL)]
         serving = [pod for pod in pods if not label(pod, ROLE_LABEL)]
-        status = self._progress(serving, servers).with_(restarts=sum(map(_endings, serving)))
+        status = self._progress(serving, servers).with_(server_containers=_running_containers(serving))
         if len(live) == 1:  # The endpoint is not ours, so only the probe's time counts.
             status = self._progress(probes, []).with_(node_names=[], image_digests=[])
         unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete")]
@@ -118,16 +119,16 @@ class ServerAssessor(Assessor):
             crashed = next((container.log_name for container in failures(serving)), None)
             return status.with_(reason=status.reason or unready, log=crashed)
         if len(unfinished) > len(servers):
-            return status.with_(reason="the endpoint does not serve the model", log=next(map(name_of, probes), None))
+            reason = self._waiting_for(probes, []) or "the endpoint does not serve the model"
+            return status.with_(reason=reason, log=next(map(name_of, probes), None))
         return status.with_(state="succeeded", reason=None, ended_at=_ready_since(serving, probes))
 
 
-def _endings(pod: Object) -> int:
-    ends = int(is_leaving(pod))
-    for status in dig(pod, "status", "containerStatuses") or []:
-        is_down = Container(pod, status["name"]).ending and not dig(status, "state", "running")
-        ends += status.get("restartCount", 0) + bool(is_down)
-    return ends
+def _running_containers(pods: list[Object]) -> list[str]:
+    statuses = {uid_of(pod): Container.main_of(pod).status for pod in pods if not is_leaving(pod)}
+    return sorted(
+        f"{uid}/{each.get('restartCount')}" for uid, each in statuses.items() if dig(each, "state", "running")
+    )
 
 
 def _ready_since(pods: list[Object], probes: list[Object]) -> dt.datetime:
