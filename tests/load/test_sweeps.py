@@ -152,6 +152,17 @@ def test_each_point_is_a_series_of_one_load_generator_version(project, serving, 
     )
 
 
+def test_a_program_and_a_tokenizer_are_found_beside_the_file_that_names_them(project, serving):
+    project.write("bin/aiperf", "").chmod(0o755)
+    project.write("recipes/words/tokenizer.json", "{}")
+    serving.aiperf("local", command="bin/aiperf")
+    serving.local(load={"tokenizer": "words"})
+    plan = project.plan()
+    assert str(project.folder / "bin/aiperf") in plan["launches"]
+    assert plan["resolved"]["load"]["tokenizer"] == str(project.folder / "recipes/words")
+    assert "--tokenizer=org/name " in project.plan("--set", "load.tokenizer=org/name")["launches"]
+
+
 def test_defaults_and_the_clients_size_follow_the_load(project, serving):
     serving.local(load={"concurrency": [8, 2048], "requests": None})
     small, large = (line for line in project.plan()["launches"].splitlines() if "--concurrency" in line)
@@ -171,6 +182,7 @@ def test_defaults_and_the_clients_size_follow_the_load(project, serving):
         ({"load": {"concurrency": list(range(1, 600))}}, "more than the 500"),
         ({"slo": {"ttft_p95_ms": 1}}, "Did you mean"),
         ({"slo": {"ttft_p99_ms": 1, "at": {"concurrency": 3}}}, "names no point"),
+        ({"load": {"tokenizer": "./missing"}}, "is not a folder"),
         ({"endpoint": None}, "'endpoint' is required"),
         ({"endpoint": "host:8000"}, "expected a URL"),
         ({"api_key": {"secret": {"name": "a", "key": "b"}}}, "no Secrets"),

@@ -30,6 +30,9 @@ class LocalClient(Client):
         program, key = self._cluster.aiperf.command[0], self.run.recipe.api_key
         if key and not key.env:
             raise InputError("api_key: a local cluster has no Secrets; name a variable with `env`")
+        tokenizer = load_of(self.run.recipe).tokenizer or ""
+        if tokenizer.startswith("/") and not Path(tokenizer).is_dir():
+            raise InputError(f"load.tokenizer: {tokenizer} is not a folder")
         if not shutil.which(program):
             raise MissingProgramError(
                 f"`{program}` is not a program that can be run. Install aiperf in an environment of its own, "

@@ -137,6 +137,14 @@ def anchored(value: Any, info: ValidationInfo) -> Any:
     return str((folder / os.path.expanduser(value)).resolve()) if folder else value  # noqa: PTH111 - never raises
 
 
+def anchored_if_a_path(value: Any, info: ValidationInfo) -> Any:
+    """For text that may be a name instead: it is a path if it starts like one, or if it has a slash and exists."""
+    if not isinstance(value, str) or "/" not in value:
+        return value
+    path = anchored(value, info)
+    return path if value.startswith(("./", "../", "~/")) or os.path.exists(path) else value  # noqa: PTH110 - never raises
+
+
 def _existing_file(path: str, info: ValidationInfo) -> str:
     # Only while a recipe is read: a worker that releases a run need not have its files.
     if info.context and not Path(path).is_file():

@@ -1,6 +1,7 @@
 """What a serving recipe asks for: the load, its points, and the objectives."""
 
 from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
@@ -17,6 +18,7 @@ from benchwatch.model.fields import (
     Section,
     Text,
     anchored,
+    anchored_if_a_path,
 )
 
 MAX_POINTS = 500
@@ -48,7 +50,9 @@ class Lengths(Section):
 
 
 def _tokenizer(name: Any, info: ValidationInfo) -> Any:
-    return anchored(name, info) if str(name).startswith((".", "~")) else name
+    """A folder beside the recipe outranks a Hugging Face name, as it does in transformers."""
+    path = anchored(name, info)
+    return path if isinstance(path, str) and Path(path).is_dir() else anchored_if_a_path(name, info)
 
 
 class Load(Section):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.fields import (
@@ -16,7 +16,7 @@ from benchwatch.model.fields import (
     PositiveNumber,
     Section,
     Text,
-    anchored,
+    anchored_if_a_path,
 )
 from benchwatch.model.serving import SecretKey
 
@@ -27,12 +27,10 @@ def _by_precision(peak: Any) -> Any:
     return peak if isinstance(peak, dict) else {ANY_PRECISION: peak}
 
 
-def _program(word: Any, info: ValidationInfo) -> Any:
-    return anchored(word, info) if str(word).startswith(("./", "../", "~/")) else word
-
-
 class Aiperf(Section):
-    command: Annotated[OneOrMany[Annotated[Text, BeforeValidator(_program)]], Field(min_length=1)] = ["aiperf"]
+    command: Annotated[OneOrMany[Annotated[Text, BeforeValidator(anchored_if_a_path)]], Field(min_length=1)] = [
+        "aiperf"
+    ]
     image: Image = "nvcr.io/nvidia/ai-dynamo/aiperf:0.12.0"
     pull_secret: Label | None = None
     huggingface_secret: SecretKey | None = None
