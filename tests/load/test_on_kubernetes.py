@@ -9,7 +9,7 @@ import yaml
 
 from benchwatch.model.errors import RunError
 from benchwatch.steps.launch import launch
-from benchwatch.steps.load import follow_load, start_load
+from benchwatch.steps.load import follow_load, results_of, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.wait import wait
 from tests.support.lab import named_by
@@ -146,14 +146,15 @@ def ready_server(project):
     return run, access
 
 
-def test_a_replica_that_is_lost_before_the_load_starts_is_noticed(project, serving, serving_lab):
-    serving.deployed(replicas=2, load={"env": {"AT_1": "sleep 600"}})
+def test_a_replica_that_is_lost_while_nobody_watches_gives_no_figure(project, serving, serving_lab):
+    serving.deployed(replicas=2)
     run, access = ready_server(project)
     serving_lab.kubectl("delete", serving_lab.kubectl("get", "pods", "-lapp=server", "-oname").split()[0])
     asyncio.run(start_load(run, access))
+    serving_lab.kubectl("wait", f"job/{run.name}-load0", "--for=condition=Complete", "--timeout=2m")
     with pytest.raises(RunError, match="lost its pod"):
         asyncio.run(follow_load(run, access))
-    assert serving_lab.get("deployments") == []
+    assert (results_of(run), serving_lab.get("deployments")) == ({}, [])
 
 
 def test_a_load_job_that_gets_no_node_does_not_keep_the_server_up(project, serving, serving_lab, monkeypatch):

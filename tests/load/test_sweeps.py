@@ -14,6 +14,8 @@ from benchwatch.load.runner import decode_frame, encode_frame
 from tests.support.project import eventually
 from tests.support.serving import SERVER, statuses
 
+FIRST_IS_SAVED = "until ls ../../../../artifacts/*/*/points/*/result.json; do sleep 0.1; done"
+
 
 def arguments_of(row):
     return json.loads(Path(row["artifacts_url"], "points", row["point"], "profile_export_aiperf.json").read_text())[
@@ -44,7 +46,10 @@ def test_a_dead_server_stops_the_later_points(project, serving, tmp_path):
         ]
     }
     pid = {"PID": str(tmp_path / "pid")}
-    serving.local(launch=launch | {"env": pid}, load={"env": {**pid, "AT_2": 'kill -9 "$(cat "$PID")"; sleep 600'}})
+    serving.local(
+        launch=launch | {"env": pid},
+        load={"env": {**pid, "AT_2": f'{FIRST_IS_SAVED}; kill -9 "$(cat "$PID")"; sleep 600'}},
+    )
     _, rows = serving.run()
     assert (statuses(rows), project.processes()) == (["ok", "failed", "not_run"], [])
     assert all("the server died under load" in row["reason"] for row in rows[1:])

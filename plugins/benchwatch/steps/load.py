@@ -70,10 +70,10 @@ async def follow_load(run: Run, access: Access) -> None:
     journal = Journal(run)
     run = await asyncio.to_thread(journal.description)
     launched, ready = await asyncio.to_thread(_ready_server, journal)
-    launcher = launcher_for(run, access)
+    launcher, is_whole = launcher_for(run, access), asyncio.Event()
     tasks = [
-        asyncio.create_task(_save_points(run, journal, client_for(run, access), launcher)),
-        asyncio.create_task(_watch_server(launcher, launched, ready)),
+        asyncio.create_task(_save_points(run, journal, client_for(run, access), launcher, is_whole)),
+        asyncio.create_task(_watch_server(launcher, launched, ready, is_whole)),
     ]
     deadline = (ready.started_at or launched.at) + dt.timedelta(seconds=run.recipe.timeout)
     try:
@@ -94,7 +94,7 @@ async def follow_load(run: Run, access: Access) -> None:
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
-async def _watch_server(launcher: Launcher, launched: Launched, ready: Status) -> Status:
+async def _watch_server(launcher: Launcher, launched: Launched, ready: Status, is_whole: asyncio.Event) -> Status:
     """A server that has lost a worker still answers, with a figure that is not its image's."""
     async with aclosing(launcher.observe(launched, save_logs=True)) as statuses:
         while True:
@@ -103,13 +103,17 @@ async def _watch_server(launcher: Launcher, launched: Launched, ready: Status) -
             if status.state == "failed" or (running is not None and set(ready.server_containers or []) - set(running)):
                 reason = status.reason if status.state == "failed" else "one of its containers ended or lost its pod"
                 return status.failed(f"the server died under load: {reason}")
+            if running is not None or ready.server_containers is None:
+                is_whole.set()
 
 
-async def _save_points(run: Run, journal: Journal, client: Client, launcher: Launcher) -> None:
+async def _save_points(run: Run, journal: Journal, client: Client, launcher: Launcher, is_whole: asyncio.Event) -> None:
     sweep, scrubber, last_line = await asyncio.to_thread(journal.read, Sweep), await launcher.scrubber(), b""
     if sweep is None:
         raise RunError("there is no sweep to follow")
     missing = {point.name for point in await asyncio.to_thread(_missing, run)}
+    # Points that ended while nobody watched count only if the server is seen to have lasted.
+    await is_whole.wait()
     async with aclosing(client.output(sweep.job)) as lines:
         async for line in lines:
             frame = decode_frame(line)
