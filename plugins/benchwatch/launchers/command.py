@@ -1,7 +1,6 @@
 """`launch.command` on a local cluster."""
 
 import asyncio
-import datetime as dt
 import os
 import shlex
 import shutil
@@ -14,7 +13,7 @@ from typing import Any
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.launchers.base import Launcher, Preview, out_of_queue_time, out_of_time
 from benchwatch.model.errors import InputError
-from benchwatch.model.notes import Launched, Status, Workload
+from benchwatch.model.notes import Launched, Status, Workload, moment
 from benchwatch.model.recipe import Launch
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber, find_secrets
@@ -77,14 +76,10 @@ class CommandLauncher(Launcher):
     def _status(self, job: LocalJob) -> Status:
         is_alive = job.is_alive  # Read first: the supervisor writes its state before it exits.
         state = job.state
-
-        def moment(key: str) -> dt.datetime | None:
-            return dt.datetime.fromtimestamp(state[key], dt.UTC) if key in state else None
-
-        status = Status(state="queued", reason="another run has this machine", ended_at=moment("ended"))
+        status = Status(state="queued", reason="another run has this machine", ended_at=moment(state.get("ended")))
         if "started" in state:
             here = [socket.gethostname()]
-            status = status.with_(state="running", reason=None, started_at=moment("started"), node_names=here)
+            status = status.with_(state="running", reason=None, started_at=moment(state["started"]), node_names=here)
         if state.get("exit_status") == 0:
             return status.with_(state="succeeded")
         if "ended" in state:

@@ -10,6 +10,10 @@ def now() -> dt.datetime:
     return dt.datetime.now(dt.UTC)
 
 
+def moment(epoch_s: float | None) -> dt.datetime | None:
+    return None if epoch_s is None else dt.datetime.fromtimestamp(epoch_s, dt.UTC)
+
+
 class Opened(Record):
     """Exists from `open` to `release`. Clearing a task opens the run again; a retry does not."""
 

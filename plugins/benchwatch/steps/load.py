@@ -16,7 +16,7 @@ from benchwatch.load.orders import load_of, sweep_orders
 from benchwatch.load.runner import decode_frame
 from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.model.notes import Launched, PointResult, Status, Sweep, now
+from benchwatch.model.notes import Launched, PointResult, Status, Sweep, moment, now
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber
 from benchwatch.model.serving import Point
@@ -35,7 +35,7 @@ def results_of(run: Run) -> dict[str, PointResult]:
     return {result.point: result for result in results}
 
 
-def _missing(run: Run) -> list[Point]:
+def missing_points(run: Run) -> list[Point]:
     results = results_of(run)
     return [point for point in load_of(run.recipe).points if point.name not in results]
 
@@ -46,7 +46,7 @@ async def start_load(run: Run, access: Access) -> bool:
         return False
     journal = Journal(run)
     run, (launched, _) = journal.description(), _ready_server(journal)
-    if not (missing := _missing(run)):
+    if not (missing := missing_points(run)):
         return False
     client, sweep = client_for(run, access), journal.read(Sweep)
     if sweep is None or sweep.is_lost:
@@ -111,7 +111,7 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
     sweep, scrubber, last_line = await asyncio.to_thread(journal.read, Sweep), await launcher.scrubber(), b""
     if sweep is None:
         raise RunError("there is no sweep to follow")
-    missing = {point.name for point in await asyncio.to_thread(_missing, run)}
+    missing = {point.name for point in await asyncio.to_thread(missing_points, run)}
     # Points that ended while nobody watched count only if the server is seen to have lasted.
     await is_whole.wait()
     async with aclosing(client.output(sweep.job)) as lines:
@@ -135,17 +135,14 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
 
 
 def _save(frame: dict[str, Any], journal: Journal, scrubber: Scrubber) -> None:
-    def moment(key: str) -> dt.datetime | None:
-        return dt.datetime.fromtimestamp(frame[key], dt.UTC) if key in frame else None
-
     folder = journal.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
         folder.write(SUMMARY, scrubber.text(frame["summary"]).encode())
     result = PointResult(
         point=frame["point"],
         not_run_because=scrubber.data(frame.get("not_run_because")),
-        started_at=moment("started"),
-        ended_at=moment("ended"),
+        started_at=moment(frame.get("started")),
+        ended_at=moment(frame.get("ended")),
         exit_status=frame.get("exit_status"),
         last_output=scrubber.text(frame.get("last_output", "")),
         successes=frame.get("successes", 0),

@@ -14,7 +14,7 @@ from benchwatch.model.row import Row, Rows, RowStatus
 from benchwatch.model.run import Run
 from benchwatch.results import open_results
 from benchwatch.steps.journal import Journal
-from benchwatch.steps.load import results_of
+from benchwatch.steps.load import missing_points, results_of
 from benchwatch.steps.parse import parse
 from benchwatch.steps.rows import unmeasured_rows, with_measurement
 
@@ -32,7 +32,7 @@ def record_if_failed(run: Run) -> None:
     status = journal.read(Status)
     if status is None or status.state != "succeeded":
         record(run)
-    elif run.is_serving and len(results_of(run)) < len(unmeasured_rows(journal.description(), "failed", None)):
+    elif run.is_serving and missing_points(run):
         parse(run)
         record(run)
 
