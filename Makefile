@@ -14,7 +14,7 @@ quickstart-serving: $(INSTALLED) $(AIPERF)
 	@$(BIN)/benchwatch run tinylm-serving --site include/quickstart-site.yaml
 
 bench: $(INSTALLED)
-	$(BIN)/python -m pytest -s benchmarks
+	$(BIN)/python -m pytest -s benchmarks $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)

@@ -4,15 +4,25 @@ import datetime as dt
 
 from airflow.sdk import DAG
 
-from benchwatch.operators import benchmark, judge, plan_nightly
+from benchwatch.operators import (
+    benchmark,
+    judge,
+    nightly_form,
+    plan_nightly,
+    plan_reruns,
+    schedule_of,
+    start_bisections,
+)
 
 with DAG(
     "benchwatch_nightly",
-    schedule="0 3 * * *",
+    schedule=schedule_of("nightly", __file__),
     start_date=dt.datetime(2020, 1, 1, tzinfo=dt.UTC),
     catchup=False,
+    params=nightly_form(),
     doc_md=__doc__,
     tags=["benchwatch"],
 ) as dag:
     runs = plan_nightly()
-    judge(runs, benchmark(runs))
+    reruns = plan_reruns(benchmark(runs))
+    judge(runs, start_bisections(runs, benchmark(reruns)))

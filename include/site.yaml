@@ -1,6 +1,8 @@
 # Where recipes run and where their results go. docs/site.md has every key.
 artifacts: ../var/artifacts # or gs://bucket/prefix
 results: ../var/results.db # or bigquery://project/dataset
+# nightly: {schedule: "0 3 * * *", finish_by: "08:00", gpu_hours: 500}
+# notify: {slack: {conn_id: slack_default}, email: {to: perf@example.com}}
 clusters:
   local: {kind: local, workdir: ../var/work, aiperf: {command: ../.venv-aiperf/bin/aiperf}}
   # For recipes/examples. Airflow reaches a cluster by `conn_id`, the command line by `context`.

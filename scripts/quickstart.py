@@ -1,6 +1,5 @@
-"""`make quickstart`: the real nightly DAG, in a private Airflow, over eight nights of the demo trainer."""
+"""`make quickstart`: the real backfill DAG, in a private Airflow, over eight nights of the demo trainer."""
 
-import datetime as dt
 import os
 import shutil
 import subprocess
@@ -18,7 +17,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 SITE = PROJECT / "include/quickstart-site.yaml"
 STATE = PROJECT / "var/quickstart"
 LOG = STATE / "airflow.log"
-NIGHTS = [dt.datetime(2026, 3, day, 3, tzinfo=dt.UTC) for day in range(1, 9)]
+FORM = {"recipes": ["tinylm"], "from_date": "2026-03-01", "to_date": "2026-03-08"}
+NIGHTS = 8
 
 
 def use_a_private_airflow() -> None:
@@ -48,10 +48,8 @@ def run_the_nights(terminal: TextIO) -> None:
 
     from airflow.dag_processing.dagbag import DagBag
 
-    dag = DagBag(PROJECT / "dags").dags["benchwatch_nightly"]
-    for night in NIGHTS:
-        print(f"benchwatch_nightly for {night:%Y-%m-%d}: ", end="", file=terminal, flush=True)
-        print(dag.test(logical_date=night).state, file=terminal)
+    print(f"benchwatch_backfill from {FORM['from_date']} to {FORM['to_date']}: ", end="", file=terminal, flush=True)
+    print(DagBag(PROJECT / "dags").dags["benchwatch_backfill"].test(run_conf=FORM).state, file=terminal)
 
 
 def report(terminal: TextIO) -> bool:
@@ -59,14 +57,14 @@ def report(terminal: TextIO) -> bool:
     site = load_site(SITE, PROJECT)
     rows = in_reading_order(open_results(site.results).read())
     print_rows(rows, Console(file=terminal))
-    for row in rows:
-        if row.is_regression:
-            print(f"{row.image} regressed, which failed its DAG run: {row.verdict_detail}.", file=terminal)
-        elif row.reason:
-            print(f"{row.title}: {row.reason}", file=terminal)
+    for row in (row for row in rows if not row.rerun_of):
+        if note := row.verdict_detail if row.is_regression else row.reason:
+            print(f"{row.title}: {note}", file=terminal)
     print(f"\nRows:      {site.results} (SQLite)\nArtifacts: {site.artifacts}", file=terminal)
     print(f"Again:     .venv/bin/benchwatch results --site {SITE.relative_to(PROJECT)}", file=terminal)
-    return [row.status for row in rows] == ["ok"] * len(NIGHTS) and any(row.is_regression for row in rows)
+    return [row.status for row in rows if not row.rerun_of] == ["ok"] * NIGHTS and any(
+        row.is_regression for row in rows
+    )
 
 
 def main() -> int:

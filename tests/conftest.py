@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.project", "tests.support.lab", "tests.support.airflow", "tests.support.serving"]
+pytest_plugins = [f"tests.support.{name}" for name in ("project", "lab", "airflow", "serving", "registry", "inbox")]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

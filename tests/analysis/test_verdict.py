@@ -1,92 +1,231 @@
 import datetime as dt
+import math
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from benchwatch.analysis.order import in_image_order
-from benchwatch.analysis.verdict import judged
+from benchwatch.analysis.nodes import slow_nodes
+from benchwatch.analysis.verdict import doubtful
+from benchwatch.model.measurement import Metrics
+from benchwatch.model.row import Acceptance
+from benchwatch.steps.judge import assess
 from tests.support.rows import START, row
+from tests.support.simulation import sweep_history
+
+CALM = [1.0, 1.004, 0.997, 1.002, 0.995, 1.001, 1.003, 0.998]
+
+
+def image(night):
+    return f"demo:{START.date() + dt.timedelta(night)}"
 
 
 def nights(times, **fields):
-    return [row(f"demo:{START.date() + dt.timedelta(day)}", time, **fields) for day, time in enumerate(times)]
+    """A tuple is a night with reruns."""
+    runs = [(night, time) for night, own in enumerate(times) for time in (own if isinstance(own, tuple) else [own])]
+    return [row(image(night), time, **fields) for night, time in runs]
 
 
-def verdicts(rows):
-    by_id = {each.run_id: each.verdict for each in judged(rows)}
-    return [by_id[each.run_id] for each in rows]
+def judgement(rows, *acceptances):
+    return assess(rows, acceptances, [each.run_id for each in rows])
+
+
+def verdicts(rows, *acceptances):
+    return [each.verdict for each in judgement(rows, *acceptances).rows]
+
+
+def after_calm(*times, **fields):
+    return verdicts(nights([*CALM, *times], **fields))[len(CALM) :]
+
+
+def noisy(levels, noise, seed=0):
+    rng = random.Random(seed)
+    return [level * math.exp(rng.gauss(0, noise)) for level in levels]
+
+
+def acceptance(of, **fields):
+    return Acceptance(
+        run_id=of.run_id, date=of.date, recipe="demo", why="a fix", accepted_by="me", recorded_at=START, **fields
+    )
 
 
 def test_a_verdict_needs_five_earlier_images():
-    assert verdicts(nights([1, 1, 1, 1, 2, 1, 1.2, 0.8])) == [*["no_baseline"] * 5, "steady", "regressed", "improved"]
+    assert verdicts(nights([1, 1, 1, 1, 1, 1])) == [*["no_baseline"] * 5, "steady"]
+    assert set(verdicts(nights([(1,) * 9, 2]))) == {"no_baseline"}
 
 
-def test_the_threshold_widens_with_the_series_own_noise():
-    quiet, noisy = [1.0, 1.001, 0.999, 1.002, 0.998, 1.0], [1.0, 1.05, 0.95, 1.08, 0.93, 1.0]
-    assert verdicts(nights([*quiet, 1.1]))[-1] == "regressed"
-    assert verdicts(nights([*noisy, 1.1]))[-1] == "steady"
-    assert verdicts(nights([*noisy, 1.6]))[-1] == "regressed"
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ([1.2], "suspect"),
+        ([(1.2, 1.0)], "steady steady"),
+        ([(1.2, 1.21)], "regressed regressed"),
+        ([(1.1, 1.4)], "suspect suspect"),
+        ([1.2, 1.0], "suspect steady"),
+        ([1.2, 1.21, 1.2], "regressed regressed regressed"),
+        ([1.1, 1.4, 1.0], "suspect suspect steady"),
+        ([1.5, 1.0, 1.2, 1.2], "suspect steady regressed regressed"),
+        ([(1.2, 1.2), 1.0, 1.0], "regressed regressed improved steady"),
+        ([1.4, 1.4, 1.4, 1.2, 1.2, 1.2, 1.2], " ".join(["regressed"] * 7)),
+        ([0.8, 0.8, 0.8, 0.8, 1.0, 1.0], "improved improved improved steady regressed regressed"),
+        ([0.8, 1.0, 1.0], "improved steady steady"),
+    ],
+)
+def test_what_follows_a_calm_series(times, expected):
+    assert after_calm(*times) == expected.split()
+
+
+def test_a_regression_is_one_alarm_and_stays_open_however_long_it_lasts():
+    [regression] = (found := judgement(nights(noisy([1] * 12 + [1.1] * 100, 0.01)))).found
+    assert (regression.is_open, regression.main.images) == (True, (image(11), image(12)))
+    assert {each.verdict for each in found.rows[12:]} == {"regressed"}
+
+
+def test_a_further_drop_is_another_alarm_and_each_recovers_by_itself():
+    found = judgement(nights([*CALM, *[1.1] * 4, *[1.3] * 4, *[1.1] * 3])).found
+    assert [(each.main.first, each.is_open, each.has_recovered) for each in found] == [
+        (8, True, False),
+        (12, False, True),
+    ]
+
+
+def test_the_row_says_what_changed_in_plain_words():
+    last = judgement(nights([2] * 8 + [2.5, 2.5])).rows[-1]
+    assert (last.verdict_metric, last.last_good_image, last.first_bad_image) == ("step_time_s", image(7), image(8))
+    assert (last.baseline, last.change) == pytest.approx((2, 0.25))
+    assert last.verdict_detail == (
+        "step time +25.0% (95% interval +24.6% to +25.4%), from 2 s to 2.5 s; "
+        "last good demo:2026-03-08, first bad demo:2026-03-09"
+    )
+
+
+def test_the_interval_holds_the_true_size():
+    held = []
+    for seed in range(100):
+        detail = judgement(nights(noisy([1] * 20 + [1.1] * 5, 0.01, seed))).rows[-1].verdict_detail
+        low, high = (
+            float(part.strip("%")) for part in detail.partition("interval ")[2].partition(")")[0].split(" to ")
+        )
+        held.append(low <= 10 <= high)
+    assert sum(held) >= 92
+
+
+def test_the_threshold_follows_the_series_own_noise():
+    assert after_calm(1.05, 1.05)[-1] == "regressed"
+    assert verdicts(nights([1, 1.05, 0.95, 1.08, 0.93, 1, 1.04, 0.96, 1.05, 1.05]))[-1] == "steady"
+
+
+def test_slow_nodes_in_the_past_hide_no_regression():
+    times = noisy([1] * 20, 0.005)
+    times[6], times[11], times[17] = 1.3, 1.15, 1.4
+    assert [each.main.first for each in judgement(nights([*times, 1.04, 1.04])).found] == [20]
+
+
+def test_a_slow_drift_is_one_alarm_of_its_whole_size():
+    [regression] = judgement(nights(noisy([1] * 15 + [1 + night / 600 for night in range(60)], 0.004))).found
+    assert (regression.is_open, "drift" in regression.sentence, "step time +9." in regression.sentence) == (True,) * 3
 
 
 def test_a_change_below_the_smallest_that_matters_is_steady():
-    assert verdicts(nights([1] * 5 + [1.02]))[-1] == "steady"
-    assert verdicts(nights([1] * 5 + [1.02], min_change=0.01))[-1] == "regressed"
+    assert after_calm(*[1.04] * 12, min_change=0.05) == ["steady"] * 12
 
 
-def test_the_row_says_what_it_was_compared_with():
-    last = judged(nights([2, 2, 9, 2, 2, 2.5]))[-1]
-    assert (last.baseline, last.change, last.threshold) == (2, 0.25, 0.03)
-    assert "+25.0%" in last.verdict_detail
+def test_mfu_is_not_judged():
+    rows = [row(image(night), metrics=Metrics(step_time_s=1, mfu=0.5 if night < 7 else 0.3)) for night in range(10)]
+    assert verdicts(rows)[-1] == "steady"
 
 
-def test_the_order_in_which_runs_ended_does_not_matter():
-    times = [1, 1, 1, 1, 1, 1, 2, 1]
-    days = list(range(len(times)))
-    random.Random(1).shuffle(days)
-    rows = [row(f"demo:2026-03-0{day + 1}", times[day]) for day in days]
-    assert [each.image for each in judged(rows) if each.is_regression] == ["demo:2026-03-07"]
+def test_a_floor_needs_no_baseline_but_two_runs():
+    low = {"below_floor": "mfu is 0.3, below its floor of 0.4"}
+    assert verdicts([row(image(0), **low)]) == ["suspect"]
+    assert verdicts([row(image(0), **low), row(image(0))]) == ["no_baseline"] * 2
+    found = judgement([row(image(0)), row(image(1), **low), row(image(2), **low), row(image(3))])
+    assert [each.verdict for each in found.rows] == ["no_baseline", "regressed", "regressed", "no_baseline"]
+    assert [(each.has_recovered, "below its floor" in each.sentence) for each in found.found] == [(True, True)]
 
 
-def test_repeats_of_an_image_count_once():
-    assert set(verdicts([row("demo:1", 1) for _ in range(9)] + [row("demo:2", 2)])) == {"no_baseline"}
+def test_older_images_correct_the_first_bad_one():
+    rows = nights([*CALM, 1, 1, 1.2, 1.2, 1.2, 1.2])
+    assert judgement([*rows[:8], *rows[-2:]]).rows[-1].first_bad_image == image(12)
+    assert judgement(rows).rows[-1].first_bad_image == image(10)
 
 
-def test_trials_failures_and_other_series_are_no_baseline():
+@pytest.mark.parametrize("accepted", [8, 9, 11])
+def test_an_accepted_image_is_the_new_level(accepted):
+    rows = nights([*CALM, *[1.2] * 5, 1.4, 1.4])
+    found = judgement(rows, acceptance(rows[accepted]))
+    assert [each.verdict for each in found.rows[accepted:13]] == ["steady"] * (13 - accepted)
+    assert "accepted by me: a fix" in found.rows[accepted].verdict_detail
+    assert [each.main.first for each in found.found if each.is_open] == [13]
+    assert not any(each.has_recovered for each in found.found)
+
+
+def test_an_edit_ends_a_series_and_its_regression_unless_it_is_carried_over():
+    rows = nights([*CALM, 1.2, 1.2, 1.2])
+    rows[-1] = rows[-1].with_(fingerprint="edited", recorded_at=START + dt.timedelta(1))
+    split, joined = judgement(rows), judgement(rows, acceptance(rows[-1], carry_over=True))
+    assert (split.rows[-1].verdict, split.found[0].is_open) == ("no_baseline", False)
+    assert (joined.rows[-1].verdict, joined.found[0].is_open) == ("regressed", True)
+
+
+def test_only_the_published_rows_of_its_own_series_are_a_baseline():
     rows = nights([1] * 6)
-    for change in ({"trial": True}, {"status": "failed"}, {"fingerprint": "other"}, {"recipe": "other"}):
-        assert verdicts([rows[0].with_(**change), *rows[1:]])[-1] == "no_baseline"
+    others = {
+        "trial": True,
+        "status": "failed",
+        "fingerprint": "x",
+        "recipe": "x",
+        "track": "x",
+        "campaign": "reproducibility",
+    }
+    for name, value in others.items():
+        assert verdicts([rows[0].with_(**{name: value}), *rows[1:]])[-1] == "no_baseline"
 
 
-def test_a_trial_is_judged_against_the_series():
-    trial = row("demo:pr-7", 2, trial=True, listed_at=START + dt.timedelta(30))
-    assert verdicts([*nights([1] * 5), trial])[-1] == "regressed"
+def test_a_trial_is_judged_against_the_series_and_changes_nothing_in_it():
+    trials = [row(f"demo:pr-{number}", 2, trial=True, listed_at=START + dt.timedelta(30)) for number in (7, 8)]
+    assert verdicts([*nights(CALM), *trials])[-3:] == ["steady", "suspect", "suspect"]
 
 
 def test_a_failed_row_loses_a_stale_verdict():
     assert verdicts([row(status="failed", verdict="steady")]) == [None]
 
 
-@pytest.mark.parametrize(
-    "tags",
-    [
-        ["2025-12-31", "2026-01-02", "2026-01-10"],
-        ["z-20251231-ffff", "a-20260102", "0.9.dev20260110"],
-        ["1.9", "1.10rc1", "1.10", "1.10.1", "v2"],
-        ["build-9", "build-10"],
-        ["24.12-py3", "25.04-py3"],
-    ],
-)
-def test_dates_and_versions_order_images(tags):
-    rows = [row(f"host:5000/demo:{tag}") for tag in reversed(tags)]
-    assert [each[0].image.rpartition(":")[2] for each in in_image_order(rows)] == tags
+@pytest.mark.parametrize(("times", "wanted"), [([1.2], [8]), ([1.2, 1.2], [9]), ([1.2] * 3, []), ([(1.1, 1.4)], [])])
+def test_a_night_is_run_again_only_if_that_could_change_something(times, wanted):
+    found = judgement(nights([*CALM, *times]))
+    assert [each.image for each in doubtful(found.histories["demo"], found.rows)] == list(map(image, wanted))
 
 
-def test_other_tags_keep_the_place_where_they_were_first_listed():
-    rows = [row(f"demo:{tag}") for tag in ["f00dcafe", "12e4567", "1234567", "a20260301b", "f00dcafe"]]
-    assert [len(each) for each in in_image_order(reversed(rows))] == [2, 1, 1, 1]
-    assert [each[0] for each in in_image_order(reversed(rows))] == rows[:4]
+def test_one_image_that_slows_every_figure_of_a_sweep_is_one_regression():
+    [regression], _ = sweep_history(1, "plain", nights=45, drop=(30, range(8), 6))
+    assert (regression.main.first, regression.confirmed, len(regression.slowdowns)) == (30, 30, 24)
 
 
-def test_a_moving_tag_is_one_image_for_each_digest():
-    rows = [row("demo:latest", image_digest=digest) for digest in "aabc"]
-    assert [len(each) for each in in_image_order(rows)] == [2, 1, 1]
+def test_a_node_is_named_if_it_slows_several_recipes_and_its_neighbours_are_not():
+    def history(recipe, slow_nodes):
+        rows = nights([*CALM, (1.3, 1.0), 1.0], recipe=recipe, node_names=["a", "b"])
+        return [*rows[:8], rows[8].with_(node_names=slow_nodes), *rows[9:]]
+
+    def named(*histories):
+        rows = [each.with_(recorded_at=each.listed_at) for history in histories for each in history]
+        return [node.name for node in slow_nodes(judgement(rows).histories.values())]
+
+    assert named(history("one", ["a", "sick"]), history("two", ["a", "sick"])) == ["sick"]
+    assert named(history("one", ["a", "sick"]), history("two", ["a", "other"])) == []
+    assert named(*(nights([*CALM, 1.3, 1.0], recipe=name, node_names=["a"])[:-1] for name in ("one", "two"))) == []
+
+
+RUNS = st.lists(st.sampled_from([0.5, 1, 1, 1, 1.01, 1.05, 1.3, 2, 1e6]), min_size=1, max_size=3).map(tuple)
+
+
+@given(st.lists(RUNS, min_size=1, max_size=40), st.integers(0, 200), st.randoms())
+def test_any_series_has_verdicts_that_do_not_depend_on_when_its_runs_ended(times, accepted, rng):
+    rows = nights(times)
+    words = [acceptance(each) for each in rows[accepted : accepted + 1]]
+    found = judgement(rows, *words)
+    shuffled = assess(rng.sample(rows, len(rows)), words, [each.run_id for each in rows])
+    assert shuffled.rows == found.rows
+    assert all(each.verdict and "nan" not in each.verdict_detail for each in found.rows)
+    assert all(each.main.first <= each.confirmed < (each.closed or math.inf) for each in found.found)

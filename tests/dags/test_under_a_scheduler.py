@@ -2,91 +2,21 @@
 
 import json
 import os
-import signal
-import socket
-import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
-import psutil
 import pytest
 
-from tests.support.project import ROOT, eventually
-
-RUNS = "/dags/benchwatch_nightly/dagRuns"
-
-
-class Deployment:
-    """Its components listen on loopback alone. One worker slot shows that a wait holds none."""
-
-    def __init__(self, home):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", []
-        connection = {"conn_type": "kubernetes", "extra": {"kube_config": Path(os.environ["KUBECONFIG"]).read_text()}}
-        settings = {
-            "CORE__DAGS_FOLDER": ROOT / "dags",
-            "CORE__PLUGINS_FOLDER": ROOT / "plugins",
-            "CORE__PARALLELISM": 1,
-            "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
-            "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": True,
-            "API__HOST": "127.0.0.1",
-            "API__PORT": port,
-            "API__BASE_URL": self.url,
-            "SCHEDULER__USE_JOB_SCHEDULE": False,
-        }
-        self.env = {**os.environ, **{f"AIRFLOW__{name}": str(value) for name, value in settings.items()}}
-        self.env |= {"AIRFLOW_HOME": str(home), "KUBECONFIG": os.devnull}
-        self.command("db", "migrate")
-        self.command("connections", "add", "lab", "--conn-json", json.dumps(connection))
-
-    def command(self, *words):
-        subprocess.run([sys.executable, "-m", "airflow", *words], env=self.env, check=True, capture_output=True)
-
-    def start(self):
-        for part in ("api-server", "dag-processor", "scheduler --skip-serve-logs", "triggerer --skip-serve-logs"):
-            with (self.home / f"{part.split()[0]}.out").open("w") as log:
-                command = [sys.executable, "-m", "airflow", *part.split()]
-                self.processes.append(subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0))
-        self.token = eventually(self._login)
-        eventually(lambda: self.api("GET", "/dags")["dags"])
-        self.api("PATCH", "/dags/benchwatch_nightly", is_paused=False)
-
-    def _login(self):
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/auth/token", trust_env=False).json()["access_token"]
-
-    def api(self, method, path, **body):
-        headers = {"Authorization": f"Bearer {self.token}"}
-        url = f"{self.url}/api/v2{path}"
-        response = httpx.request(method, url, json=body or None, headers=headers, timeout=60, trust_env=False)
-        assert response.is_success, response.text
-        return response.json()
-
-    def tasks(self, run, task):
-        """By recipe."""
-        instances = self.api("GET", f"{RUNS}/{run}/taskInstances?task_id=benchmark.{task}")["task_instances"]
-        return {(each["rendered_map_index"] or "?").split()[0]: each for each in instances}
-
-    def reaches(self, run, task, **states):
-        return eventually(lambda: {name: ti["state"] for name, ti in self.tasks(run, task).items()} == states, 300)
-
-    def stop(self):
-        family = [child for each in self.processes for child in psutil.Process(each.pid).children(recursive=True)]
-        for process in [*self.processes, *family]:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(signal.SIGKILL)
-        for process in self.processes:
-            process.wait()
+from tests.support.deployment import RUNS, Deployment
+from tests.support.project import eventually
 
 
 @pytest.fixture
 def deployment(lab, project, tmp_path):
+    """One worker slot shows that a wait holds none."""
     project.site(clusters={"lab": project.settings["clusters"]["lab"] | {"conn_id": "lab"}})
     made = Deployment(tmp_path / "airflow")
+    connection = {"conn_type": "kubernetes", "extra": {"kube_config": Path(os.environ["KUBECONFIG"]).read_text()}}
+    made.command("connections", "add", "lab", "--conn-json", json.dumps(connection))
     try:
         made.start()
         yield made

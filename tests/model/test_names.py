@@ -5,7 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from benchwatch.model.fields import parse_duration
-from benchwatch.model.names import split_image, workload_name
+from benchwatch.model.images import split_image
+from benchwatch.model.names import workload_name
 
 
 @given(recipe=st.text(), run_id=st.text())

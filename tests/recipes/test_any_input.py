@@ -35,5 +35,5 @@ def test_a_recipe_is_refused_or_survives_the_trip_between_tasks(project, changes
         for draft in read_drafts(file):
             needs_an_image(draft)
             run = resolve(draft, load_site(None, project.folder), REQUEST)
-            assert draft.campaigns == run.recipe.campaigns
-            assert Run.model_validate_json(run.model_dump_json()).fingerprint == run.fingerprint
+            assert draft.membership.campaigns == run.recipe.campaigns
+            assert Run.model_validate_json(run.model_dump_json()).fingerprint_parts == run.fingerprint_parts

@@ -1,13 +1,14 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.model.row import SCHEMA_VERSION, Acceptance
 from benchwatch.results import open_results
-from benchwatch.results.schema import COLUMNS, LIST, from_columns
+from benchwatch.results.schema import COLUMNS, LIST, PUBLISHED
 from tests.support.rows import START, row
 
 AWKWARD = 'it\'s "x"; DROP TABLE results; -- \\ `@batch` $.a ü 🙂\nsecond line'
@@ -30,7 +31,7 @@ def full_row():
         LIST: ["a,b", AWKWARD],
     }
     enumerated = {"status": "ok", "verdict": "steady", "flops_source": "log"}
-    return from_columns({name: values[kind] for name, kind in COLUMNS.items()} | enumerated)
+    return PUBLISHED.record_of({name: values[kind] for name, kind in COLUMNS.items()} | enumerated)
 
 
 def test_every_column_comes_back_as_it_was_written(store):
@@ -53,7 +54,7 @@ def count(store, table):
     if hasattr(store, "file"):
         with closing(sqlite3.connect(store.file)) as database:
             return database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]
-    return store._query(f"SELECT COUNT(*) AS n FROM `{store._id(table)}`")[0]["n"]
+    return store._query(f"SELECT COUNT(*) AS n FROM `{store._id(replace(PUBLISHED, name=table))}`")[0]["n"]
 
 
 def test_trials_have_a_table_of_their_own(store):
@@ -70,6 +71,15 @@ def test_a_verdict_does_not_undo_a_newer_result(store):
     store.write([new])
     store.write_verdicts([old.with_(verdict="steady"), row(verdict="steady")])
     assert store.read() == [new.with_(verdict="steady")]
+
+
+def test_an_acceptance_is_kept_once_for_each_run_and_kind(store):
+    first = Acceptance(run_id="r", date=START.date(), recipe="demo", why="old", accepted_by="me", recorded_at=START)
+    assert store.acceptances(["demo"]) == []
+    for each in (first, newer := first.with_(why=AWKWARD), joined := first.with_(carry_over=True)):
+        store.accept(each)
+    assert sorted(store.acceptances(["demo"]), key=lambda each: each.carry_over) == [newer, joined]
+    assert store.acceptances(["other"]) == []
 
 
 def test_an_empty_store_has_no_rows(store):
@@ -107,7 +117,7 @@ def test_a_file_that_is_no_database_is_named_and_kept(tmp_path):
 def test_bigquery_tables_are_partitioned_clustered_and_versioned(dataset):
     store = open_results(dataset)
     store.write([row()])
-    table = store._existing("results")
+    table = store._existing(PUBLISHED)
     assert (table.time_partitioning.field, table.clustering_fields[0]) == ("date", "recipe")
     assert table.labels == {"benchwatch_schema": str(SCHEMA_VERSION)}
 
@@ -122,5 +132,5 @@ def test_bigquery_splits_a_write_that_would_pass_the_request_limit(dataset, monk
 def test_bigquery_reads_one_row_where_two_merges_both_inserted(dataset):
     store = open_results(dataset)
     store.write([row()])
-    store._query(f"INSERT INTO `{store._id('results')}` SELECT * FROM `{store._id('results')}`")
+    store._query(f"INSERT INTO `{store._id(PUBLISHED)}` SELECT * FROM `{store._id(PUBLISHED)}`")
     assert (count(store, "results"), len(store.read())) == (2, 1)

@@ -13,12 +13,12 @@ from tests.support.project import ROOT
 
 
 class DagRun:
-    def __init__(self, dag, date):
+    def __init__(self, dag, date, conf):
         self.errors = {}
-        for task in dag.tasks:
+        for task in (task for task in dag.tasks if not task.is_mapped):
             task.retry_delay = dt.timedelta()
             task.on_failure_callback = [self._note_error]
-        run = dag.test(logical_date=date)
+        run = dag.test(logical_date=date, run_conf=conf)
         self.state, self.run_id = str(run.state), run.run_id
         self.instances = run.get_task_instances()
 
@@ -26,7 +26,10 @@ class DagRun:
         self.errors[context["task"].task_id] = str(context["exception"])
 
     def states(self, task):
-        return sorted(str(each.state) for each in self.instances if each.task_id.rpartition(".")[2] == task)
+        return sorted(str(each.state) for each in self.instances if each.task_id.removeprefix("benchmark.") == task)
+
+    def xcom(self, task, key="return_value"):
+        return self.instances[0].xcom_pull(task, key=key)
 
 
 class Airflow:
@@ -45,9 +48,9 @@ class Airflow:
         assert not bag.import_errors
         return bag.dags[dag_id]
 
-    def run(self, dag_id="benchwatch_nightly", day=1, source=None):
+    def run(self, dag_id="benchwatch_nightly", day=1, source=None, **conf):
         date = day and dt.datetime(2026, 3, day, 3, tzinfo=dt.UTC)
-        return DagRun(self.load(dag_id, source), date)
+        return DagRun(self.load(dag_id, source), date, conf)
 
 
 @pytest.fixture(scope="session")

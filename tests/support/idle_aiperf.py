@@ -1,7 +1,7 @@
 """Stands in for aiperf where only the orchestration is under test. It sends nothing, and writes a summary.
 
-Throughput is 100 x concurrency and TPOT is 10 ms x concurrency. From the environment: SLOWER multiplies TTFT,
-BULK_BYTES of records are written, and AT_<concurrency> is a shell command to run first.
+Throughput is 100 x concurrency and TPOT is 10 ms x concurrency. From the environment: SLOWER or SLOWER_AT_<concurrency>
+multiplies TTFT, BULK_BYTES of records are written, and AT_<concurrency> is a shell command to run first.
 """
 
 import json
@@ -25,7 +25,9 @@ summary = {
     "aiperf_version": os.environ.get("VERSION", "0.0"),
     "request_count": {"avg": int(options["request-count"])},
     "output_token_throughput": {"avg": 100 * concurrency},
-    "time_to_first_token": latency(200 * float(os.environ.get("SLOWER", 1))),
+    "time_to_first_token": latency(
+        200 * float(os.environ.get(f"SLOWER_AT_{concurrency}", os.environ.get("SLOWER", 1)))
+    ),
     "inter_token_latency": latency(10 * concurrency),
     "arguments": sys.argv,
 }

@@ -86,7 +86,7 @@ def kubernetes(helm):
     if not os.environ.get("KUBECONFIG") or not shutil.which("kubectl"):
         pytest.skip("KUBECONFIG names no cluster, or kubectl is missing: see tests/lab/kubenode")
     nodes = subprocess.run(["kubectl", "get", "nodes", "-oname"], capture_output=True, text=True, check=True)
-    if nodes.stdout.split() != ["node/kubenode"]:
+    if [name for name in nodes.stdout.split() if "/benchwatch-test-" not in name] != ["node/kubenode"]:
         pytest.skip("KUBECONFIG names another cluster than the lab's, and these tests would change its nodes")
     pretend_gpus = [{"op": "add", "path": "/status/capacity/nvidia.com~1gpu", "value": "60"}]
     patch = ["kubectl", "patch", "node/kubenode", "--subresource=status", "--type=json", "-p", json.dumps(pretend_gpus)]

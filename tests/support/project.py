@@ -12,13 +12,19 @@ import psutil
 import pytest
 import yaml
 
+from benchwatch.campaigns.planning import plan_all
 from benchwatch.cli.app import main
-from benchwatch.cli.orders import prepared_runs, request_for, site_for
+from benchwatch.cli.orders import orders_of, request_for, site_for
 from benchwatch.clusters.access import access_outside_airflow
+from benchwatch.model.measurement import Metrics
+from benchwatch.results import open_results
+from benchwatch.steps.rows import unmeasured_rows
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "include/charts/training-job"
 TRAINER = Path(__file__).with_name("trainer.sh")
+SLOW_ONCE = {"BEFORE": "if rm slow-once 2>/dev/null; then STEP_S=0.8; fi"}
+"""A slow node for the one run that finds recipes/slow-once."""
 BENCHWATCH = str(Path(sys.executable).with_name("benchwatch"))
 
 
@@ -105,9 +111,22 @@ class Project:
     def rows(self):
         return self.cli("results", "--json").json
 
+    def publish(self, *images, recipe="demo"):
+        return self.cli(
+            "run", recipe, "--publish", *(word for image in images for word in ("--image", image)), "--json"
+        )
+
+    def history(self, images, recipe="demo", **fields):
+        """Stores a result for each image without running it: its step time is what follows `~`, else 0.5."""
+        site, rows = site_for(None), []
+        for each in plan_all(orders_of(recipe, site, request_for(publish=True), images), site):
+            metrics = Metrics(step_time_s=float(each.run.recipe.image.partition("~")[2] or 0.5))
+            rows += [row.with_(metrics=metrics, **fields) for row in unmeasured_rows(each.run, "ok", None)]
+        open_results(site.results).write(rows)
+
     def planned(self, recipe="demo"):
         """A run and the access to its cluster, for calling the steps one by one."""
-        [prepared] = prepared_runs(recipe, site_for(None), request_for(), [], [], None)
+        [prepared] = plan_all(orders_of(recipe, site_for(None), request_for(), []), site_for(None))
         return prepared.run, access_outside_airflow(prepared.run.recipe.cluster, prepared.run.cluster)
 
     def processes(self):
@@ -131,10 +150,18 @@ def project(tmp_path, capsys, monkeypatch):
         process.kill()
 
 
-def eventually(check, within_s=120):
+def eventually(check, within_s=120, pause_s=0.2):
     """The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + within_s
     while not (found := check()):
         assert time.monotonic() < deadline, f"{check} never came true"
-        time.sleep(0.2)
+        time.sleep(pause_s)
     return found
+
+
+def march(first, last, suffix=""):
+    return [f"demo:2026-03-{day:02}{suffix}" for day in range(first, last + 1)]
+
+
+def column(rows, *names):
+    return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names) for row in rows]

@@ -4,5 +4,5 @@ framework: numpy
 precision: fp32
 timeout: 5m
 training: {steps: 60, global_batch_size: 16, sequence_length: 64, optimizer: adam}
-# A shared CPU is far noisier than a GPU node, where the default of 3% suits.
+# A shared CPU is far noisier than a GPU node, where the default of 1% suits.
 judge: {min_change: 0.5}

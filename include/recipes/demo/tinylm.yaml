@@ -2,7 +2,7 @@
 extends: _tinylm.yaml
 cluster: local
 image: "tinylm:{{ ds }}"
-campaigns: [nightly]
+campaigns: [nightly, reproducibility, backfill, bisect]
 launch:
   command:
     - "{{ python }}"

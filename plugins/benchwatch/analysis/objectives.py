@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from benchwatch.model.measurement import is_better_higher
 from benchwatch.model.row import Row
 from benchwatch.model.serving import Point, Slo
 
 
-def with_objectives(rows: Sequence[Row], slo: Slo | None) -> list[Row]:
-    """`rows` are the points of one run."""
+def with_objectives(rows: Sequence[Row], slo: Slo | None, *, is_whole: bool = True) -> list[Row]:
+    """`rows` are the points of one run. A part of a sweep cannot say which point is best, or that none is good."""
     checked = [_checked(row, slo) if slo and row.status == "ok" else row for row in rows]
+    if not is_whole:
+        return checked
     measured = [row for row in checked if row.status == "ok" and row.metrics.output_tokens_per_s]
     within = [row for row in measured if row.slo_met is not False]
     best = max(within, key=_throughput, default=None)
@@ -24,7 +27,7 @@ def with_objectives(rows: Sequence[Row], slo: Slo | None) -> list[Row]:
 def _checked(row: Row, slo: Slo) -> Row:
     misses = []
     for metric, limit in slo.limits.items():
-        value, is_floor = getattr(row.metrics, metric), "_per_s" in metric
+        value, is_floor = getattr(row.metrics, metric), is_better_higher(metric)
         if value is None:
             misses.append(f"{metric} was not measured")
         elif value < limit if is_floor else value > limit:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from benchwatch.model.names import natural_order, split_image
+from benchwatch.model.images import digest_in, split_image, without_digest
+from benchwatch.model.names import natural_order
 from benchwatch.model.row import Row
 
 _DATE = re.compile(r"(?<![0-9a-f])(20\d\d)([-_.]?)(\d\d)\2(\d\d)(?![a-f])|(?<=dev)(20\d\d)()(\d\d)(\d\d)")
@@ -39,28 +40,48 @@ def _version(image: str | None) -> tuple[str, Any] | None:
     return match[1], (numbers, not _PRERELEASE.match(rest), natural_order(rest))
 
 
+def version_places(images: Iterable[str | None]) -> dict[str | None, Any] | None:
+    """A sort key for each image, if their tags are versions of one family."""
+    versions = {image: _version(image) for image in images}
+    families = {version and version[0] for version in versions.values()}
+    return versions if len(families) == 1 and None not in families and not any(map(tag_date, versions)) else None
+
+
 def in_image_order(rows: Iterable[Row]) -> list[list[Row]]:
-    """Each image's rows, oldest image first: by the tag's date, else its version, else when first listed."""
-    builds = _by_build(list(rows))
-    versions = {build: _version(build[0]) for build in builds}
-    families = {version[0] if version else None for version in versions.values()}
-    by_version = len(families) == 1 and None not in families and not any(tag_date(b[0]) for b in builds)
+    """Each image's rows, oldest image first: by build time or the tag's date, else version, else when first listed."""
+    builds = [sorted(own, key=lambda row: (row.listed_at, bool(row.rerun_of))) for own in _by_build(list(rows))]
+    has_times = any(row.built_at for own in builds for row in own)
+    versions = None if has_times else version_places(own[0].image for own in builds)
 
-    def place(build: tuple[str | None, object]) -> Any:
-        listed = min(row.listed_at for row in builds[build]).astimezone(dt.UTC)
-        if by_version:
-            return versions[build], listed
-        date = tag_date(build[0])
+    def place(own: list[Row]) -> Any:
+        image, built = own[0].image, next((row.built_at for row in own if row.built_at), None)
+        moment = (built or own[0].listed_at).astimezone(dt.UTC)
+        if versions:
+            return versions[image], moment
+        date = None if built else tag_date(image)
         # Two builds of one day go by the rest of their tags.
-        return date or listed.date(), not date, natural_order(_tag(build[0])) if date else [], listed
+        return date or moment.date(), not date, natural_order(_tag(image)) if date else [], moment
 
-    return [sorted(builds[build], key=lambda row: row.listed_at) for build in sorted(builds, key=place)]
+    return sorted(builds, key=place)
 
 
-def _by_build(rows: list[Row]) -> dict[tuple[str | None, object], list[Row]]:
-    """A tag such as `latest` names many builds. Its digest tells them apart, and without one the day does."""
-    builds: dict[tuple[str | None, object], list[Row]] = defaultdict(list)
-    for row in rows:
-        is_fixed = tag_date(row.image) or _version(row.image) or re.search(r"[0-9a-f]{7}", row.image or "")
-        builds[row.image, None if is_fixed else row.image_digest or row.date].append(row)
-    return builds
+def names_one_build(image: str | None) -> bool:
+    """A tag such as `latest` names many."""
+    return bool(tag_date(image) or _version(image) or re.search(r"[0-9a-f]{7}", image or ""))
+
+
+def _by_build(rows: list[Row]) -> Iterable[list[Row]]:
+    """The builds of a moving tag are told apart by their digests, and without one by the day."""
+    pinned = {without_digest(row.image): digest for row in rows if row.image and (digest := digest_in(row.image))}
+    is_fixed = {image: names_one_build(image) for image in {row.image for row in rows}}
+    by_run: dict[str, object] = {}
+    builds: dict[object, list[Row]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: bool(row.rerun_of)):
+        if is_fixed[row.image]:
+            build: object = digest_in(row.image) or pinned.get(row.image or "") or row.image
+        else:
+            build = row.image_digest or (row.image, row.date)
+        # A rerun that reported no digest is still of its run's image.
+        build = by_run.get(row.rerun_of or "", build) if row.image_digest is None else build
+        builds[by_run.setdefault(row.run_id, build)].append(row)
+    return builds.values()

@@ -47,6 +47,13 @@ class Folder:
         with _replacing(self.root / path) as unfinished:
             unfinished.write_bytes(content)
 
+    def create(self, path: str, content: bytes) -> bool:
+        with _unfinished_beside(self.root / path) as unfinished, suppress(FileExistsError):
+            unfinished.write_bytes(content)
+            (self.root / path).hardlink_to(unfinished)
+            return True
+        return False
+
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             (self.root / path).unlink()
@@ -58,11 +65,17 @@ class Folder:
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[Path]:
+    with _unfinished_beside(target) as unfinished:
+        yield unfinished
+        unfinished.replace(target)
+
+
+@contextmanager
+def _unfinished_beside(target: Path) -> Iterator[Path]:
     unfinished = target.with_name(secrets.token_hex(8) + _UNFINISHED)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield unfinished
-        unfinished.replace(target)
     except OSError as error:
         raise ServiceError(f"{target} cannot be written: {error}") from error
     finally:

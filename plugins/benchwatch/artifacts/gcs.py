@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from google.api_core.exceptions import GoogleAPIError, NotFound
+from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed
 from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud.storage import Blob, Client
@@ -75,6 +75,12 @@ class Bucket:
     def write(self, path: str, content: bytes) -> None:
         with self._blob(path) as blob:
             blob.upload_from_string(content, checksum="crc32c")
+
+    def create(self, path: str, content: bytes) -> bool:
+        with self._blob(path) as blob, suppress(PreconditionFailed):
+            blob.upload_from_string(content, checksum="crc32c", if_generation_match=0)
+            return True
+        return False
 
     def delete(self, path: str) -> None:
         with self._blob(path) as blob, suppress(NotFound):

@@ -47,6 +47,9 @@ class Store(Source, Protocol):
 
     def write(self, path: str, content: bytes) -> None: ...
 
+    def create(self, path: str, content: bytes) -> bool:
+        """False if the file exists. Of several who try at once, one succeeds."""
+
     def delete(self, path: str) -> None:
         """Succeeds if there is no such file."""
 

@@ -9,11 +9,14 @@ from contextlib import suppress
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_exponential
 from tenacity.stop import stop_base
 
-from benchwatch.clusters.access import Access
+from benchwatch.campaigns.planning import Plan
+from benchwatch.campaigns.reruns import plan_reruns
+from benchwatch.clusters.access import Access, access_outside_airflow
 from benchwatch.model.errors import InputError, ServiceError, explain
+from benchwatch.model.images import short_image
 from benchwatch.model.notes import Launched
-from benchwatch.model.row import Row
-from benchwatch.model.run import Run
+from benchwatch.model.run import Refusal, Run
+from benchwatch.recipes.drafts import Draft
 from benchwatch.results import open_results
 from benchwatch.steps.collect import collect
 from benchwatch.steps.journal import Journal
@@ -44,7 +47,7 @@ class _Interruption:
     def _interrupt(self, number: signal.Signals) -> None:
         log.warning("%s: releasing the run first. This can take a moment.", number.name)
         if self.reason is None:
-            self.reason = f"benchwatch run was interrupted by {number.name}"
+            self.reason = f"benchwatch was interrupted by {number.name}"
             if self._work:
                 self._work.cancel(self.reason)
 
@@ -100,8 +103,7 @@ async def _benchmark(run: Run, access: Access, interruption: _Interruption) -> N
             log.debug("A step of %s failed: %s", run.name, explain(error))
 
 
-def check_stores(run: Run) -> None:
-    """Before any GPU is asked for."""
+def _check_stores(run: Run) -> None:
     try:
         open_results(run.results).check()
         Journal(run).write(run)
@@ -109,21 +111,50 @@ def check_stores(run: Run) -> None:
         raise InputError(str(error)) from None
 
 
-async def run_by_hand(runs: Sequence[tuple[Run, Access]]) -> Judgement:
-    interruption = _Interruption()
-    not_run: list[Row] = []
-    for run, access in runs:
-        if interruption.reason:
-            not_run += unmeasured_rows(run, "not_run", interruption.reason)
-            continue
-        log.info("Running %s%s", run.recipe.name, f" on {run.recipe.image}" if run.recipe.image else "")
-        await _benchmark(run, access, interruption)
-    planned = [run for run, _ in runs]
-    try:
-        open_results(planned[0].results).write(not_run)
-        return judge(planned)
-    except ServiceError as error:
-        skipped = {row.run_id for row in not_run}
-        rows = [row for run in planned if run.run_id not in skipped for row in rows_despite_outage(run)] + not_run
-        lost = f"{error}\nThe rows are not stored or judged; they are kept as notes/rows.json in each run's folder."
-        return Judgement(rows, [*leaks_among(planned, rows), lost])
+class Session:
+    """The runs of one command, which may come in rounds. After a signal, it starts no more."""
+
+    def __init__(self, refusals: Sequence[Refusal] = ()) -> None:
+        self.runs: list[Run] = []
+        self.interruption: str | None = None
+        self._refusals = list(refusals)
+
+    def run(self, runs: Sequence[Run]) -> None:
+        """A cluster or store that cannot be used is found before any GPU is asked for."""
+        accesses = [access_outside_airflow(run.recipe.cluster, run.cluster) for run in runs]
+        if runs and not self.runs:
+            _check_stores(runs[0])
+        if not self.interruption:
+            asyncio.run(self._in_turn(runs, accesses))
+
+    async def _in_turn(self, runs: Sequence[Run], accesses: Sequence[Access]) -> None:
+        interruption = _Interruption()
+        for run, access in zip(runs, accesses, strict=True):
+            if interruption.reason:
+                rows = unmeasured_rows(run, "not_run", interruption.reason)
+                self._refusals.append(Refusal(rows=rows, results=run.results))
+                continue
+            image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
+            log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
+            self.runs.append(run)
+            await _benchmark(run, access, interruption)
+        self.interruption = interruption.reason
+
+    def judge(self) -> Judgement:
+        try:
+            judgement = judge(self.runs, self._refusals)
+        except ServiceError as error:
+            rows = [row for run in self.runs for row in rows_despite_outage(run)]
+            rows += [row for refusal in self._refusals for row in refusal.rows]
+            lost = f"{error}\nThe rows are not stored or judged; they are kept as notes/rows.json in each run's folder."
+            judgement = Judgement(rows, [*leaks_among(self.runs, rows), lost])
+        judgement.troubles += [self.interruption] if self.interruption else []
+        return judgement
+
+
+def run_with_reruns(plan: Plan, drafts: Sequence[Draft]) -> Session:
+    session = Session([plan.refusal])
+    session.run(plan.runs)
+    with suppress(ServiceError):  # Judging reports a store that is down.
+        session.run([] if session.interruption else plan_reruns(plan.runs, drafts, plan.site))
+    return session

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchwatch.analysis.objectives import with_objectives
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import sha256_of
 from benchwatch.artifacts.transfer import copy_files, scrubbed
@@ -25,7 +24,7 @@ from benchwatch.results import open_results
 from benchwatch.steps.journal import Journal, scrubber_of
 from benchwatch.steps.judge import Judgement, judge
 from benchwatch.steps.parse import expectation_of
-from benchwatch.steps.rows import unmeasured_rows, with_measurement
+from benchwatch.steps.rows import finished, unmeasured_rows, with_measurement
 from benchwatch.steps.serving import setting_of
 
 
@@ -85,7 +84,7 @@ def _rows(run: Run, measurements: Sequence[tuple[Point | None, Measurement]]) ->
         reason = "; ".join(measurement.problems) or None
         [row] = unmeasured_rows(run, "invalid" if reason else "ok", reason, [point] if point else None)
         rows.append(with_measurement(row, measurement))
-    return with_objectives(rows, run.recipe.slo) if run.is_serving else rows
+    return finished(rows, run)
 
 
 def _keep(path: Path, run: Run) -> None:

@@ -1,39 +1,116 @@
-"""Every recipe that lists `nightly`, on the image of the request's date."""
+"""Every recipe that lists `nightly`, on each of its tracks, on the image of the request's date."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import datetime as dt
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 
-from benchwatch.campaigns.planning import Order, plan_each
-from benchwatch.model.errors import InputError
-from benchwatch.model.run import Refusal, Request, Run
+from benchwatch.analysis.cost import Costs
+from benchwatch.campaigns.images import newest_build
+from benchwatch.campaigns.limits import next_time, within_limits
+from benchwatch.campaigns.planning import Order, Plan
+from benchwatch.model.errors import BenchwatchError
+from benchwatch.model.fields import OneOrMany, Section, Text
+from benchwatch.model.images import Build, digest_in, short_image
+from benchwatch.model.notes import now
+from benchwatch.model.recipe import WEEKDAYS
+from benchwatch.model.row import NO_NEW_IMAGE, Row
+from benchwatch.model.run import Request, run_id_of
 from benchwatch.model.site import Site
-from benchwatch.recipes.catalog import read_catalog
+from benchwatch.recipes.drafts import Draft
+from benchwatch.registry.builds import Builds
+from benchwatch.results import open_results
 
-NIGHTLY = "nightly"
-
-
-@dataclass(frozen=True)
-class Plan:
-    runs: list[Run]
-    refusals: list[Refusal]
+_LOOKS = 20
 
 
-def plan_nightly(site: Site, request: Request) -> Plan:
-    """A file that cannot be read is refused too, since it may well be a nightly recipe."""
-    catalog = read_catalog(Path(site.recipes))
-    reasons, orders, runs = dict(catalog.broken), [], []
-    for draft in catalog.drafts:
+class NightlyChoice(Section):
+    recipes: OneOrMany[Text] = []
+
+
+class Night:
+    """One look at the recipes and registries. With the campaign `backfill`, it is a night that is long past."""
+
+    def __init__(self, site: Site, request: Request, wanted: Sequence[str], started: dt.datetime) -> None:
+        self._site, self._started, self._builds = site, started, Builds(site)
+        self._is_past = request.campaign == "backfill"
+        if site.nightly.finish_by and not self._is_past:
+            request = request.with_(finish_by=next_time(site.nightly.finish_by, started))
+        self._request, self._plan = request, Plan(site, request)
+        self._drafts: list[Draft] = []
+        for draft in self._plan.members("nightly", wanted):
+            with self._plan.refusing(draft):
+                if WEEKDAYS[request.date.weekday()] in (draft.membership.days or WEEKDAYS):
+                    self._drafts += draft.tracks
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return open_results(self._site.results).read({draft.name for draft in self._drafts}, trials=False)
+
+    def _wait_for(self, draft: Draft) -> dt.timedelta:
+        source = draft.source(self._request.date)
+        return dt.timedelta(seconds=(source and source.wait) or 0)
+
+    def _build(self, draft: Draft) -> Build | None:
+        return newest_build(draft, self._request.date, self._builds, self._request.listed_at + self._wait_for(draft))
+
+    def _earlier_runs(self, draft: Draft, build: Build) -> list[Row]:
+        """Not this very run, whose plan may be made again."""
+        own = run_id_of(self._request.with_(track=draft.track), draft.name, build.image, 0)
+        wanted = draft.name, draft.track, digest_in(build.image)
+        rows = (row for row in self._rows if (row.recipe, row.track, row.image_digest) == wanted)
+        return [row for row in rows if row.run_id != own and row.is_in_a_series and row.status != "not_run"]
+
+    def look_again_in(self) -> dt.timedelta | None:
+        """None once every build is there, or has been waited for long enough."""
+        if self._is_past:
+            return None
+        pauses = []
+        for draft in self._drafts:
+            with suppress(BenchwatchError):  # The plan says what is wrong.
+                wait = self._wait_for(draft)
+                # A run for an old date has nothing to wait for.
+                ends = [self._started + wait, self._request.listed_at + dt.timedelta(days=1) + wait]
+                left = min(filter(None, [*ends, self._request.finish_by])) - now()
+                if left > dt.timedelta() and self._is_late(draft):
+                    pauses.append(min(left, wait / _LOOKS))
+        return min(pauses, default=None)
+
+    def _is_late(self, draft: Draft) -> bool:
         try:
-            if NIGHTLY in draft.campaigns:
-                orders.append(Order(draft, request))
-        except InputError as error:
-            reasons[draft.name] = str(error)
-    for order, outcome in zip(orders, plan_each(orders, site), strict=True):
-        if isinstance(outcome, InputError):
-            reasons[order.draft.name] = str(outcome)
-        else:
-            runs.append(outcome.run)
-    refusals = [
-        Refusal(recipe=name, reason=reason, request=request, results=site.results) for name, reason in reasons.items()
-    ]
-    return Plan(runs, refusals)
+            build = self._build(draft)
+        except BenchwatchError:
+            return True
+        return bool(build and self._earlier_runs(draft, build))
+
+    def plan(self) -> Plan:
+        plan, orders, reasons = self._plan, [], {}
+        for draft in self._drafts:
+            build = None
+            with plan.refusing(draft):
+                build = self._build(draft)
+                request = self._request.with_(built_at=build and build.built_at)
+                orders.append(Order(draft, request, build.image if build else None))
+            reasons[draft.name, draft.track] = self._why_not(draft, build)
+        runs = []
+        for run in plan.prepare(orders):
+            if reason := reasons[run.recipe.name, run.request.track]:
+                plan.skip(run, reason)
+            else:
+                runs.append(run)
+        gpu_hours = None if self._is_past else self._site.nightly.gpu_hours
+        costs = Costs(self._rows if gpu_hours or self._request.finish_by else [])
+        for run, reason in within_limits(runs, costs, gpu_hours):
+            if reason:
+                plan.skip(run, reason)
+            else:
+                plan.runs.append(run)
+        return plan
+
+    def _why_not(self, draft: Draft, build: Build | None) -> str | None:
+        """A build that only failed is tried again: the fault may have been the cluster's."""
+        if build and any(row.status == "ok" for row in self._earlier_runs(draft, build)):
+            return f"{NO_NEW_IMAGE}: {short_image(build.image)} is measured already"
+        if self._is_past and not build and not draft.image_has_a_date:
+            return f"{NO_NEW_IMAGE}: the recipe's image does not depend on the date, so it cannot stand for a past one"
+        return None

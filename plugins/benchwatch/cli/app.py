@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 
 from benchwatch import __version__
-from benchwatch.cli import check, ingest, parse, plan, results, run
+from benchwatch.cli import accept, campaigns, check, detect, ingest, parse, plan, results, run
 from benchwatch.cli.options import Exit, tell
 from benchwatch.model.errors import BenchwatchError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest):
+for command in (
+    *(check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest, accept.accept, detect.detect),
+    *(campaigns.nightly, campaigns.reproducibility, campaigns.backfill, campaigns.bisect),
+):
     app.command()(command)
 
 

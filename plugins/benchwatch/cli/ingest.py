@@ -1,12 +1,13 @@
 """`benchwatch ingest`."""
 
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from benchwatch.cli import options
-from benchwatch.cli.run import conclude
 
 if TYPE_CHECKING:
     from benchwatch.model.run import Run
@@ -18,26 +19,34 @@ def ingest(
     image: Annotated[str, typer.Option("--image", help="The image that made the result.")],
     trial: Annotated[bool, typer.Option("--trial", help="Judge the result, but keep it out of the series.")] = False,
     date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Else the tag's date, else today.")] = None,
+    track: options.Track = None,
     settings: options.Settings = None,
     comment: options.Comment = None,
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Record a result that was made elsewhere as the recipe's, and judge it."""
-    from benchwatch.analysis.order import tag_date
+    from benchwatch.analysis.order import names_one_build, tag_date
     from benchwatch.campaigns import ingest
-    from benchwatch.cli.orders import prepared_runs, request_for, site_for
-    from benchwatch.model.errors import InputError
+    from benchwatch.campaigns.images import build_named
+    from benchwatch.campaigns.planning import Order, one_recipe, plan_all
+    from benchwatch.cli.ending import end_run
+    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.model.errors import BenchwatchError
+    from benchwatch.model.images import Build
+    from benchwatch.recipes.drafts import Draft
+    from benchwatch.registry.builds import Builds
 
-    own_site, built = site_for(site), tag_date(image)
+    own_site, build = site_for(site), Build(image=image)
+    draft = reduce(Draft.with_setting, settings or [], one_recipe(own_site, recipe).on_track(track))
+    with suppress(BenchwatchError):  # The result may be older than all that the registry keeps.
+        build = build_named(draft, image, Builds(own_site)) if names_one_build(image) else build
+    built = build.built_at.date() if build.built_at else tag_date(image)
     request = request_for(date or (built and built.isoformat()) or None, publish=not trial, comment=comment)
-    request = request.with_(origin=f"{ingest.origin_of(path)}/{trial}")
+    request = request.with_(origin=f"{ingest.origin_of(path)}/{trial}", built_at=build.built_at)
 
     def run_for(repeat: int) -> "Run":
-        own = request.with_(origin=f"{request.origin}/{repeat}")
-        planned = prepared_runs(recipe, own_site, own, [image], settings or [], None, launchable=False)
-        if len(planned) > 1:
-            raise InputError(f"'{recipe}' names {len(planned)} recipes, and a result belongs to one")
-        return planned[0].run.with_(warnings=[])
+        order = Order(draft, request.with_(origin=f"{request.origin}/{repeat}"), build.image, launchable=False)
+        return plan_all([order], own_site)[0].run.with_(warnings=[])
 
-    conclude(ingest.ingest(path, run_for), as_json)
+    end_run(ingest.ingest(path, run_for), as_json)

@@ -29,6 +29,7 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a recipe key, a variable or a chart value. Repeatable."),
 ]
+Track = Annotated[str | None, Option("--track", help="One of the recipe's tracks; else its first.")]
 Comment = Annotated[str | None, Option("--comment", help="Stored with the rows.")]
 Timeout = Annotated[str | None, Option("--timeout", metavar="DURATION", help="Like 90s, 45m or 2h.")]
 Artifacts = Annotated[

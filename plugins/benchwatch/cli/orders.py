@@ -1,22 +1,25 @@
-"""Turns the options of `plan` and `run` into runs."""
+"""Turns the options that commands share into orders."""
 
 import datetime as dt
 import getpass
 import os
 import uuid
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
-from benchwatch.campaigns.planning import Order, plan_each
+from benchwatch.campaigns.images import PLACE, build_named, newest_build
+from benchwatch.campaigns.planning import Order, named_recipes
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import parse_duration
+from benchwatch.model.images import Build
 from benchwatch.model.notes import now
 from benchwatch.model.run import Request
 from benchwatch.model.site import Site
 from benchwatch.model.validation import validated
-from benchwatch.recipes.catalog import select
+from benchwatch.recipes.drafts import Draft
 from benchwatch.recipes.site import load_site
-from benchwatch.steps.prepare import Prepared
+from benchwatch.registry.builds import Builds
 
 
 def site_for(file: Path | None, artifacts: str | None = None) -> Site:
@@ -26,7 +29,9 @@ def site_for(file: Path | None, artifacts: str | None = None) -> Site:
     return validated(Site, {**site.model_dump(), "artifacts": artifacts}, "--artifacts", Path.cwd())
 
 
-def request_for(date: str | None = None, *, publish: bool = False, comment: str | None = None) -> Request:
+def request_for(
+    date: str | None = None, *, publish: bool = False, comment: str | None = None, campaign: str | None = None
+) -> Request:
     listed_at = now()
     if date is not None:
         try:
@@ -37,47 +42,41 @@ def request_for(date: str | None = None, *, publish: bool = False, comment: str 
         origin=f"command/{uuid.uuid4()}",
         date=listed_at.date(),
         listed_at=listed_at,
-        requested_by=_user(),
-        trial=not publish,
+        requested_by=user_name(),
+        trial=not (publish or campaign),
+        campaign=campaign,
         comment=comment,
     )
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
         return f"uid {os.getuid()}"
 
 
-def prepared_runs(
+def orders_of(
     recipe: str,
     site: Site,
     request: Request,
     images: Sequence[str],
-    settings: Sequence[str],
-    timeout: str | None,
-    *,
-    launchable: bool = True,
-) -> list[Prepared]:
-    """All of them or an error, so that nothing is launched from a command that is partly wrong."""
-    catalog = select(Path(site.recipes), [recipe])
-    if catalog.broken:
-        raise InputError("\n".join(catalog.broken.values()))
+    settings: Sequence[str] = (),
+    timeout: str | None = None,
+    track: str | None = None,
+) -> list[Order]:
+    """Without `images`, a recipe that names a repository gets its newest build."""
     if timeout is not None:
         try:
             settings = [*settings, f"timeout={parse_duration(timeout)}"]
         except ValueError as error:
             raise InputError(f"--timeout: {error}") from None
-    orders = []
-    for draft in catalog.drafts:
-        for setting in settings:
-            draft = draft.with_setting(setting)
-        for place, image in enumerate(images):
-            listed = request.with_(listed_at=request.listed_at + dt.timedelta(microseconds=place))
-            orders.append(Order(draft, listed, image, images[:place].count(image), launchable))
-        orders += [] if images else [Order(draft, request)]
-    outcomes = plan_each(orders, site)
-    if errors := dict.fromkeys(str(outcome) for outcome in outcomes if isinstance(outcome, InputError)):
-        raise InputError("\n".join(errors))
-    return [outcome for outcome in outcomes if isinstance(outcome, Prepared)]
+    orders, builds = [], Builds(site)
+    for draft in named_recipes(site, [recipe]):
+        draft = reduce(Draft.with_setting, settings, draft.on_track(track))
+        chosen: list[Build | None] = [build_named(draft, image, builds) for image in images]
+        chosen = chosen or [newest_build(draft, request.date, builds)]
+        for place, build in enumerate(chosen):
+            listed = request.with_(listed_at=request.listed_at + place * PLACE, built_at=build and build.built_at)
+            orders.append(Order(draft, listed, build.image if build else None, chosen[:place].count(build)))
+    return orders

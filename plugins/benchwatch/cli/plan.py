@@ -1,6 +1,5 @@
 """`benchwatch plan`."""
 
-import json
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 def plan(
     recipe: options.RecipeName,
     images: options.Images = None,
+    track: options.Track = None,
     date: options.Date = None,
     settings: options.Settings = None,
     timeout: options.Timeout = None,
@@ -24,12 +24,14 @@ def plan(
     as_json: options.AsJson = False,
 ) -> None:
     """Show exactly what would be launched, and whether it continues the recipe's series."""
-    from benchwatch.cli.orders import prepared_runs, request_for, site_for
+    from benchwatch.campaigns.planning import plan_all
+    from benchwatch.cli.orders import orders_of, request_for, site_for
     from benchwatch.model.errors import ServiceError
     from benchwatch.results import open_results
 
     own_site = site_for(site, artifacts)
-    planned = prepared_runs(recipe, own_site, request_for(date), images or [], settings or [], timeout)
+    orders = orders_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
+    planned = plan_all(orders, own_site)
     try:
         rows = open_results(own_site.results).read({each.run.recipe.name for each in planned}, trials=False)
         plans = [_describe(each, _series_of(each.run, rows)) for each in planned]
@@ -49,8 +51,10 @@ def plan(
 
 def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
     from benchwatch.steps.journal import publishable
+    from benchwatch.steps.rows import unmeasured_rows
 
     run = publishable(prepared.run)
+    fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(run, "not_run", None)}
     return {
         "recipe": run.recipe.name,
         "image": run.recipe.image,
@@ -60,7 +64,7 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
         "timeout_s": run.recipe.timeout,
         "name": run.name,
         "artifacts": run.folder,
-        "fingerprint": run.fingerprint,
+        "fingerprint": fingerprints if run.is_serving else fingerprints.popitem()[1],
         "series": series,
         "warnings": run.warnings,
         "resolved": run.recipe.model_dump(mode="json", exclude_none=True),
@@ -80,11 +84,12 @@ def _series_of(run: "Run", rows: list["Row"]) -> str:
 
 
 def _point_series(planned: "Row", rows: list["Row"]) -> str:
-    history = [row for row in rows if (row.recipe, row.point, row.status) == (planned.recipe, planned.point, "ok")]
+    from benchwatch.campaigns.news import changed_keys
+
+    wanted = planned.subject, planned.point, "ok"
+    history = [row for row in rows if (row.subject, row.point, row.status) == wanted and row.is_in_a_series]
     if same := [row for row in history if row.fingerprint == planned.fingerprint]:
         return f"continues one of {len(same)} published results"
     if not history:
         return "new; there is no published result yet"
-    latest = max(history, key=lambda row: row.recorded_at)
-    old, new = (json.loads(row.fingerprint_json or "{}") for row in (latest, planned))
-    return f"new, since these changed: {', '.join(sorted(key for key in {*old, *new} if old.get(key) != new.get(key)))}"
+    return f"new, since these changed: {changed_keys(max(history, key=lambda row: row.recorded_at), planned)}"

@@ -1,20 +1,28 @@
 """`benchwatch run`."""
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
 
-import typer
+from typer import Option
 
 from benchwatch.cli import options
-from benchwatch.cli.options import Exit, print_json, tell
+from benchwatch.model.errors import InputError
 
-if TYPE_CHECKING:
-    from benchwatch.steps.judge import Judgement
+_PAIRS = 3
 
 
 def run(
     recipe: options.RecipeName,
     images: options.Images = None,
-    publish: Annotated[bool, typer.Option("--publish", help="Add the results to the series.")] = False,
+    publish: Annotated[bool, Option("--publish", help="Add the results to the series.")] = False,
+    against: Annotated[
+        str | None, Option(metavar="latest|IMAGE", help="Compare with that image, and rerun what is suspect.")
+    ] = None,
+    paired: Annotated[bool, Option("--paired", help="Measure that image too, interleaved.")] = False,
+    repeat: Annotated[int | None, Option(min=1, max=100, help=f"Runs an image: 1, or {_PAIRS} if paired.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write the result as Markdown.")] = None,
+    track: options.Track = None,
     date: options.Date = None,
     settings: options.Settings = None,
     timeout: options.Timeout = None,
@@ -24,36 +32,25 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a recipe, once for each image, and print the rows. They are trials unless published."""
-    import asyncio
+    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.campaigns.change import Comparison, check_change
+    from benchwatch.campaigns.planning import plan_all
+    from benchwatch.cli.ending import end_run, write_markdown
+    from benchwatch.cli.orders import orders_of, request_for, site_for
 
-    from benchwatch.campaigns.by_hand import check_stores, run_by_hand
-    from benchwatch.cli.orders import prepared_runs, request_for, site_for
-    from benchwatch.clusters.access import access_outside_airflow
-
-    request = request_for(date, publish=publish, comment=comment)
-    planned = prepared_runs(recipe, site_for(site, artifacts), request, images or [], settings or [], timeout)
-    runs = [(each.run, access_outside_airflow(each.run.recipe.cluster, each.run.cluster)) for each in planned]
-    check_stores(planned[0].run)
-    conclude(asyncio.run(run_by_hand(runs)), as_json)
-
-
-def conclude(judgement: "Judgement", as_json: bool) -> None:
-    if as_json:
-        print_json([row.model_dump(mode="json") for row in judgement.rows])
-    else:
-        _show(judgement)
-    for line in [*judgement.regressions, *judgement.failures]:
-        tell(line)
-    raise typer.Exit(Exit.FAILED if judgement.failures else Exit.REGRESSION if judgement.regressions else Exit.FINE)
-
-
-def _show(judgement: "Judgement") -> None:
-    from rich.console import Console
-
-    from benchwatch.report.table import print_rows
-
-    print_rows(judgement.rows, Console())
-    for folder in dict.fromkeys(filter(None, (row.artifacts_url for row in judgement.rows))):
-        print(f"Artifacts: {folder}")
-    for warning in dict.fromkeys(warning for row in judgement.rows for warning in row.warnings):
-        print(f"Warning: {warning}")
+    if paired and against is None:
+        raise InputError("--paired goes with --against")
+    if against is not None and (publish or len(images or []) != 1):
+        raise InputError("--against checks one --image, as a trial: give one, and no --publish")
+    if markdown:  # Before any GPU is asked for, and so that no earlier result is left there.
+        write_markdown(markdown, "")
+    own_site, request = site_for(site, artifacts), request_for(date, publish=publish, comment=comment)
+    orders = orders_of(recipe, own_site, request, images or [], settings or [], timeout, track)
+    repeats = repeat or (_PAIRS if paired else 1)
+    if against is not None:
+        comparisons = [Comparison(order, own_site, against, paired=paired, repeats=repeats) for order in orders]
+        end_run(check_change(comparisons, own_site), as_json, markdown)
+    orders = [replace(order, repeat=order.repeat * repeats + again) for order in orders for again in range(repeats)]
+    session = Session()
+    session.run([each.run for each in plan_all(orders, own_site)])
+    end_run(session.judge(), as_json, markdown)

@@ -1,7 +1,9 @@
 """Field types that accept values the way people write them."""
 
+import datetime as dt
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
@@ -87,6 +89,11 @@ def _not_a_boolean(value: Any) -> Any:
     return value
 
 
+def _percentage(value: Any) -> Any:
+    written = re.fullmatch(r"(\d*\.?\d+) ?%", str(value))
+    return float(written[1]) / 100 if written else value
+
+
 def parse_duration(value: Any) -> float:
     """Seconds, from `90`, `90s`, `45m`, `2h` or `1h30m`."""
     text = str(value).lower().replace(" ", "")
@@ -96,6 +103,13 @@ def parse_duration(value: Any) -> float:
     if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", text) or not 0 < seconds <= 365 * 86400:
         raise ValueError(f"'{value}' is not a duration: write seconds above 0, or like 90s, 45m, 2h")
     return seconds
+
+
+def parse_day(value: Any) -> dt.date:
+    try:
+        return dt.date.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f"'{value}' is not a date like 2026-03-01") from None
 
 
 def format_duration(seconds: float) -> str:
@@ -152,6 +166,12 @@ def _existing_file(path: str, info: ValidationInfo) -> str:
     return path
 
 
+def _distinct(items: list[T]) -> list[T]:
+    for item in (item for item, count in Counter(items).items() if count > 1):
+        raise ValueError(f"'{item}' is listed twice, so its place is not clear")
+    return items
+
+
 def _image(text: str) -> str:
     if not text or re.search(r"\s", text) or text.endswith((":", "@")):
         raise ValueError(f"'{text}' is not an image name")
@@ -166,8 +186,12 @@ Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_boolean)]
 PositiveCount = Annotated[Count, Field(gt=0)]
 PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
+Day = Annotated[dt.date, BeforeValidator(parse_day)]
+Share = Annotated[float, BeforeValidator(_percentage), Field(gt=0, lt=1)]
+"""`0.03`, or `3%`."""
 Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
 Location = Annotated[str, BeforeValidator(anchored)]
 """An absolute path, or a URL."""
 File = Annotated[Location, AfterValidator(_existing_file)]
 OneOrMany = Annotated[list[T], BeforeValidator(as_list)]
+Distinct = Annotated[list[T], BeforeValidator(as_list), AfterValidator(_distinct)]

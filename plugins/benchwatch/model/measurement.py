@@ -41,6 +41,10 @@ class Metrics(Record):
     load_startup_s: float | None = None
 
 
+def is_better_higher(metric: str) -> bool:
+    return "_per_s" in metric or metric in ("tflops_per_gpu", "mfu")
+
+
 class Basis(Record):
     """What the metrics were worked out from, without which two MFUs cannot be compared."""
 

@@ -30,10 +30,3 @@ def workload_name(recipe: str, run_id: str, length: int = MAX_NAME_LENGTH) -> st
 def natural_order(text: str) -> list[tuple[str, int]]:
     """A sort key that puts `rank2` before `rank10`."""
     return [(word, int(number or -1)) for word, number in re.findall(r"(\D*)(\d{0,18})", text)]
-
-
-def split_image(image: str) -> tuple[str, str | None]:
-    """Repository and tag. A registry's port is not a tag, and a digest is left out."""
-    named = image.partition("@")[0]
-    repository, colon, tag = named.rpartition(":")
-    return (repository, tag) if colon and "/" not in tag else (named, None)

@@ -45,6 +45,7 @@ class Status(Record):
     ended_at: dt.datetime | None = None
     node_names: list[str] = []
     image_digests: list[str] = []
+    was_too_late: bool = False
     server_containers: list[str] | None = None
     """The ones that run, by an id that a restart changes; None where that is not known."""
 
@@ -54,6 +55,11 @@ class Status(Record):
 
     def failed(self, reason: str, log: str | None = None) -> "Status":
         return self.with_(state="failed", reason=reason, log=log or self.log, ended_at=self.ended_at or now())
+
+    def too_late(self, detail: str = "") -> "Status":
+        return self.failed(f"it had not started when it could no longer meet `finish_by`{detail}").with_(
+            was_too_late=True
+        )
 
 
 class Sweep(Record):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
     Count,
     Duration,
@@ -18,14 +19,17 @@ from benchwatch.model.fields import (
     PositiveCount,
     PositiveNumber,
     Section,
+    Share,
     Steps,
     Text,
     anchored,
     as_text,
 )
-from benchwatch.model.serving import ApiKey, Endpoint, Load, Slo, Variable
+from benchwatch.model.measurement import Metrics, is_better_higher
+from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo, Variable
 
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
 
@@ -113,8 +117,55 @@ class Training(Section):
         return self
 
 
+def _metric(name: str) -> str:
+    if name not in Metrics.model_fields:
+        raise ValueError(f"unknown metric '{name}'. {suggest(name, Metrics.model_fields)}")
+    return name
+
+
+def _figures(figures: dict[str, float]) -> dict[str, float]:
+    if figures.get("mfu", 0) > 1:
+        raise ValueError("an MFU is a fraction, like 0.45")
+    return figures
+
+
+def _floors(floors: dict[str, float]) -> dict[str, float]:
+    for name in (name for name in floors if not is_better_higher(name)):
+        raise ValueError(f"a lower {name} is better, so it has no floor. Use a rate, such as tokens_per_s, or `slo`.")
+    return floors
+
+
+Figures = Annotated[dict[Annotated[Text, AfterValidator(_metric)], PositiveNumber], AfterValidator(_figures)]
+
+
 class Judge(Section):
-    min_change: Annotated[float, Field(gt=0, lt=1)] = 0.03
+    min_change: Share = 0.01
+    rerun: bool = True
+    floors: Annotated[Figures, AfterValidator(_floors)] = {}
+
+
+class Reproducibility(Section):
+    image: Image | None = None
+    repeats: Annotated[PositiveCount, Field(ge=2, le=100)] = 5
+    published: Figures = {}
+    at: At | None = None
+    tolerance: Share = 0.05
+
+
+def _weekday(name: Any) -> str:
+    for day in WEEKDAYS:
+        if len(str(name)) >= 3 and day.startswith(str(name).lower()):
+            return day
+    raise ValueError(f"'{name}' is not a day like mon or Monday; several days are a list, like [mon, thu]")
+
+
+class Membership(Section):
+    """The keys by which a campaign picks recipes, before it knows their images."""
+
+    campaigns: Campaigns = []
+    days: OneOrMany[Annotated[str, BeforeValidator(_weekday)]] = []
+    priority: int = 0
+    quarantined: bool = False
 
 
 def _outputs(location: str) -> str:
@@ -128,7 +179,7 @@ def _outputs(location: str) -> str:
 _SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_timeout", "load", "slo")
 
 
-class Recipe(Section):
+class Recipe(Membership):
     name: Label
     kind: Annotated[Literal["training", "serving"], _ANY_CASE]
     description: Text | None = None
@@ -140,13 +191,13 @@ class Recipe(Section):
     image: Image | None = None
     timeout: Duration = 3600
     queue_timeout: Duration = 4 * 3600
-    campaigns: Campaigns = []
     vars: dict[Text, Any] = {}
     launch: Launch | None = None
     """None for an endpoint that is already up, and in a hand-written DAG until its launch operator has run."""
     outputs: Annotated[Location, AfterValidator(_outputs)] | None = None
     training: Training = Training()
     judge: Judge = Judge()
+    reproducibility: Reproducibility = Reproducibility()
     endpoint: Endpoint | None = None
     served_model: Label | None = None
     api_key: ApiKey | None = None
@@ -167,8 +218,11 @@ class Recipe(Section):
             raise ValueError("`training` is for training, and this recipe's kind is serving")
         if self.load is None:
             raise ValueError("'load' is required")
-        if self.slo and self.slo.at and not any(map(self.slo.at.names, self.load.points)):
+        if self.slo and self.slo.at and not any(map(self.slo.at.names, self.load.all_points)):
             raise ValueError("`slo.at` names no point of the load")
+        at = self.reproducibility.at or At()
+        if self.reproducibility.published and sum(map(at.names, self.load.all_points)) != 1:
+            raise ValueError("`reproducibility.at` must name the one point that the published figures are from")
         if "," in self.model_in_requests:
             raise ValueError("aiperf would read a model's name with a comma as two models")
         return self

@@ -1,17 +1,23 @@
 """A result row. Both stores derive their columns from this class: add fields, never change one."""
 
 import datetime as dt
-from typing import Literal
+from typing import Literal, Self
 
 from benchwatch.model.fields import Record
+from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Basis, Metrics
 
 SCHEMA_VERSION = 1
 TRAINING_POINT = "train"
+NO_NEW_IMAGE = "no new image"
 
+Series = tuple[str, str | None, str, str | None, str | None]
 RowStatus = Literal["ok", "invalid", "failed", "not_run"]
 Verdict = Literal["no_baseline", "steady", "improved", "suspect", "regressed"]
-VERDICT_COLUMNS = ("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold")
+VERDICT_COLUMNS = (
+    *("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold"),
+    *("last_good_image", "first_bad_image"),
+)
 
 
 class Row(Basis):
@@ -22,8 +28,12 @@ class Row(Basis):
     kind: str | None = None
     image: str | None = None
     image_digest: str | None = None
+    track: str | None = None
+    built_at: dt.datetime | None = None
     listed_at: dt.datetime
     trial: bool = False
+    rerun_of: str | None = None
+    quarantined: bool = False
     status: RowStatus
     reason: str | None = None
     warnings: list[str] = []
@@ -35,7 +45,10 @@ class Row(Basis):
     baseline: float | None = None
     change: float | None = None
     threshold: float | None = None
+    last_good_image: str | None = None
+    first_bad_image: str | None = None
     min_change: float | None = None
+    below_floor: str | None = None
 
     slo_met: bool | None = None
     slo_detail: str | None = None
@@ -76,14 +89,30 @@ class Row(Basis):
         return self.run_id, self.point
 
     @property
-    def series(self) -> tuple[str, str, str | None, str | None]:
+    def series(self) -> Series:
         """Two load generators, or two versions of one, can report different figures for one server."""
-        return self.recipe, self.point, self.fingerprint, self.load_generator
+        return self.recipe, self.track, self.point, self.fingerprint, self.load_generator
+
+    @property
+    def subject(self) -> str:
+        return f"{self.recipe} ({self.track})" if self.track else self.recipe
 
     @property
     def title(self) -> str:
-        title = f"{self.recipe} on {self.image}" if self.image else self.recipe
+        title = f"{self.subject} on {short_image(self.image)}" if self.image else self.subject
         return title if self.point == TRAINING_POINT else f"{title} at {self.point}"
+
+    def without_verdict(self) -> Self:
+        return self.with_(**dict.fromkeys(VERDICT_COLUMNS))
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("failed", "invalid")
+
+    @property
+    def is_in_a_series(self) -> bool:
+        """Repeats of an old image, weeks later, measure the cluster and not the image."""
+        return not self.trial and self.campaign != "reproducibility"
 
     @property
     def is_regression(self) -> bool:
@@ -92,3 +121,17 @@ class Row(Basis):
 
 class Rows(Record):
     rows: list[Row]
+
+
+class Acceptance(Record):
+    """Someone's word about the image of a run. It has a table of its own, since a row can be written again."""
+
+    run_id: str
+    carry_over: bool = False
+    """Joins the image's series to the one before it, instead of making the image the level."""
+    date: dt.date
+    recipe: str
+    image: str | None = None
+    why: str
+    accepted_by: str
+    recorded_at: dt.datetime

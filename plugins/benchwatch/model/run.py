@@ -6,6 +6,7 @@ from typing import Any, Self
 from benchwatch.model.fields import Record
 from benchwatch.model.names import MAX_NAME_LENGTH, digest, slug, workload_name
 from benchwatch.model.recipe import Recipe
+from benchwatch.model.row import Row
 from benchwatch.model.site import Cluster, LocalCluster
 
 
@@ -17,7 +18,11 @@ class Request(Record):
     date: dt.date
     listed_at: dt.datetime
     """Orders the images whose tags hold no date or version."""
+    built_at: dt.datetime | None = None
     requested_by: str
+    track: str | None = None
+    rerun_of: str | None = None
+    finish_by: dt.datetime | None = None
     trial: bool = False
     campaign: str | None = None
     comment: str | None = None
@@ -26,7 +31,9 @@ class Request(Record):
 
 
 def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> str:
-    unique = digest([request.origin, request.date, recipe, image, repeat], 12)
+    unique = digest(
+        [request.origin, request.date, recipe, image, repeat, *filter(None, [request.track, request.rerun_of])], 12
+    )
     return f"{slug(recipe, 60)}-{request.date:%Y%m%d}-{unique}"
 
 
@@ -76,11 +83,12 @@ class Run(Identity):
     nodes: int | None = None
     fingerprint_parts: dict[str, str] = {}
     """A digest for each key that makes results comparable, so that a change can be named."""
+    series_parts: dict[str, str] = {}
+    """Those of the recipe's usual launch, if an old image is launched in another way."""
+    avoid_nodes: list[str] = []
+    start_by: dt.datetime | None = None
+    """A run that is still queued then is given up."""
     warnings: list[str] = []
-
-    @property
-    def fingerprint(self) -> str | None:
-        return digest(self.fingerprint_parts) if self.fingerprint_parts else None
 
     @property
     def is_serving(self) -> bool:
@@ -105,9 +113,7 @@ class Run(Identity):
 
 
 class Refusal(Record):
-    """A recipe that a campaign could not plan. It gets a failed row, and the others go ahead."""
+    """The rows of what a campaign does not launch: `failed` if it cannot, `not_run` if it need or may not."""
 
-    recipe: str
-    reason: str
-    request: Request
+    rows: list[Row]
     results: str

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
     Count,
     Duration,
@@ -61,6 +62,7 @@ class Load(Section):
     lengths: OneOrMany[Lengths] = []
     concurrency: OneOrMany[PositiveCount] = []
     request_rate: OneOrMany[PositiveNumber] = []
+    only: OneOrMany[Label] = []
     trace: File | None = None
     requests: PositiveCount | None = None
     duration: Duration | None = None
@@ -88,12 +90,18 @@ class Load(Section):
         pairs = len(self.isl) * len(self.osl) + len(self.lengths)
         if (count := (pairs or 1) * (len(self.concurrency) or 1) * (len(self.request_rate) or 1)) > MAX_POINTS:
             raise ValueError(f"{count} points is more than the {MAX_POINTS} that a sweep may have")
-        if len({point.name for point in self.points}) < count:
+        if len(names := {point.name for point in self.all_points}) < count:
             raise ValueError("a point is listed twice")
+        for name in set(self.only) - names:
+            raise ValueError(f"`only` names '{name}', which is no point of this load. {suggest(name, names)}")
         return self
 
     @property
     def points(self) -> list[Point]:
+        return [point for point in self.all_points if point.name in self.only or not self.only]
+
+    @property
+    def all_points(self) -> list[Point]:
         pairs = [*product(self.isl, self.osl), *((pair.isl, pair.osl) for pair in self.lengths)]
         return [
             Point(isl=isl or None, osl=osl or None, concurrency=concurrency or None, request_rate=rate or None)

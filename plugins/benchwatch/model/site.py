@@ -1,5 +1,6 @@
-"""The site file: clusters and stores."""
+"""The site file: clusters, stores, schedules and who is told."""
 
+import datetime as dt
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from benchwatch.model.fields import (
 from benchwatch.model.serving import SecretKey
 
 ANY_PRECISION = "any"
+NEVER = "never"
 
 
 def _by_precision(peak: Any) -> Any:
@@ -90,11 +92,58 @@ ArtifactLocation = Annotated[Location, AfterValidator(_artifact_store)]
 ResultLocation = Annotated[Location, AfterValidator(_result_store)]
 
 
+def _schedule(text: str) -> str:
+    from croniter import croniter
+
+    if text != NEVER and not croniter.is_valid(text):
+        raise ValueError(f"'{text}' is neither a cron line like \"0 3 * * *\" nor '{NEVER}'")
+    return text
+
+
+def _time_of_day(value: Any) -> Any:
+    written = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:00)?", str(value))
+    if not written:
+        raise ValueError(f"'{value}' is not a time of day in UTC, like 07:30")
+    return dt.time(int(written[1]), int(written[2]))
+
+
+Schedule = Annotated[LowerCase, AfterValidator(_schedule)]
+
+
+class Nightly(Section):
+    schedule: Schedule = "0 3 * * *"
+    finish_by: Annotated[dt.time, BeforeValidator(_time_of_day)] | None = None
+    gpu_hours: PositiveNumber | None = None
+
+
+class Weekly(Section):
+    schedule: Schedule = "0 12 * * 6"
+
+
+class Slack(Section):
+    conn_id: Label = "slack_default"
+
+
+class Email(Section):
+    conn_id: Label = "smtp_default"
+    to: Annotated[OneOrMany[Annotated[Text, Field(pattern=r"^[^@\s,;]+@[^@\s,;]+$")]], Field(min_length=1)]
+    sender: Label | None = None
+
+
+class Notify(Section):
+    slack: Slack | None = None
+    email: Email | None = None
+
+
 class Site(Section):
     recipes: Location = "recipes"
     artifacts: ArtifactLocation = "var/artifacts"
     results: ResultLocation = "var/results.db"
     clusters: dict[Label, Cluster] = {}
+    nightly: Nightly = Field(default_factory=Nightly)
+    reproducibility: Weekly = Field(default_factory=Weekly)
+    notify: Notify = Field(default_factory=Notify)
+    insecure_registries: OneOrMany[Label] = []
 
     @model_validator(mode="after")
     def _has_a_cluster(self) -> Self:

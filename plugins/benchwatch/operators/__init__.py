@@ -1,31 +1,71 @@
 """The public operators. Each is a thin shell around one step, which it imports only when it runs."""
 
 from benchwatch.operators.artifacts import CollectArtifactsOperator, CopyArtifactsOperator
-from benchwatch.operators.chain import benchmark, judge, plan_nightly
+from benchwatch.operators.bisect import StartBisectOperator
+from benchwatch.operators.campaigns import (
+    PlanBackfillOperator,
+    PlanBisectionsOperator,
+    PlanBisectOperator,
+    PlanNightlyOperator,
+    PlanReproducibilityOperator,
+    PlanRerunsOperator,
+)
+from benchwatch.operators.chain import (
+    benchmark,
+    judge,
+    next_round,
+    plan_backfill,
+    plan_bisect,
+    plan_nightly,
+    plan_reproducibility,
+    plan_reruns,
+    start_bisections,
+)
+from benchwatch.operators.forms import backfill_form, bisect_form, nightly_form, reproducibility_form, schedule_of
+from benchwatch.operators.judging import JudgeCampaignOperator, JudgeOperator
 from benchwatch.operators.launch import CommandLaunchOperator, HelmLaunchOperator, KubectlLaunchOperator, LaunchOperator
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
 from benchwatch.operators.load import AiperfOperator
-from benchwatch.operators.plan import PlanNightlyOperator, PlanRunOperator
-from benchwatch.operators.results import JudgeOperator, ParseMetricsOperator, RecordResultOperator
+from benchwatch.operators.plan import PlanRunOperator
+from benchwatch.operators.results import RESULTS, ParseMetricsOperator, RecordResultOperator
 from benchwatch.operators.wait import WaitOperator
 
 __all__ = [
+    "RESULTS",
     "AiperfOperator",
     "CollectArtifactsOperator",
     "CommandLaunchOperator",
     "CopyArtifactsOperator",
     "HelmLaunchOperator",
+    "JudgeCampaignOperator",
     "JudgeOperator",
     "KubectlLaunchOperator",
     "LaunchOperator",
     "OpenRunOperator",
     "ParseMetricsOperator",
+    "PlanBackfillOperator",
+    "PlanBisectOperator",
+    "PlanBisectionsOperator",
     "PlanNightlyOperator",
+    "PlanReproducibilityOperator",
+    "PlanRerunsOperator",
     "PlanRunOperator",
     "RecordResultOperator",
     "ReleaseOperator",
+    "StartBisectOperator",
     "WaitOperator",
+    "backfill_form",
     "benchmark",
+    "bisect_form",
     "judge",
+    "next_round",
+    "nightly_form",
+    "plan_backfill",
+    "plan_bisect",
     "plan_nightly",
+    "plan_reproducibility",
+    "plan_reruns",
+    "reproducibility_form",
+    "schedule_of",
+    "start_bisections",
 ]

@@ -2,30 +2,65 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import XComArg, chain, task_group
 
 from benchwatch.operators.artifacts import CollectArtifactsOperator
+from benchwatch.operators.bisect import BISECT_DAG, StartBisectOperator
+from benchwatch.operators.campaigns import (
+    NEXT_ROUND,
+    PlanBackfillOperator,
+    PlanBisectionsOperator,
+    PlanBisectOperator,
+    PlanCampaignOperator,
+    PlanNightlyOperator,
+    PlanReproducibilityOperator,
+    PlanRerunsOperator,
+    SiteOperator,
+)
+from benchwatch.operators.judging import JudgeCampaignOperator
 from benchwatch.operators.launch import LaunchOperator
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
 from benchwatch.operators.load import AiperfOperator
-from benchwatch.operators.plan import REFUSALS, PlanNightlyOperator
-from benchwatch.operators.results import JudgeOperator, ParseMetricsOperator, RecordResultOperator
+from benchwatch.operators.results import ParseMetricsOperator, RecordResultOperator
 from benchwatch.operators.wait import WaitOperator
 
 if TYPE_CHECKING:
-    from airflow.sdk import TaskGroup
+    from airflow.sdk import BaseOperator, TaskGroup
 
 _INDEX_NAME = "{{ (task.run.recipe.name ~ ' ' ~ task.run.recipe.image)[:250] }}"
+
+
+@dataclass(frozen=True)
+class Benchmarks:
+    """A plan, and the tasks that have followed from it."""
+
+    plan: SiteOperator
+    last: TaskGroup | BaseOperator
+    helpers: tuple[str, ...] = ()
 
 
 def plan_nightly(site: str | None = None) -> PlanNightlyOperator:
     return PlanNightlyOperator(task_id="plan", site=site)
 
 
-def benchmark(plan: PlanNightlyOperator, group_id: str = "benchmark") -> TaskGroup:
+def plan_reproducibility(site: str | None = None) -> PlanReproducibilityOperator:
+    return PlanReproducibilityOperator(task_id="plan", site=site)
+
+
+def plan_backfill(site: str | None = None) -> PlanBackfillOperator:
+    return PlanBackfillOperator(task_id="plan", site=site)
+
+
+def plan_bisect(site: str | None = None) -> PlanBisectOperator:
+    return PlanBisectOperator(task_id="plan", site=site)
+
+
+def benchmark(plan: SiteOperator, group_id: str | None = None) -> Benchmarks:
     """The steps of a run, once for each run of the plan."""
+    group_id = group_id or ("rerun" if isinstance(plan, PlanRerunsOperator) else "benchmark")
 
     @task_group(group_id=group_id, default_args={"map_index_template": _INDEX_NAME})
     def steps(run: Any) -> None:
@@ -42,10 +77,35 @@ def benchmark(plan: PlanNightlyOperator, group_id: str = "benchmark") -> TaskGro
             RecordResultOperator(task_id="record", run=run),
         )
 
-    return cast("TaskGroup", steps.expand(run=plan.output))
+    return Benchmarks(plan, cast("TaskGroup", steps.expand(run=plan.output)))
 
 
-def judge(plan: PlanNightlyOperator, benchmarks: TaskGroup) -> JudgeOperator:
-    last = JudgeOperator(task_id="judge", runs=plan.output, refusals=XComArg(plan, REFUSALS))
-    benchmarks >> last
+def plan_reruns(benchmarks: Benchmarks) -> PlanRerunsOperator:
+    reruns = PlanRerunsOperator(task_id="plan_reruns", runs=benchmarks.plan.output, site=benchmarks.plan.site)
+    benchmarks.last >> reruns
+    return reruns
+
+
+def start_bisections(plan: PlanNightlyOperator, benchmarks: Benchmarks, dag_id: str = BISECT_DAG) -> Benchmarks:
+    wanted = PlanBisectionsOperator(task_id="plan_bisections", runs=plan.output, site=plan.site)
+    benchmarks.last >> wanted
+    start = StartBisectOperator.partial(task_id="start_bisection", bisect_dag_id=dag_id).expand(start=wanted.output)
+    return replace(benchmarks, last=cast("BaseOperator", start), helpers=(wanted.task_id, start.task_id))
+
+
+def next_round(benchmarks: Benchmarks) -> Benchmarks:
+    """It also follows a run that failed: the bisection steps around that image."""
+    plan = benchmarks.plan
+    following = XComArg(plan, NEXT_ROUND)
+    start = StartBisectOperator(
+        task_id="next_round", start=following, bisect_dag_id=plan.dag_id, trigger_rule="all_done"
+    )
+    benchmarks.last >> start
+    return replace(benchmarks, last=start, helpers=(start.task_id,))
+
+
+def judge(plan: PlanCampaignOperator, benchmarks: Benchmarks) -> JudgeCampaignOperator:
+    plans = list(dict.fromkeys([plan.task_id, benchmarks.plan.task_id]))
+    last = JudgeCampaignOperator(task_id="judge", plans=plans, helpers=benchmarks.helpers, site=plan.site)
+    benchmarks.last >> last
     return last

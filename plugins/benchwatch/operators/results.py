@@ -1,19 +1,20 @@
-"""Operators that measure, store and judge."""
+"""Operators that measure and store."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
+from airflow.sdk import Asset
 
 from benchwatch.model.errors import RunError
-from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass, with_retries
+from benchwatch.operators.base import RunOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from benchwatch.model.run import Run
+
+RESULTS = Asset("benchwatch_results")
 
 
 class ParseMetricsOperator(RunOperator):
@@ -32,11 +33,20 @@ class ParseMetricsOperator(RunOperator):
 
 
 class RecordResultOperator(RunOperator):
-    """Writes the run's rows to SQLite or BigQuery, whatever came before, and returns them. It can be repeated."""
+    """Writes the run's rows to SQLite or BigQuery, whatever came before, and returns them. It can be repeated.
+
+    It updates the asset `RESULTS`, with the run's `run_id`, `recipe`, `image`, `trial` and `statuses` as the extra.
+    """
 
     step = "record"
     # BigQuery runs two merges into a table at a time, and refuses more than twenty that wait.
-    defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2}
+    defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2, "outlets": [RESULTS]}
+
+    def execute(self, context: Context) -> Any:
+        rows = super().execute(context)
+        extra = {key: rows[0][key] for key in ("run_id", "recipe", "image", "trial")}
+        context["outlet_events"][RESULTS].extra = {**extra, "statuses": [row["status"] for row in rows]}
+        return rows
 
     def perform(self, run: Run) -> list[dict[str, Any]]:
         from benchwatch.steps.record import record
@@ -45,42 +55,3 @@ class RecordResultOperator(RunOperator):
         for warning in dict.fromkeys(warning for row in rows for warning in row.warnings):
             self.log.warning("%s", warning)
         return [row.model_dump(mode="json") for row in rows]
-
-
-class JudgeOperator(BaseOperator):
-    """Stores verdicts, and fails on a regression, a missed SLO, a failed run or release, or a missing plan.
-
-    Make it the DAG's only leaf, so that it decides the DAG run's state.
-
-    :param runs: A plan's output, one run, or a list of runs.
-    :param refusals: The `refusals` XCom of `PlanNightlyOperator`.
-    """
-
-    template_fields: Sequence[str] = ("runs", "refusals")
-
-    def __init__(self, *, runs: Any, refusals: Any = None, **kwargs: Any) -> None:
-        super().__init__(**with_retries({"trigger_rule": "all_done", **kwargs}))
-        self.runs, self.refusals = runs, refusals
-
-    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
-        from airflow.sdk.exceptions import XComNotFound
-
-        try:
-            super().render_template_fields(context, jinja_env)
-        except XComNotFound:  # The plan failed, which `execute` reports.
-            self.refusals = None
-
-    def execute(self, context: Context) -> None:
-        from benchwatch.model.run import Refusal, Run
-        from benchwatch.steps.judge import judge
-
-        described = [self.runs] if self.runs is None or isinstance(self.runs, dict) else list(self.runs)
-        runs = [Run.model_validate(run) for run in described if run]
-        with retrying_only_what_may_pass():
-            judgement = judge(runs, [Refusal.model_validate(refusal) for refusal in self.refusals or []])
-            for row in judgement.rows:
-                if row.verdict:
-                    self.log.info("%s is %s: %s", row.title, row.verdict, row.verdict_detail)
-            unplanned = ["There is no plan: see the log of the task that makes it."] * (len(runs) < len(described))
-            if problems := [*unplanned, *judgement.regressions, *judgement.failures]:
-                raise RunError("\n".join(problems))

@@ -1,26 +1,47 @@
 """A recipe as written: `extends` merged and `matrix` expanded, its templates not yet filled."""
 
+import datetime as dt
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from benchwatch.model.errors import InputError, suggest
-from benchwatch.model.fields import Section, as_list, as_text, dig
-from benchwatch.model.recipe import Campaigns, Recipe
+from benchwatch.model.fields import Day, Label, OneOrMany, Section, as_list, as_text, dig
+from benchwatch.model.images import ImageSource
+from benchwatch.model.recipe import Membership, Recipe, Reproducibility
 from benchwatch.model.validation import validated
 from benchwatch.recipes.documents import read_mapping, scalar
 from benchwatch.recipes.matrix import combinations
 from benchwatch.recipes.templates import Filler, Verbatim, is_template
 
-_KEYS = {*Recipe.model_fields, "extends", "matrix"}
+_KEYS = {*Recipe.model_fields, "extends", "matrix", "tracks", "overrides"}
 # Under these, a key may itself hold dots.
 _FREE_KEYS = re.compile(r"(launch\.helm\.set|launch\.helm\.set_file|launch\.env|load\.env|vars)\.(.+)")
 _COMMAND_LINE = Path("--set")
+Keys = TypeVar("Keys", bound=Section)
 
 
-class _Membership(Section):
-    campaigns: Campaigns = []
+class _Tracks(Section):
+    tracks: dict[Label, Any] = {}
+
+
+class _Source(Section):
+    image: ImageSource
+
+
+class _Repeats(Section):
+    reproducibility: Reproducibility = Reproducibility()
+
+
+class _Override(Section):
+    before: Day
+    launch: dict[Any, Any]
+
+
+class _Overrides(Section):
+    overrides: OneOrMany[_Override] = []
 
 
 @dataclass(frozen=True)
@@ -29,6 +50,7 @@ class Draft:
     file: Path
     data: dict[str, Any]
     matrix: dict[str, Any]
+    track: str | None = None
 
     @property
     def names(self) -> dict[str, Any]:
@@ -39,10 +61,59 @@ class Draft:
         variables = self.data.get("vars")
         return {**(variables if isinstance(variables, dict) else {}), **defined, **self.matrix}
 
+    def _early(self, keys: type[Keys], ds: str = "*") -> Keys:
+        """Keys that are needed before the image is known."""
+        filler = Filler(self.names, {"ds": lambda: ds, "ds_nodash": lambda: ds.replace("-", "")})
+        return validated(keys, filler.fill({key: self.data.get(key) for key in keys.model_fields}), self.file)
+
     @property
-    def campaigns(self) -> list[str]:
-        written = Filler(self.names, {}).fill({"campaigns": self.data.get("campaigns")})
-        return list(validated(_Membership, written, self.file).campaigns)
+    def membership(self) -> Membership:
+        return self._early(Membership)
+
+    @property
+    def tracks(self) -> list["Draft"]:
+        """The recipe once for its `image`, which comes first and has no name, and once for each of its `tracks`."""
+        if self.track:
+            return [self]
+        written, data = self.data.get("tracks"), {key: value for key, value in self.data.items() if key != "tracks"}
+        names = validated(_Tracks, {"tracks": written}, self.file).tracks
+        own = [replace(self, data={**data, "image": image}, track=name) for name, image in names.items()]
+        return [replace(self, data=data)] * ("image" in data or not own) + own
+
+    def on_track(self, name: str | None) -> "Draft":
+        tracks = {draft.track: draft for draft in self.tracks}
+        if name is not None and name not in tracks:
+            raise InputError(f"{self.file}: there is no track '{name}'. {suggest(name, filter(None, tracks))}")
+        return tracks[name] if name else next(iter(tracks.values()))
+
+    def at_points(self, names: Sequence[str]) -> "Draft":
+        return replace(self, data=_merged(self.data, {"load": {"only": sorted(set(names))}})) if names else self
+
+    def reproducibility(self, date: dt.date) -> Reproducibility:
+        return self._early(_Repeats, str(date)).reproducibility
+
+    def source(self, date: dt.date | None = None) -> ImageSource | None:
+        """None if `image` is a name. Without a date, `{{ ds }}` in its tags matches any."""
+        return self._early(_Source, str(date or "*")).image if isinstance(self.data.get("image"), dict) else None
+
+    @property
+    def image_has_a_date(self) -> bool:
+        return bool(Filler(self.names, {}).names_behind(self.data.get("image")) & {"ds", "ds_nodash"})
+
+    @property
+    def override_dates(self) -> list[dt.date]:
+        return [each.before for each in self._overrides]
+
+    @property
+    def _overrides(self) -> list[_Override]:
+        return validated(_Overrides, {"overrides": self.data.get("overrides")}, self.file).overrides
+
+    def for_image_of(self, date: dt.date) -> "Draft":
+        """With the overrides that reach back to that day; an older one goes over a newer one."""
+        data = self.data
+        for override in sorted(self._overrides, key=lambda each: each.before, reverse=True):
+            data = _merged(data, {"launch": override.launch}) if date < override.before else data
+        return replace(self, data=data)
 
     def with_setting(self, setting: str) -> "Draft":
         """Applies one `--set KEY=VALUE`."""

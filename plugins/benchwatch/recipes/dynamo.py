@@ -9,7 +9,7 @@ from typing import Any
 
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import dig
-from benchwatch.model.names import split_image
+from benchwatch.model.images import split_image
 
 KIND = "DynamoGraphDeployment"
 ASSUMED_VERSION = "1.3.1"

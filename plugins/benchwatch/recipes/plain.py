@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchwatch.model.names import split_image
+from benchwatch.model.images import split_image
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Site

@@ -1,5 +1,6 @@
 """Fills a recipe in for one image, date and site."""
 
+import datetime as dt
 import re
 import socket
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Sourced, as_list, as_text, dig
-from benchwatch.model.names import split_image
+from benchwatch.model.images import digest_in, split_image
 from benchwatch.model.recipe import Launch, Recipe
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
@@ -34,9 +35,15 @@ def resolve(draft: Draft, site: Site, request: Request, image: str | None = None
     return _Resolution(draft, site, request, image, repeat).run()
 
 
+def image_on(draft: Draft, date: dt.date) -> str:
+    """The recipe's own, for a recipe whose `image` is a name."""
+    computed = {"ds": date.isoformat, "ds_nodash": lambda: f"{date:%Y%m%d}"}
+    return str(as_text(Filler(draft.names, computed).fill(draft.data.get("image")))).strip()
+
+
 def needs_an_image(draft: Draft) -> bool:
     """Whether the recipe launches an image, but leaves it to the command line to say which."""
-    if "image" in draft.names or draft.data.get("campaigns"):
+    if "image" in draft.names or set(draft.membership.campaigns) & {"nightly", "profile"}:
         return False
     if dig(draft.data, "launch", "manifests"):
         return True
@@ -48,7 +55,8 @@ def needs_an_image(draft: Draft) -> bool:
 class _Resolution:
     def __init__(self, draft: Draft, site: Site, request: Request, image: str | None, repeat: int) -> None:
         self.draft, self.site, self.request, self.repeat = draft, site, request, repeat
-        self.data, self.written = dict(draft.data), draft.names
+        self.data = {key: value for key, value in draft.data.items() if key != "overrides"}
+        self.written = draft.names
         if image is not None:
             self.data["image"] = self.written["image"] = Verbatim.at(image, draft.file)
         self.filler = Filler(self.written, self._computed_names())
@@ -85,8 +93,6 @@ class _Resolution:
         return manifests.read_objects(launch.manifests or []) if launch else []
 
     def _check_shape(self) -> None:
-        if isinstance(self.data.get("image"), dict):
-            raise self.fault('image: expected text, like "registry.example.com/maxtext:{{ ds }}"')
         variables = self.data.get("vars")
         own = set(variables) & _RESERVED if isinstance(variables, dict) else set()
         for name in own | (self.draft.matrix.keys() & VOLATILE - {"image"}):
@@ -96,7 +102,7 @@ class _Resolution:
         is_used = self.filler.names_behind([self.data.get("launch"), self.objects]) & _IMAGE_NAMES
         if is_used or recipe.launch is None or (recipe.image and any(map(dynamo.is_graph, self.objects))):
             return []
-        if recipe.campaigns:
+        if recipe.campaigns or self.request.campaign:
             raise self.fault(
                 "`launch` never uses {{ image }} or {{ image_tag }}, so a campaign would store the same code "
                 "under many names"
@@ -172,7 +178,7 @@ class _Resolution:
     def _image_tag(self) -> str:
         image = self.filler.value("image")
         if tag := split_image(image)[1]:
-            return tag
+            return f"{tag}@{digest}" if (digest := digest_in(image)) else tag  # So that repository:tag stays pinned.
         raise Unavailable(f"the image '{image}' has no tag")
 
     def _kubernetes(self) -> KubernetesCluster:

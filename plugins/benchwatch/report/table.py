@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from benchwatch.analysis.order import in_image_order
+from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
 from benchwatch.model.names import natural_order
 from benchwatch.model.row import Row
@@ -42,7 +43,7 @@ _FIGURES: dict[str, Callable[[Row], str]] = {
 def in_reading_order(rows: Iterable[Row]) -> list[Row]:
     by_recipe = defaultdict(list)
     for row in sorted(rows, key=lambda row: natural_order(row.point)):
-        by_recipe[row.recipe].append(row)
+        by_recipe[row.subject].append(row)
     return [row for name in sorted(by_recipe) for of_image in in_image_order(by_recipe[name]) for row in of_image]
 
 
@@ -52,10 +53,14 @@ def print_rows(rows: Sequence[Row], console: Console) -> None:
     for row in rows:
         sweeps[row.run_id if row.kind == "serving" else None].append(row)
     if training := sweeps.pop(None, None):
-        console.print(_table(training, {"recipe": lambda row: row.recipe, "image": lambda row: row.image or ""}))
+        console.print(
+            _table(training, {"recipe": lambda row: row.subject, "image": lambda row: short_image(row.image)})
+        )
     for sweep in sweeps.values():
         first = sweep[0]
-        console.print(Text(f"\n{first.recipe}{f' on {first.image}' * bool(first.image)}", "bold"), soft_wrap=True)
+        console.print(
+            Text(f"\n{first.subject}{f' on {short_image(first.image)}' * bool(first.image)}", "bold"), soft_wrap=True
+        )
         console.print(_table(sweep, {"point": lambda row: row.point}))
         best = "Best point" if all(row.slo_met is None for row in sweep) else "Best point within the SLOs"
         if frontier := [row.point for row in sweep if row.on_frontier]:
@@ -72,7 +77,7 @@ def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table
         verdict = (row.verdict or "").upper() if row.is_regression else row.verdict or ""
         table.add_row(
             *(Text(cell(row)) for cell in names.values()),
-            Text(f"{row.status} (trial)" if row.trial else row.status, _STYLES.get(row.status, "")),
+            Text(row.status + " (rerun)" * bool(row.rerun_of) + " (trial)" * row.trial, _STYLES.get(row.status, "")),
             *(cell(row) for cell in figures.values()),
             Text(verdict, _STYLES.get(verdict, "")),
         )

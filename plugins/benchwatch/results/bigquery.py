@@ -14,9 +14,9 @@ from google.cloud import bigquery
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION, Row
-from benchwatch.results.schema import COLUMNS, KEY_COLUMNS, LIST, from_columns, to_columns
-from benchwatch.results.store import PUBLISHED, ResultStore
+from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
+from benchwatch.results.store import ResultStore
 
 VERSION_LABEL = "benchwatch_schema"
 _MAX_BATCH_BYTES = 4 * 2**20  # A request may hold 10 MB, and its JSON is escaped once more.
@@ -57,8 +57,8 @@ class BigQueryResults(ResultStore):
         except (GoogleAPIError, GoogleAuthError, OSError) as error:
             raise ServiceError(f"The result store {self.location} cannot be used: {error}") from error
 
-    def _id(self, table: str) -> str:
-        return f"{self.project}.{self.dataset}.{table}"
+    def _id(self, table: Table[Stored]) -> str:
+        return f"{self.project}.{self.dataset}.{table.name}"
 
     @_retry_races
     def _query(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
@@ -70,24 +70,25 @@ class BigQueryResults(ResultStore):
         with self._explained():
             self._migrate(PUBLISHED)
 
-    def _upsert(self, table: str, rows: Sequence[Row]) -> None:
+    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
         with self._explained():
             self._migrate(table)
-            self._merge(table, rows, list(COLUMNS), insert=True)
+            self._merge(table, rows, list(table.columns), insert=True)
 
-    def _update(self, table: str, rows: Sequence[Row], columns: Sequence[str]) -> None:
+    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None:
         with self._explained():
             self._migrate(table)
-            self._merge(table, rows, [*KEY_COLUMNS, *columns], insert=False)
+            self._merge(table, rows, [*table.key, *columns], insert=False)
 
-    def _merge(self, table: str, rows: Sequence[Row], columns: Sequence[str], *, insert: bool) -> None:
+    def _merge(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str], *, insert: bool) -> None:
         names = [f"`{name}`" for name in columns]
+        extracted = ", ".join(_extract(name, table.columns[name]) for name in columns)
+        same = " AND ".join(f"stored.{name} = incoming.{name}" for name in table.key)
         # A run's id includes its date, so the dates narrow the statement to the partitions that it touches.
         sql = (
             f"MERGE `{self._id(table)}` AS stored USING ("
-            f"SELECT {', '.join(map(_extract, columns))} FROM UNNEST(JSON_QUERY_ARRAY(@batch)) AS item"
-            ") AS incoming ON stored.run_id = incoming.run_id AND stored.point = incoming.point "
-            "AND stored.`date` BETWEEN @first AND @last "
+            f"SELECT {extracted} FROM UNNEST(JSON_QUERY_ARRAY(@batch)) AS item"
+            f") AS incoming ON {same} AND stored.`date` BETWEEN @first AND @last "
             f"WHEN MATCHED THEN UPDATE SET {', '.join(f'{name} = incoming.{name}' for name in names)}"
         )
         if insert:
@@ -101,7 +102,7 @@ class BigQueryResults(ResultStore):
                 bigquery.ScalarQueryParameter("last", "DATE", max(row.date for row in rows)),
             )
 
-    def _select(self, table: str, recipes: Collection[str] | None) -> list[Row]:
+    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]:
         where = "TRUE" if recipes is None else "recipe IN UNNEST(@recipes)"
         parameters = [bigquery.ArrayQueryParameter("recipes", "STRING", list(recipes))] if recipes else []
         with self._explained():
@@ -110,54 +111,56 @@ class BigQueryResults(ResultStore):
             # Two merges that insert one key at the same moment can both succeed.
             found = self._query(
                 f"SELECT * FROM `{self._id(table)}` WHERE {where} "
-                "QUALIFY ROW_NUMBER() OVER (PARTITION BY run_id, point ORDER BY recorded_at DESC) = 1",
+                f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {', '.join(table.key)} ORDER BY recorded_at DESC) = 1",
                 *parameters,
             )
-        return [from_columns(columns) for columns in found]
+        return [table.record_of(columns) for columns in found]
 
-    def _existing(self, table: str) -> bigquery.Table | None:
+    def _existing(self, table: Table[Stored]) -> bigquery.Table | None:
         try:
             return self._client.get_table(self._id(table), retry=self._retry)
         except NotFound:
             return None
 
     @_retry_races
-    def _migrate(self, name: str) -> None:
-        table = self._existing(name) or self._create(name)
+    def _migrate(self, wanted: Table[Stored]) -> None:
+        table: bigquery.Table = self._existing(wanted) or self._create(wanted)
         existing = {field.name for field in table.schema}
-        missing = [_field(column) for column in COLUMNS if column not in existing]
+        missing: list[bigquery.SchemaField] = [
+            _field(*each) for each in wanted.columns.items() if each[0] not in existing
+        ]
         version = int(table.labels.get(VERSION_LABEL, 0))
         if missing or version < SCHEMA_VERSION:
             table.schema = [*table.schema, *missing]
             table.labels = {**table.labels, VERSION_LABEL: str(max(version, SCHEMA_VERSION))}
             self._client.update_table(table, ["schema", "labels"], retry=self._retry)
 
-    def _create(self, name: str) -> bigquery.Table:
+    def _create(self, wanted: Table[Stored]) -> bigquery.Table:
         dataset = f"{self.project}.{self.dataset}"
         try:  # Looked up first: a writer need not have the right to create datasets.
             self._client.get_dataset(dataset, retry=self._retry)
         except NotFound:
             self._client.create_dataset(dataset, exists_ok=True, retry=self._retry)
-        table = bigquery.Table(self._id(name), [_field(column) for column in COLUMNS])
+        table = bigquery.Table(self._id(wanted), [_field(*column) for column in wanted.columns.items()])
         table.time_partitioning = bigquery.TimePartitioning(field="date")
-        table.clustering_fields = ["recipe", "point", "fingerprint"]
+        table.clustering_fields = list(wanted.clustering)
         table.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
         return self._client.create_table(table, exists_ok=True, retry=self._retry)
 
 
-def _field(column: str) -> bigquery.SchemaField:
-    if COLUMNS[column] == LIST:
+def _field(column: str, kind: str) -> bigquery.SchemaField:
+    if kind == LIST:
         return bigquery.SchemaField(column, "STRING", mode="REPEATED")
-    return bigquery.SchemaField(column, COLUMNS[column])
+    return bigquery.SchemaField(column, kind)
 
 
-def _extract(column: str) -> str:
-    if COLUMNS[column] == LIST:
+def _extract(column: str, kind: str) -> str:
+    if kind == LIST:
         return f"JSON_VALUE_ARRAY(item, '$.{column}') AS `{column}`"
-    return f"CAST(JSON_VALUE(item, '$.{column}') AS {COLUMNS[column]}) AS `{column}`"
+    return f"CAST(JSON_VALUE(item, '$.{column}') AS {kind}) AS `{column}`"
 
 
-def _batches(rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:
+def _batches(rows: Sequence[Stored], columns: Sequence[str]) -> Iterator[str]:
     batch: list[str] = []
     size = 0
     for values in map(to_columns, rows):

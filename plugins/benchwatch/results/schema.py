@@ -1,14 +1,16 @@
-"""The columns of both stores, derived from `Row`, with each metric as a column of its own."""
+"""The tables of both stores. Columns are derived from the models, with each metric as a column of its own."""
 
 import datetime as dt
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
+from benchwatch.model.fields import Record
 from benchwatch.model.measurement import Metrics
-from benchwatch.model.row import Row
+from benchwatch.model.row import Acceptance, Row
 
-KEY_COLUMNS = ("run_id", "point")
+Stored = TypeVar("Stored", Row, Acceptance)
 LIST = "ARRAY<STRING>"
 _TYPES: dict[Any, str] = {
     str: "STRING",
@@ -27,18 +29,38 @@ def _type_of(annotation: Any) -> str:
     return "STRING" if get_origin(annotation) is Literal else _TYPES[annotation]
 
 
+@dataclass(frozen=True)
+class Table(Generic[Stored]):
+    """Every table has `date` and `recipe`, and `recorded_at` to tell the newer of two rows of one key."""
+
+    name: str
+    model: type[Stored]
+    columns: dict[str, str]
+    """Name and BigQuery type."""
+    key: tuple[str, ...]
+    clustering: tuple[str, ...]
+
+    def record_of(self, columns: Mapping[str, Any]) -> Stored:
+        """A column that an older table lacks, or that was added after the row, takes its default."""
+        present = {name: value for name, value in columns.items() if value is not None}
+        return self.model.model_validate({**present, "metrics": present})
+
+
+def to_columns(record: Record) -> dict[str, Any]:
+    values = record.model_dump(mode="json")
+    return {**values.pop("metrics", {}), **values}
+
+
 _FIELDS = {**Row.model_fields, **Metrics.model_fields}
-_LEADING = (*KEY_COLUMNS, "date", "recipe", "image", "status", "reason", "verdict", *Metrics.model_fields)
+_LEADING = ("run_id", "point", "date", "recipe", "image", "status", "reason", "verdict", *Metrics.model_fields)
 COLUMNS = {name: _type_of(_FIELDS[name].annotation) for name in (*_LEADING, *_FIELDS) if name != "metrics"}
-"""Name and BigQuery type."""
 
-
-def to_columns(row: Row) -> dict[str, Any]:
-    values = row.model_dump(mode="json")
-    return {**values.pop("metrics"), **values}
-
-
-def from_columns(columns: Mapping[str, Any]) -> Row:
-    """A column that an older table lacks, or that was added after the row, takes its default."""
-    present = {name: value for name, value in columns.items() if value is not None}
-    return Row.model_validate({**present, "metrics": present})
+PUBLISHED = Table("results", Row, COLUMNS, ("run_id", "point"), ("recipe", "point", "fingerprint"))
+TRIALS = replace(PUBLISHED, name="trials")
+ACCEPTANCES = Table(
+    "acceptances",
+    Acceptance,
+    {name: _type_of(field.annotation) for name, field in Acceptance.model_fields.items()},
+    ("run_id", "carry_over"),
+    ("recipe",),
+)

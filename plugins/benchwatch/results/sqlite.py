@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION, Row
-from benchwatch.results.schema import COLUMNS, KEY_COLUMNS, LIST, from_columns, to_columns
-from benchwatch.results.store import PUBLISHED, ResultStore
+from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
+from benchwatch.results.store import ResultStore
 
 _TYPES = {"INT64": "INTEGER", "BOOL": "INTEGER", "FLOAT64": "REAL"}
-_DEFINITIONS = {name: f'"{name}" {_TYPES.get(kind, "TEXT")}' for name, kind in COLUMNS.items()}
-_LISTS = [name for name, kind in COLUMNS.items() if kind == LIST]
 
 
 class SqliteResults(ResultStore):
@@ -31,7 +29,7 @@ class SqliteResults(ResultStore):
         except (sqlite3.Error, OSError) as error:
             raise ServiceError(f"The result store {self.file} cannot be used: {error}") from error
 
-    def _execute(self, table: str, statement: str, rows: Sequence[Row]) -> None:
+    def _execute(self, table: Table[Stored], statement: str, rows: Sequence[Stored]) -> None:
         with self._connection() as database:
             database.execute("BEGIN IMMEDIATE")
             _migrate(database, table)
@@ -41,47 +39,53 @@ class SqliteResults(ResultStore):
     def check(self) -> None:
         self._upsert(PUBLISHED, [])
 
-    def _upsert(self, table: str, rows: Sequence[Row]) -> None:
-        names, values = ", ".join(f'"{name}"' for name in COLUMNS), ", ".join(f":{name}" for name in COLUMNS)
-        self._execute(table, f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({values})", rows)
+    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
+        names, values = (
+            ", ".join(f'"{name}"' for name in table.columns),
+            ", ".join(f":{name}" for name in table.columns),
+        )
+        self._execute(table, f"INSERT OR REPLACE INTO {table.name} ({names}) VALUES ({values})", rows)
 
-    def _update(self, table: str, rows: Sequence[Row], columns: Sequence[str]) -> None:
+    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None:
         changes = ", ".join(f'"{name}" = :{name}' for name in columns)
-        self._execute(table, f"UPDATE {table} SET {changes} WHERE run_id = :run_id AND point = :point", rows)
+        same = " AND ".join(f"{name} = :{name}" for name in table.key)
+        self._execute(table, f"UPDATE {table.name} SET {changes} WHERE {same}", rows)
 
-    def _select(self, table: str, recipes: Collection[str] | None) -> list[Row]:
+    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]:
         if not self.file.exists():
             return []
         with self._connection() as database:
             if not _existing_columns(database, table):
                 return []
             if recipes is None:
-                found = database.execute(f"SELECT * FROM {table}")
+                found = database.execute(f"SELECT * FROM {table.name}")
             else:
-                query = f"SELECT * FROM {table} WHERE recipe IN (SELECT value FROM json_each(?))"
+                query = f"SELECT * FROM {table.name} WHERE recipe IN (SELECT value FROM json_each(?))"
                 found = database.execute(query, [json.dumps(list(recipes))])
-            return [_decode(dict(columns)) for columns in found]
+            return [_decode(table, dict(columns)) for columns in found]
 
 
-def _existing_columns(database: sqlite3.Connection, table: str) -> set[str]:
-    return {column["name"] for column in database.execute(f"PRAGMA table_info({table})")}
+def _existing_columns(database: sqlite3.Connection, table: Table[Stored]) -> set[str]:
+    return {column["name"] for column in database.execute(f"PRAGMA table_info({table.name})")}
 
 
-def _migrate(database: sqlite3.Connection, table: str) -> None:
-    columns, key = ", ".join(_DEFINITIONS.values()), ", ".join(KEY_COLUMNS)
-    database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns}, PRIMARY KEY ({key}))")
+def _migrate(database: sqlite3.Connection, table: Table[Stored]) -> None:
+    definitions = {name: f'"{name}" {_TYPES.get(kind, "TEXT")}' for name, kind in table.columns.items()}
+    columns, key = ", ".join(definitions.values()), ", ".join(table.key)
+    database.execute(f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY ({key}))")
     existing = _existing_columns(database, table)
-    for name in (name for name in COLUMNS if name not in existing):
-        database.execute(f"ALTER TABLE {table} ADD COLUMN {_DEFINITIONS[name]}")
-    database.execute(f"CREATE INDEX IF NOT EXISTS {table}_by_series ON {table} (recipe, point, fingerprint)")
+    for name in (name for name in definitions if name not in existing):
+        database.execute(f"ALTER TABLE {table.name} ADD COLUMN {definitions[name]}")
+    clustering = ", ".join(table.clustering)
+    database.execute(f"CREATE INDEX IF NOT EXISTS {table.name}_by_series ON {table.name} ({clustering})")
     if database.execute("PRAGMA user_version").fetchone()[0] < SCHEMA_VERSION:
         database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
 
 
-def _encode(row: Row) -> dict[str, Any]:
-    columns = to_columns(row)
-    return columns | {name: json.dumps(columns[name]) for name in _LISTS}
+def _encode(row: Stored) -> dict[str, Any]:
+    return {name: json.dumps(value) if isinstance(value, list) else value for name, value in to_columns(row).items()}
 
 
-def _decode(columns: dict[str, Any]) -> Row:
-    return from_columns(columns | {name: json.loads(columns.get(name) or "[]") for name in _LISTS})
+def _decode(table: Table[Stored], columns: dict[str, Any]) -> Stored:
+    lists = {name: json.loads(columns.get(name) or "[]") for name, kind in table.columns.items() if kind == LIST}
+    return table.record_of(columns | lists)

@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 
-from benchwatch.model.row import VERDICT_COLUMNS, Row
-
-PUBLISHED, TRIALS = "results", "trials"
+from benchwatch.model.row import VERDICT_COLUMNS, Acceptance, Row
+from benchwatch.results.schema import ACCEPTANCES, PUBLISHED, TRIALS, Stored, Table
 
 
 class ResultStore(ABC):
@@ -26,21 +25,27 @@ class ResultStore(ABC):
         tables = (PUBLISHED, TRIALS) if trials else (PUBLISHED,)
         return [row for table in tables for row in self._select(table, recipes)]
 
+    def accept(self, acceptance: Acceptance) -> None:
+        self._upsert(ACCEPTANCES, [acceptance])
+
+    def acceptances(self, recipes: Collection[str]) -> list[Acceptance]:
+        return self._select(ACCEPTANCES, recipes) if recipes else []
+
     @abstractmethod
     def check(self) -> None:
         """Creates the table of published rows, or raises why it cannot be used."""
 
     @abstractmethod
-    def _upsert(self, table: str, rows: Sequence[Row]) -> None: ...
+    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None: ...
 
     @abstractmethod
-    def _update(self, table: str, rows: Sequence[Row], columns: Sequence[str]) -> None: ...
+    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def _select(self, table: str, recipes: Collection[str] | None) -> list[Row]: ...
+    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]: ...
 
 
-def _by_table(rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
+def _by_table(rows: Sequence[Row]) -> Iterator[tuple[Table[Row], list[Row]]]:
     for table in (PUBLISHED, TRIALS):
         if own := {row.key: row for row in rows if row.trial == (table == TRIALS)}:
             yield table, list(own.values())

@@ -1,38 +1,53 @@
-"""Brings the verdicts of the series that some runs touched up to date, and says what needs attention."""
+"""Brings the verdicts of the recipes that some runs touched up to date, and says what needs attention."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from benchwatch.analysis.verdict import judged
+from benchwatch.analysis.history import History, histories_of
+from benchwatch.analysis.regressions import Regression, regressions_in
+from benchwatch.analysis.verdict import judged, judged_trials
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.names import natural_order
 from benchwatch.model.notes import Launched, Released
-from benchwatch.model.row import Row
+from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.run import Refusal, Run
 from benchwatch.results import open_results
 from benchwatch.results.store import ResultStore
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.record import rows_despite_outage
-from benchwatch.steps.rows import refused_row
+
+_ABOUT_THE_PAST = ("backfill", "bisect")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judgement:
     rows: list[Row]
-    troubles: list[str]
+    """Those of the runs that were judged."""
+    troubles: list[str] = field(default_factory=list)
     """What went wrong around the runs, such as a failed release."""
+    stored: list[Row] = field(default_factory=list)
+    """All of their recipes' rows."""
+    histories: dict[str, History] = field(default_factory=dict)
+    found: list[Regression] = field(default_factory=list)
+    """In those histories, past ones too."""
 
     @property
     def failures(self) -> list[str]:
-        return _by_reason((row, row.reason) for row in self.rows if row.status != "ok") + self.troubles
+        """A bisection expects images that do not run."""
+        failed = (row for row in self.rows if row.has_failed and not row.quarantined and row.campaign != "bisect")
+        return _by_reason((row, row.reason) for row in failed) + self.troubles
 
     @property
     def regressions(self) -> list[str]:
         """Missed SLOs too."""
-        slower = ((row, f"{row.verdict}: {row.verdict_detail}") for row in self.rows if row.is_regression)
-        missed = ((row, f"SLO missed: {row.slo_detail}") for row in self.rows if row.run_missed_slo and row.slo_detail)
-        return _by_reason(slower) + _by_reason(missed)
+        rows = [row for row in self.rows if not row.quarantined and row.campaign not in _ABOUT_THE_PAST]
+        reran = {(row.rerun_of, row.point) for row in rows if row.verdict}
+        slower = (row for row in rows if row.is_regression and row.key not in reran)
+        missed = (row for row in rows if row.run_missed_slo and row.slo_detail)
+        return _by_reason((row, f"{row.verdict}: {row.verdict_detail}") for row in slower) + _by_reason(
+            (row, f"SLO missed: {row.slo_detail}") for row in missed
+        )
 
 
 def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
@@ -48,33 +63,52 @@ def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
 
 def judge(runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
     """Also writes the row of each planned run that has none."""
-    by_store: dict[str, tuple[list[Run], list[Row]]] = defaultdict(lambda: ([], []))
-    for run in runs:
-        by_store[run.results][0].append(run)
-    for refusal in refusals:
-        by_store[refusal.results][1].append(refused_row(refusal))
-    rows = [row for where, (own, refused) in by_store.items() for row in _judge_in(open_results(where), own, refused)]
-    return Judgement(rows, leaks_among(runs, rows))
+    whole = Judgement([])
+    for where in dict.fromkeys([*(run.results for run in runs), *(refusal.results for refusal in refusals)]):
+        refused = [row for refusal in refusals if refusal.results == where for row in refusal.rows]
+        part = _judge_in(open_results(where), [run for run in runs if run.results == where], refused)
+        whole.rows += part.rows
+        whole.stored += part.stored
+        whole.histories |= part.histories
+        whole.found += part.found
+    whole.troubles = leaks_among(runs, whole.rows)
+    return whole
 
 
-def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row]) -> list[Row]:
-    stored = store.read({run.recipe.name for run in runs}, trials=any(run.request.trial for run in runs))
-    recorded = {row.run_id for row in stored}
+def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row]) -> Judgement:
+    recipes = {run.recipe.name for run in runs} | {row.recipe for row in refused}
+    stored = store.read(recipes, trials=any(run.request.trial for run in runs))
+    recorded, results = {row.run_id for row in stored}, {row.run_id for row in stored if row.status == "ok"}
     missing = [row for run in runs if run.run_id not in recorded for row in rows_despite_outage(run)]
-    store.write(missing + refused)
-    place = {run.run_id: index for index, run in enumerate(runs)}
-    fresh, changed = rejudge(stored + missing, place)
-    store.write_verdicts(changed)
-    return sorted(fresh, key=lambda row: (place[row.run_id], natural_order(row.point))) + refused
+    # A plan that is made again may leave out a run that it had launched.
+    missing += [row for row in refused if row.run_id not in results]
+    store.write(missing)
+    run_ids = [*(run.run_id for run in runs), *(row.run_id for row in refused)]
+    return rejudge(store, list({row.key: row for row in (*stored, *missing)}.values()), run_ids)
 
 
-def rejudge(rows: Sequence[Row], run_ids: Collection[str]) -> tuple[list[Row], list[Row]]:
-    """Those runs' rows with their verdicts, and every row whose verdict this changes."""
-    touched = {row.series for row in rows if row.run_id in run_ids}
-    # An earlier trial keeps the verdict that it was given when it ran.
-    before = {row.key: row for row in rows if row.series in touched and (not row.trial or row.run_id in run_ids)}
-    after = judged(before.values())
-    return [row for row in after if row.run_id in run_ids], [row for row in after if row != before[row.key]]
+def rejudge(store: ResultStore, rows: Sequence[Row], run_ids: Sequence[str]) -> Judgement:
+    """`rows` are all that some recipes have."""
+    judgement = assess(rows, store.acceptances({row.recipe for row in rows}), run_ids)
+    store.write_verdicts([new for old, new in zip(rows, judgement.stored, strict=True) if new != old])
+    return judgement
+
+
+def assess(rows: Sequence[Row], acceptances: Sequence[Acceptance], run_ids: Collection[str]) -> Judgement:
+    """Stores nothing. An earlier trial keeps the verdict that it was given when it ran."""
+    place = {run_id: index for index, run_id in enumerate(run_ids)}
+    histories, fresh, found = histories_of(rows, acceptances), [], []
+    for history in histories.values():
+        found += (regressions := regressions_in(history))
+        fresh += judged(history, regressions)
+    trials = [row for row in rows if row.trial and row.run_id in place]
+    for subject in {row.subject for row in trials}:
+        fresh += judged_trials((row for row in trials if row.subject == subject), histories.get(subject, History([])))
+    stored = list({row.key: row for row in (*rows, *fresh)}.values())
+    own = sorted(
+        (row for row in stored if row.run_id in place), key=lambda r: (place[r.run_id], natural_order(r.point))
+    )
+    return Judgement(own, [], stored, histories, found)
 
 
 def leaks_among(runs: Sequence[Run], rows: Sequence[Row]) -> list[str]:

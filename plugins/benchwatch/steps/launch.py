@@ -25,10 +25,14 @@ async def launch(run: Run, access: Access) -> None:
     journal, launcher = Journal(run), launcher_for(run, access)
     with journal.step("launch"):
         attempt, launched = _open_attempt(journal), journal.read(Launched)
+        if launched is None and run.start_by and now() > run.start_by:
+            journal.write(status := Status(state="queued").too_late())
+            raise RunError(status.reason)
         if launched is None or launched.attempt != attempt:
             await launcher.stop()
             if launched:
                 await _discard_files(run, journal, launcher)
+            journal.delete(Status)
             launched = Launched(attempt=attempt, at=now())
             journal.write(run)
             journal.write(launched)
@@ -64,5 +68,5 @@ async def _discard_files(run: Run, journal: Journal, launcher: Launcher) -> None
                 await asyncio.to_thread(source.clear)
     RunLogs(journal.store).clear()
     journal.store.below(POINTS).clear()
-    journal.delete(Status, Sweep, Collected, Measured)
+    journal.delete(Sweep, Collected, Measured)
     journal.forget_failures()

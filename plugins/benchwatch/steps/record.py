@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from benchwatch.analysis.objectives import with_objectives
 from benchwatch.artifacts.logs import RunLogs
 from benchwatch.model.errors import ServiceError
+from benchwatch.model.images import digest_in
 from benchwatch.model.measurement import Measured, Measurement
 from benchwatch.model.notes import Collected, Launched, PointResult, Released, Status
 from benchwatch.model.row import Row, Rows, RowStatus
@@ -16,7 +16,7 @@ from benchwatch.results import open_results
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.load import missing_points, results_of
 from benchwatch.steps.parse import parse
-from benchwatch.steps.rows import unmeasured_rows, with_measurement
+from benchwatch.steps.rows import finished, unmeasured_rows, with_measurement
 
 
 def record(run: Run) -> list[Row]:
@@ -75,7 +75,7 @@ def rows_of(run: Run) -> list[Row]:
     blank = unmeasured_rows(run, "failed", None)
     interrupted = next((row.point for row in blank if row.point not in notes.results), None)
     rows = [_filled(row, notes, was_reached=row.point == interrupted, points=len(blank)) for row in blank]
-    return with_objectives(rows, run.recipe.slo) if run.is_serving else rows
+    return finished(rows, run)
 
 
 def _filled(row: Row, notes: _Notes, *, was_reached: bool, points: int) -> Row:
@@ -105,7 +105,7 @@ def _why_no_workload(notes: _Notes) -> str | None:
 
 def _outcome(point: str, notes: _Notes, was_reached: bool) -> tuple[RowStatus, str | None]:
     if reason := _why_no_workload(notes):
-        return "failed", reason
+        return "not_run" if notes.status and notes.status.was_too_late else "failed", reason
     result, measurement = notes.results.get(point), notes.measured.get(point)
     if notes.run.is_serving and result is None:
         reason = notes.failures.get("load", "its tasks were stopped or killed before the sweep finished")
@@ -145,13 +145,14 @@ def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
         # A point has its own time and an equal share of the rest, so that a run's rows add up to what it cost.
         spans = {name: _seconds(each.started_at, each.ended_at) or 0 for name, each in notes.results.items()}
         held = spans.get(point, 0) + max(0, held - sum(spans.values())) / points
+    reported = status.image_digests[0] if len(status.image_digests) == 1 else None
     return {
         "started_at": result.started_at if result else status.started_at,
         "ended_at": result.ended_at if result else ended,
         "queue_time_s": _seconds(notes.launched.at if notes.launched else None, status.started_at or ended),
         "gpu_hours": held * gpus / 3600 if held is not None and gpus is not None else None,
         "node_names": status.node_names,
-        "image_digest": status.image_digests[0] if len(status.image_digests) == 1 else None,
+        "image_digest": digest_in(notes.run.recipe.image) or reported,
     }
 
 

@@ -1,13 +1,16 @@
 """Rows from a run's description, before and after a measurement is known."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from benchwatch.analysis.objectives import with_objectives
+from benchwatch.model.images import digest_in
 from benchwatch.model.measurement import Basis, Measurement
 from benchwatch.model.names import digest
 from benchwatch.model.notes import now
 from benchwatch.model.row import TRAINING_POINT, Row, RowStatus
-from benchwatch.model.run import Refusal, Request, Run, run_id_of
+from benchwatch.model.run import Request, Run, run_id_of
 from benchwatch.model.serving import Point
 from benchwatch.recipes.fingerprint import point_parts
 from benchwatch.steps.journal import publishable
@@ -27,6 +30,8 @@ def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: lis
         recipe=recipe.name,
         kind=recipe.kind,
         image=recipe.image,
+        image_digest=digest_in(recipe.image),
+        quarantined=recipe.quarantined and run.request.campaign is not None,
         status=status,
         reason=reason,
         warnings=run.warnings,
@@ -47,7 +52,8 @@ def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: lis
     )
 
     def at(point: Point | None) -> Row:
-        parts = run.fingerprint_parts | (point_parts(recipe.load, point) if recipe.load and point else {})
+        parts = dict(run.series_parts or run.fingerprint_parts)
+        parts |= point_parts(recipe.load, point) if recipe.load and point else {}
         return shared.with_(
             **dict(point or {}),
             point=point.name if point else TRAINING_POINT,
@@ -69,8 +75,25 @@ def with_measurement(row: Row, measurement: Measurement) -> Row:
     return row.with_(metrics=row.metrics.with_(error_rate=measurement.metrics.error_rate))
 
 
-def refused_row(refusal: Refusal) -> Row:
-    run_id = run_id_of(refusal.request, refusal.recipe, image=None, repeat=0)
-    return Row(
-        **_requested(refusal.request), run_id=run_id, recipe=refusal.recipe, status="failed", reason=refusal.reason
-    )
+def _with_floors(row: Row, floors: Mapping[str, float]) -> Row:
+    if row.status != "ok":
+        return row
+    values = {metric: getattr(row.metrics, metric) for metric in floors}
+    below = [
+        f"{metric} is {value:.4g}, below its floor of {floors[metric]:g}"
+        for metric, value in values.items()
+        if value is not None and value < floors[metric]
+    ]
+    unknown = [f"{metric} was not measured, so its floor is not checked" for metric in values if values[metric] is None]
+    return row.with_(below_floor="; ".join(below) or None, warnings=[*row.warnings, *unknown])
+
+
+def finished(rows: Sequence[Row], run: Run) -> list[Row]:
+    """The rows of one run, against the recipe's floors and objectives."""
+    rows, load = [_with_floors(row, run.recipe.judge.floors) for row in rows], run.recipe.load
+    return with_objectives(rows, run.recipe.slo, is_whole=not load.only) if load else rows
+
+
+def unplanned_row(request: Request, recipe: str, reason: str, image: str | None = None) -> Row:
+    run_id = run_id_of(request, recipe, image, repeat=0)
+    return Row(**_requested(request), run_id=run_id, recipe=recipe, image=image, status="failed", reason=reason)

@@ -63,6 +63,8 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
         return status.failed(late + detail)
     if not status.started_at and now() > launched.at + dt.timedelta(seconds=run.recipe.queue_timeout):
         return status.failed(out_of_queue_time(run) + detail)
+    if not status.started_at and run.start_by and launched.at <= run.start_by < now():
+        return status.too_late(detail)
     return status
 
 

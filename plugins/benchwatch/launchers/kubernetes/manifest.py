@@ -43,9 +43,9 @@ class _Group(NamedTuple):
     decodes: bool = False
 
 
-def stamp_arguments(run: Run) -> tuple[str, str, int, int]:
+def stamp_arguments(run: Run) -> list[str]:
     pod_s = round(run.recipe.timeout + DEADLINE_MARGIN_S)
-    return RUN_LABEL, run.name, pod_s, pod_s + round(run.recipe.queue_timeout)
+    return [RUN_LABEL, run.name, str(pod_s), str(pod_s + round(run.recipe.queue_timeout)), *run.avoid_nodes]
 
 
 def objects_in(manifest: str) -> list[Object]:

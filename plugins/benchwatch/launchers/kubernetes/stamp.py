@@ -1,12 +1,14 @@
-"""Helm's post-renderer: `python -P stamp.py LABEL VALUE POD_SECONDS JOB_SECONDS < manifests`.
+"""Helm's post-renderer: `python -P stamp.py LABEL VALUE POD_SECONDS JOB_SECONDS [NODE...] < manifests`.
 
 It gives the objects of any chart the run's label, and its Jobs a deadline for when nobody is left to stop them.
+Its pods prefer any node to those that are named.
 It edits YAML's node tree, because loading and dumping would unquote a string like "12e4567", which Kubernetes
 then reads as a number. It imports nothing from benchwatch, which a copied-in plugin cannot offer a subprocess.
 """
 
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -14,6 +16,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 _TAG = "tag:yaml.org,2002:"
 # Long enough to be seen by a wait that resumes late; a Job that vanished would count as deleted.
 KEEP_FINISHED_S = 24 * 3600
+_POD_SPEC = ["spec", "template", "spec"]
 _WITH_PODS = ("Job", "Deployment", "StatefulSet", "DaemonSet")
 
 
@@ -56,16 +59,26 @@ def _jobs_in(jobset: Node) -> Iterator[Node]:
             yield template
 
 
-def _pod_metadata_in(graph: Node) -> Iterator[tuple[Node, list[str]]]:
-    """Where each part of a DynamoGraphDeployment keeps what its operator puts on the pods, in either schema."""
+def _parts_in(graph: Node) -> Iterator[tuple[Node, list[str], list[str]]]:
+    """Where each part of a DynamoGraphDeployment keeps its pods' metadata and spec, in either schema."""
     services, components = _get(graph, "spec", "services"), _get(graph, "spec", "components")
     for _, service in services.value if isinstance(services, MappingNode) else []:
-        yield service, ["extraPodMetadata"]
+        yield service, ["extraPodMetadata"], ["extraPodSpec"]
     for component in components.value if isinstance(components, SequenceNode) else []:
-        yield component, ["podTemplate", "metadata"]
+        yield component, ["podTemplate", "metadata"], ["podTemplate", "spec"]
 
 
-def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: int) -> None:
+def _avoid(node: Node, spec: list[str], names: Sequence[str]) -> None:
+    """Only a preference: a cluster with no other nodes still runs it."""
+    if not names:
+        return
+    path = [*spec, "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"]
+    fields = [{"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in names]  # one value each
+    term, own = yaml.compose(json.dumps({"weight": 100, "preference": {"matchFields": fields}})), _get(node, *path)
+    _set(node, path, SequenceNode(f"{_TAG}seq", [*(own.value if isinstance(own, SequenceNode) else []), term]))
+
+
+def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: int, nodes: Sequence[str]) -> None:
     def add_label(node: Node, *path: str) -> None:
         _set(node, [*path, "metadata", "labels", label], _text(run))
 
@@ -73,8 +86,11 @@ def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: i
     add_label(thing)
     if kind in _WITH_PODS:
         add_label(thing, "spec", "template")
-    for part, path in _pod_metadata_in(thing) if kind == "DynamoGraphDeployment" else ():
-        _set(part, [*path, "labels", label], _text(run))
+    if kind in ("Deployment", "StatefulSet"):
+        _avoid(thing, _POD_SPEC, nodes)
+    for part, metadata, spec in _parts_in(thing) if kind == "DynamoGraphDeployment" else ():
+        _set(part, [*metadata, "labels", label], _text(run))
+        _avoid(part, spec, nodes)
     if kind in ("Job", "JobSet"):
         _set(thing, ["spec", "ttlSecondsAfterFinished"], _integer(KEEP_FINISHED_S))
     for job in [thing] if kind == "Job" else _jobs_in(thing):
@@ -82,17 +98,17 @@ def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: i
         add_label(job, "spec", "template")
         # A Job's clock includes the time that its pods wait for nodes; a pod's starts with its work.
         _limit(job, ["spec", "activeDeadlineSeconds"], job_s)
-        _limit(job, ["spec", "template", "spec", "activeDeadlineSeconds"], pod_s)
+        _limit(job, [*_POD_SPEC, "activeDeadlineSeconds"], pod_s)
+        _avoid(job, _POD_SPEC, nodes)
 
 
-def stamp(manifests: str, label: str, run: str, pod_s: int, job_s: int) -> str:
+def stamp(manifests: str, label: str, run: str, pod_s: str, job_s: str, *nodes: str) -> str:
     things = [node for node in yaml.compose_all(manifests, yaml.SafeLoader) if isinstance(node, MappingNode)]
     for thing in things:
         thing.flow_style = False  # Helm reads a document that opens with a brace as JSON.
-        _stamp_object(thing, label, run, pod_s, job_s)
+        _stamp_object(thing, label, run, int(pod_s), int(job_s), nodes)
     return str(yaml.serialize_all(things, allow_unicode=True, explicit_start=True, width=2**20))
 
 
 if __name__ == "__main__":
-    stamped = stamp(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
-    sys.stdout.buffer.write(stamped.encode())
+    sys.stdout.buffer.write(stamp(sys.stdin.buffer.read().decode(), *sys.argv[1:]).encode())

@@ -1,0 +1,19 @@
+"""Every week: run one image several times, and report its spread and whether the published figures hold."""
+
+import datetime as dt
+
+from airflow.sdk import DAG
+
+from benchwatch.operators import benchmark, judge, plan_reproducibility, reproducibility_form, schedule_of
+
+with DAG(
+    "benchwatch_reproducibility",
+    schedule=schedule_of("reproducibility", __file__),
+    start_date=dt.datetime(2020, 1, 1, tzinfo=dt.UTC),
+    catchup=False,
+    params=reproducibility_form(),
+    doc_md=__doc__,
+    tags=["benchwatch"],
+) as dag:
+    runs = plan_reproducibility()
+    judge(runs, benchmark(runs))

@@ -1,0 +1,39 @@
+"""What a run will take, from what its recipe took before."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import median
+from typing import NamedTuple
+
+from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.model.run import Run
+
+_LATEST = 5
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gpu_hours: float
+    is_known: bool
+    """Else it is the most that the recipe's timeout allows."""
+
+
+def seconds_of(row: Row) -> float:
+    if row.gpus and row.gpu_hours:
+        return row.gpu_hours * 3600 / row.gpus
+    return (row.ended_at - row.started_at).total_seconds() if row.started_at and row.ended_at else 0
+
+
+class Costs:
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row.recorded_at):
+            if row.status == "ok" and (seconds := seconds_of(row)):
+                self._seconds[row.recipe, row.point].append(seconds)
+
+    def of(self, run: Run) -> Cost:
+        recipe = run.recipe
+        points = [point.name for point in recipe.load.points] if recipe.load else [TRAINING_POINT]
+        earlier = [self._seconds[recipe.name, point][-_LATEST:] for point in points]
+        seconds = min(recipe.timeout, sum(map(median, earlier))) if all(earlier) else recipe.timeout
+        return Cost(seconds, seconds * (recipe.gpus or 0) / 3600, all(earlier))

@@ -1,0 +1,52 @@
+"""The metrics that are judged."""
+
+import math
+from typing import NamedTuple
+
+from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.row import Row
+
+
+class Gate(NamedTuple):
+    metric: str
+    title: str
+    unit: str
+
+    @property
+    def _sign(self) -> int:
+        return 1 if is_better_higher(self.metric) else -1
+
+    def score(self, row: Row) -> float:
+        """A logarithm for which higher is better, so that every metric is judged alike."""
+        return self._sign * math.log(getattr(row.metrics, self.metric))
+
+    def value(self, score: float) -> float:
+        return math.exp(self._sign * score)
+
+    def change(self, before: float, after: float) -> float:
+        """Of the metric itself, between two scores."""
+        return math.expm1(self._sign * (after - before))
+
+    def figure(self, score: float) -> str:
+        value = self.value(score)
+        return f"{value:,.0f} {self.unit}" if value >= 1000 else f"{value:.4g} {self.unit}"
+
+    def movement(self, before: float, after: float, margin: float) -> str:
+        low, high = sorted(self.change(before, after + side) for side in (-margin, margin))
+        return (
+            f"{self.title} {self.change(before, after):+.1%} (95% interval {low:+.1%} to {high:+.1%}), "
+            f"from {self.figure(before)} to {self.figure(after)}"
+        )
+
+
+# MFU is not among them: its FLOP convention changes between images.
+GATES = (
+    Gate("step_time_s", "step time", "s"),
+    Gate("output_tokens_per_s", "throughput", "tokens/s"),
+    Gate("ttft_p50_ms", "median TTFT", "ms"),
+    Gate("tpot_p50_ms", "median TPOT", "ms"),
+)
+
+
+def gates_of(row: Row) -> list[Gate]:
+    return [gate for gate in GATES if row.status == "ok" and (getattr(row.metrics, gate.metric) or 0) > 0]

@@ -1,0 +1,123 @@
+"""Chosen recipes across a list of images, a range of dates or a range of a registry's tags."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from benchwatch.analysis.cost import Costs
+from benchwatch.analysis.order import tag_date, version_places
+from benchwatch.campaigns.images import build_named, builds_between, builds_of_dates, orders_for, rows_of_image
+from benchwatch.campaigns.planning import Order, Plan, named_recipes
+from benchwatch.model.errors import InputError
+from benchwatch.model.fields import Day, Distinct, Image, Label, OneOrMany, Section, Text
+from benchwatch.model.images import Build, short_image
+from benchwatch.model.row import Row
+from benchwatch.model.run import Request, Run
+from benchwatch.model.site import Site
+from benchwatch.recipes.drafts import Draft
+from benchwatch.registry.builds import Builds
+from benchwatch.results import open_results
+from benchwatch.steps.rows import unmeasured_rows
+
+
+class BackfillChoice(Section):
+    recipes: OneOrMany[Text] = []
+    images: Distinct[Image] = []
+    from_date: Day | None = None
+    to_date: Day | None = None
+    from_tag: Label | None = None
+    to_tag: Label | None = None
+    track: Label | None = None
+    force: bool = False
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(map(bool, (self.images, self.from_date or self.to_date, self.from_tag or self.to_tag))) != 1:
+            raise ValueError("give one of: a list of images, a range of dates, a range of tags")
+        if self.to_date and not self.from_date:
+            raise ValueError("a range of dates needs its first date")
+        return self
+
+
+class Backfill:
+    def __init__(self, site: Site, request: Request, choice: BackfillChoice) -> None:
+        self._choice, self._builds, self.plan = choice, Builds(site), Plan(site, request)
+        self.drafts = named_recipes(site, choice.recipes) if choice.recipes else self.plan.members("backfill", [])
+        if not self.drafts:
+            raise InputError("Name the recipes to backfill, or list `backfill` in their `campaigns`.")
+        self._rows = open_results(site.results).read({draft.name for draft in self.drafts}, trials=False)
+        self._measured: list[Run] = []
+        orders = [order for draft in self.drafts for order in self._orders(draft.on_track(choice.track))]
+        runs = self.plan.prepare(orders)
+        if not runs:
+            reasons = dict.fromkeys(str(row.reason) for row in self.plan.unlaunched)
+            raise InputError("\n".join(reasons) or "There is no image in that range.")
+        for run in runs:
+            (self._measured if self._is_measured(run) and not choice.force else self.plan.runs).append(run)
+
+    def _orders(self, draft: Draft) -> list[Order]:
+        listed = self._listed(draft)
+        rows = [row for row in self._rows if (row.recipe, row.track) == (draft.name, draft.track)]
+        tells_no_order = not all(build.built_at or build.date or tag_date(build.image) for build in listed)
+        is_adrift = rows and not any(rows_of_image(rows, build.image, self.plan.request.date) for build in listed)
+        if is_adrift and tells_no_order and not version_places([rows[0].image, *(build.image for build in listed)]):
+            self.plan.notes.append(
+                f"{draft.name}: these tags tell no order, so they count as newer than the stored images. "
+                "To place them elsewhere, put a stored image in the list."
+            )
+        return orders_for(draft, self.plan.request, listed, rows)
+
+    def _listed(self, draft: Draft) -> list[Build]:
+        choice, listed = self._choice, []
+        if choice.from_date:
+            return builds_of_dates(draft, choice.from_date, choice.to_date or self.plan.request.date, self._builds)
+        if not choice.images:
+            return builds_between(draft, choice.from_tag, choice.to_tag, self._builds)
+        for image in choice.images:
+            with self.plan.refusing(draft, image):
+                listed.append(build_named(draft, image, self._builds))
+        return listed
+
+    def _is_measured(self, run: Run) -> bool:
+        def series(rows: Sequence[Row]) -> set[tuple[Any, ...]]:
+            return {(row.recipe, row.track, row.point, row.fingerprint) for row in rows}
+
+        stored = [row for row in rows_of_image(self._rows, run.recipe.image, run.request.date) if row.status == "ok"]
+        return series(unmeasured_rows(run, "not_run", None)) <= series(stored)
+
+    def preview(self) -> dict[str, Any]:
+        """What a dry run shows."""
+        costs = Costs(self._rows)
+
+        def named(run: Run) -> dict[str, Any]:
+            return {"recipe": run.recipe.name, "image": run.recipe.image}
+
+        runs = [
+            {**named(run), "gpus": run.recipe.gpus, "gpu_hours": cost.gpu_hours, "is_upper_bound": not cost.is_known}
+            for run, cost in zip(self.plan.runs, map(costs.of, self.plan.runs), strict=True)
+        ]
+        return {
+            "runs": runs,
+            "gpu_hours": sum(run["gpu_hours"] for run in runs),
+            "measured_already": list(map(named, self._measured)),
+            "refused": [
+                {"recipe": row.recipe, "image": row.image, "reason": row.reason} for row in self.plan.unlaunched
+            ],
+        }
+
+    def preview_lines(self) -> list[str]:
+        shown = self.preview()
+        bound = "at most " * any(run["is_upper_bound"] for run in shown["runs"])
+        return [
+            *(
+                f"{run['recipe']} on {short_image(run['image'])}: {run['gpus']} GPUs, "
+                f"{'at most' if run['is_upper_bound'] else 'about'} {run['gpu_hours']:.4g} GPU-hours"
+                for run in shown["runs"]
+            ),
+            *(f"{row.title} cannot be run: {row.reason}" for row in self.plan.unlaunched),
+            *self.plan.notes,
+            f"{len(self.plan.runs)} runs, {bound or 'about '}{shown['gpu_hours']:.4g} GPU-hours before any rerun; "
+            f"{len(self._measured)} are measured already.",
+        ]

@@ -1,0 +1,200 @@
+"""Finds the first bad image between a good and a bad one. A round goes from the stored rows to the next runs."""
+
+import datetime as dt
+import math
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from benchwatch.analysis.bisection import Belief, belief_from
+from benchwatch.analysis.gates import Gate, gates_of
+from benchwatch.analysis.history import histories_of
+from benchwatch.analysis.noise import typical
+from benchwatch.campaigns.images import build_named, builds_between, full_name, orders_for, rows_of_image
+from benchwatch.campaigns.planning import Order, plan_all
+from benchwatch.model.errors import InputError
+from benchwatch.model.fields import Count, Distinct, Image, Label, PositiveCount, Record, Section
+from benchwatch.model.images import Build, short_image
+from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.model.run import Request, Run
+from benchwatch.model.site import Site
+from benchwatch.recipes.drafts import Draft
+from benchwatch.registry.builds import Builds
+from benchwatch.results import open_results
+from benchwatch.steps.rows import unmeasured_rows
+
+
+class BisectChoice(Section):
+    recipe: Label
+    images: Distinct[Image] = []
+    good: Image | None = None
+    bad: Image | None = None
+    track: Label | None = None
+    point: Label | None = None
+    max_runs: Annotated[PositiveCount, Field(ge=2)] = 30
+    started: dt.datetime | None = None
+    round: Count = 0
+
+    @model_validator(mode="after")
+    def _has_two_ends(self) -> Self:
+        if bool(self.images) == bool(self.good or self.bad) or bool(self.good) != bool(self.bad):
+            raise ValueError("give either a list of images, oldest first, or both a good and a bad one")
+        return self
+
+
+class Outcome(Record):
+    culprit: str | None
+    probability: float | None
+    """That the culprit, or one of `untested`, is the first bad image; without a culprit, that the ends are alike."""
+    runs: int
+    outcome: Literal["found", "no_difference", "budget", "too_few_images_run"]
+    last_good: str | None = None
+    untested: list[str] = []
+    """The images just before the culprit that do not run."""
+    sentence: str
+
+
+class _Lead(NamedTuple):
+    """What one figure says."""
+
+    point: str
+    gate: Gate
+    places: list[int]
+    """Of the images that run."""
+    scores: dict[int, list[float]]
+    belief: Belief
+
+
+class Round:
+    def __init__(self, site: Site, request: Request, choice: BisectChoice, draft: Draft) -> None:
+        self._site, self._choice, self._builds = site, choice, Builds(site)
+        self._draft = draft = draft.on_track(choice.track).at_points([choice.point] if choice.point else [])
+        listed = [Build(image=full_name(draft, image)) for image in choice.images]
+        listed = listed or builds_between(draft, choice.good, choice.bad, self._builds)
+        if len(listed) < 2:
+            raise InputError("A bisection needs at least two images: a good one, and then a bad one.")
+        self.images = [build.image for build in listed]
+        rows = open_results(site.results).read([draft.name])
+        self._published = [row for row in rows if row.track == draft.track and not row.trial]
+        # Images from elsewhere, such as a branch's, must not become the series' newest.
+        belongs = all(rows_of_image(self._published, self.images[end], request.date) for end in (0, -1))
+        request = request.with_(trial=not belongs and bool(choice.images))
+        self._orders = orders_for(draft, request, listed, self._published)
+        self._pattern = self._run_at(len(listed) - 1)
+        self._fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(self._pattern, "not_run", None)}
+        rows = [row for row in rows if self._fingerprints.get(row.point) == row.fingerprint]
+        self._rows = [rows_of_image(rows, order.image, order.request.date) for order in self._orders]
+        self._missing: set[int] = set()
+        self.spent = len({row.run_id for rows in self._rows for row in rows if self._is_own(row)})
+
+    def _is_own(self, row: Row) -> bool:
+        started = self._choice.started
+        return bool(started and row.campaign == "bisect" and row.recorded_at >= started and row.status != "not_run")
+
+    def _run_at(self, place: int) -> Run:
+        order = self._orders[place]
+        build = build_named(self._draft, self.images[place], self._builds)
+        request = order.request.with_(built_at=build.built_at)
+        return plan_all([Order(self._draft, request, build.image)], self._site)[0].run
+
+    def next(self) -> list[Run] | Outcome:
+        while True:
+            lead = min(
+                self._leads(),
+                key=lambda each: (round(each.belief.no_drop, 3), -max(each.belief.first_bad)),
+                default=None,
+            )
+            if lead is None:
+                wanted = self._unmeasured_ends()
+            else:
+                wanted = [] if lead.belief.next_place is None else [lead.places[lead.belief.next_place]]
+            # Rounds count too, in case that runs leave no rows.
+            if not wanted or max(self.spent, self._choice.round) + len(wanted) > self._choice.max_runs:
+                return self._outcome(lead, is_cut_short=bool(wanted))
+            if runs := list(self._runs_at(wanted)):
+                return runs
+
+    def _runs_at(self, places: Sequence[int]) -> Iterator[Run]:
+        for place in places:
+            try:
+                yield self._run_at(place)
+            except InputError:
+                self._missing.add(place)
+
+    def _measured(self, place: int, point: str) -> list[Row]:
+        return [row for row in self._rows[place] if row.point == point and row.status == "ok"]
+
+    def _runnable(self, point: str) -> list[int]:
+        """An earlier failure is not held against an image: it may have been the cluster's."""
+        tried = {place for place, rows in enumerate(self._rows) if any(map(self._is_own, rows))} | self._missing
+        return [place for place in range(len(self.images)) if place not in tried or self._measured(place, point)]
+
+    def _unmeasured_ends(self) -> list[int]:
+        for point in self._fingerprints:
+            if len(places := self._runnable(point)) > 1:
+                return [place for place in (places[0], places[-1]) if not self._measured(place, point)]
+        return []
+
+    def _leads(self) -> Iterator[_Lead]:
+        least = math.log1p(self._pattern.recipe.judge.min_change)
+        history = next(iter(histories_of(self._published).values()), None)
+        for point in self._fingerprints:
+            places = self._runnable(point)
+            rows = [self._measured(place, point) for place in places]
+            if len(places) < 2 or not rows[-1]:
+                continue
+            latest = max(rows[-1], key=lambda row: row.recorded_at)
+            for gate in gates_of(latest):
+                scores = {
+                    index: [
+                        gate.score(row)
+                        for row in own
+                        if gate in gates_of(row) and row.load_generator == latest.load_generator
+                    ]
+                    for index, own in enumerate(rows)
+                }
+                figure = history and history.figures.get((latest.series, gate))
+                breadth = len(self._fingerprints) * len(gates_of(latest))
+                if scores[0]:
+                    noise = figure.tracker.known_noise if figure else None
+                    yield _Lead(point, gate, places, scores, belief_from(scores, len(places), least, noise, breadth))
+
+    def _outcome(self, lead: _Lead | None, *, is_cut_short: bool) -> Outcome:
+        name = f"{self._draft.name}{f' at {lead.point}' if lead and lead.point != TRAINING_POINT else ''}"
+        if lead is None:
+            failed = [row for rows in self._rows for row in rows if row.has_failed]
+            why = f" The last failure: {max(failed, key=lambda row: row.recorded_at).reason}" if failed else ""
+            sentence = f"{name}: fewer than two images gave a result in {self.spent} runs.{why}"
+            return Outcome(
+                culprit=None, probability=None, runs=self.spent, outcome="too_few_images_run", sentence=sentence
+            )
+        belief, images = lead.belief, [self.images[place] for place in lead.places]
+        effort = f"after {self.spent} runs{', the whole budget' if is_cut_short else ''}"
+        if belief.no_drop > 0.5:
+            return Outcome(
+                culprit=None,
+                probability=belief.no_drop,
+                runs=self.spent,
+                outcome="budget" if is_cut_short else "no_difference",
+                sentence=f"{name}: the ends do not differ. {short_image(images[-1])} is no slower than "
+                f"{short_image(images[0])}, {belief.no_drop:.0%} certain {effort}.",
+            )
+        at = belief.first_bad.index(max(belief.first_bad))
+        untested = self.images[lead.places[at - 1] + 1 : lead.places[at]]
+        good, bad = (
+            typical([score for index, own in lead.scores.items() if (index >= at) == is_bad for score in own])
+            for is_bad in (False, True)
+        )
+        change = f"{lead.gate.title} {lead.gate.change(good, bad):+.1%}"
+        others = f" or one that does not run ({', '.join(map(short_image, untested))})" if untested else ""
+        return Outcome(
+            culprit=images[at],
+            probability=belief.first_bad[at],
+            runs=self.spent,
+            outcome="budget" if is_cut_short else "found",
+            last_good=images[at - 1],
+            untested=untested,
+            sentence=f"{name}: the first bad image is {short_image(images[at])}{others}, {belief.first_bad[at]:.0%} "
+            f"certain {effort}: {change} against {short_image(images[at - 1])}.",
+        )

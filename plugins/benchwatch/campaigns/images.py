@@ -1,0 +1,125 @@
+"""Which images a request means, and their places in a series."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from benchwatch.analysis.order import names_one_build, tag_date
+from benchwatch.campaigns.planning import Order
+from benchwatch.model.errors import InputError
+from benchwatch.model.images import Build, digest_in, is_same_image, split_image
+from benchwatch.model.row import Row
+from benchwatch.model.run import Request
+from benchwatch.recipes.documents import read_text
+from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.resolve import image_on
+from benchwatch.registry.builds import Builds, time_of
+
+# Between neighbours of a list. It leaves room for the images of a later list to go between them.
+PLACE = dt.timedelta(milliseconds=1)
+_MAX_DAYS = 3660
+
+
+def read_image_list(file: Path) -> list[str]:
+    images = []
+    for number, line in enumerate(read_text(file).splitlines(), 1):
+        image = re.sub(r"(^|\s)#.*", "", line).strip()
+        if re.search(r"[\s,;\"']", image) or not image.isprintable():
+            raise InputError(f"{file}, line {number}: {image!r} is not an image. Write one a line, without quotes.")
+        images += [image] if image else []
+    if not images:
+        raise InputError(f"{file} lists no image")
+    return images
+
+
+def full_name(draft: Draft, image: str) -> str:
+    """A recipe that names a repository takes a tag alone."""
+    source = draft.source()
+    return f"{source.repository}:{image}" if source and not re.search("[/:]", image) else image
+
+
+def build_named(draft: Draft, image: str, builds: Builds) -> Build:
+    """Pinned, if it is from the recipe's repository."""
+    image, source = full_name(draft, image), draft.source()
+    return builds.pinned(image) if source and split_image(image)[0] == source.repository else Build(image=image)
+
+
+def newest_build(draft: Draft, date: dt.date, builds: Builds, until: dt.datetime | None = None) -> Build | None:
+    """By the end of that day, or by `until` if that is later. None if the recipe's `image` is a name."""
+    if not (source := draft.source(date)):
+        return None
+    end = dt.datetime.combine(date, dt.time.max, dt.UTC)
+    end = max(end, until or end)
+    if found := [build for build in builds.of(source) if (time_of(build) or end) <= end]:
+        return found[-1]
+    raise InputError(f"{draft.name}: no image {source} had been built by {date}. Was that night's image built?")
+
+
+def builds_of_dates(draft: Draft, first: dt.date, last: dt.date, builds: Builds) -> list[Build]:
+    """One for each day: from a registry, the day's last, if it has any."""
+    if not 0 <= (last - first).days < _MAX_DAYS:
+        raise InputError(f"{first} to {last} is not a range of 1 to {_MAX_DAYS} days, oldest first")
+    days = [first + dt.timedelta(offset) for offset in range((last - first).days + 1)]
+    if source := draft.source():
+        by_day = {time.date(): build for build in builds.of(source) if (time := time_of(build))}
+        return [by_day[day] for day in days if day in by_day]
+    if not draft.image_has_a_date:
+        raise InputError(
+            f"{draft.file}: its image neither holds {{{{ ds }}}} nor names a repository, so list the images"
+        )
+    return [Build(image=image_on(draft, day), date=day) for day in days]
+
+
+def builds_between(draft: Draft, first: str | None, last: str | None, builds: Builds) -> list[Build]:
+    """With both ends. From a registry, an end that is left out is the oldest or the newest."""
+    if not (source := draft.source()):
+        if (start := tag_date(first)) and (end := tag_date(last)):
+            return builds_of_dates(draft, start, end, builds)
+        raise InputError(
+            f"{draft.file}: its image names no repository, so give two tags with dates, or list the images"
+        )
+    listed = builds.of(source)
+
+    def place_of(image: str) -> int:
+        image = full_name(draft, image)
+        for place, build in enumerate(listed):
+            if is_same_image(build.image, image) or (
+                split_image(image)[1] in build.other_tags and not digest_in(image)
+            ):
+                return place
+        raise InputError(f"{image} is not among the {len(listed)} images of {source}")
+
+    oldest, newest = place_of(first) if first else 0, place_of(last) if last else len(listed)
+    if oldest > newest:
+        raise InputError(f"{first} was built after {last}; name the older one first")
+    return listed[oldest : newest + 1]
+
+
+def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list[Row]:
+    """A tag such as `latest` is taken to stay put for a day."""
+    own = [row for row in rows if row.campaign != "reproducibility" and is_same_image(row.image, image)]
+    return own if names_one_build(image) else [row for row in own if row.date == date]
+
+
+def orders_for(draft: Draft, request: Request, listed: Sequence[Build], rows: Sequence[Row]) -> list[Order]:
+    """`listed` is oldest first. An image whose tag tells no order goes between its neighbours that have `rows`."""
+    known = {}
+    for place, build in enumerate(listed):
+        if own := rows_of_image(rows, build.image, request.date):
+            known[place] = min(row.built_at or row.listed_at for row in own)
+    orders = []
+    for place, build in enumerate(listed):
+        date = build.date or ((time := time_of(build)) and time.date()) or request.date
+        moment = _listed_at(place, known or {0: request.listed_at})
+        orders.append(Order(draft, request.with_(date=date, listed_at=moment, built_at=build.built_at), build.image))
+    return orders
+
+
+def _listed_at(place: int, known: dict[int, dt.datetime]) -> dt.datetime:
+    before = max((each for each in known if each <= place), default=None)
+    after = min((each for each in known if each > place), default=None)
+    if before is not None and after is not None:
+        return known[before] + (known[after] - known[before]) * (place - before) / (after - before)
+    nearest = min(known, key=lambda each: abs(each - place))
+    return known[nearest] + (place - nearest) * PLACE

@@ -1,0 +1,146 @@
+"""What a campaign's judgement has to tell. The keys stay the same whichever judge finds it, and whenever."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from benchwatch.analysis.history import History, earlier_series
+from benchwatch.analysis.nodes import slow_nodes
+from benchwatch.analysis.regressions import Regression
+from benchwatch.campaigns.reproducibility import Reproduction
+from benchwatch.model.images import short_image
+from benchwatch.model.names import digest
+from benchwatch.model.news import DagRun, News
+from benchwatch.model.row import NO_NEW_IMAGE, Row
+from benchwatch.steps.judge import Judgement
+
+
+def news_of(judgement: Judgement) -> list[News]:
+    """The most urgent first. Much of it may have been told before."""
+    rows = [row for row in judgement.rows if not row.quarantined and row.campaign != "bisect"]
+    return [
+        *_regressions(judgement),
+        *_streaks(rows, judgement.stored, "Failed", "Running again", lambda row: row.has_failed and row.reason),
+        *_streaks(
+            rows, judgement.stored, "SLO missed", "SLO met again", lambda row: row.run_missed_slo and row.slo_detail
+        ),
+        *_streaks(rows, judgement.stored, "Not run", None, _why_left_out(rows)),
+        *_nodes(list(judgement.histories.values())),
+        *_new_series(rows, judgement),
+    ]
+
+
+def _about(row: Row, headline: str, line: str, **keys: Any) -> News:
+    dag_run = DagRun(dag_id=row.airflow_dag_id, run_id=row.airflow_run_id or "") if row.airflow_dag_id else None
+    return News(headline=headline, line=line, dag_run=dag_run, artifacts=row.artifacts_url, **keys)
+
+
+def is_watched(regression: Regression) -> bool:
+    return not max(regression.history.rows, key=lambda row: row.recorded_at).quarantined
+
+
+def _regressions(judgement: Judgement) -> Iterator[News]:
+    """Its first bad image moves as gaps are filled, so a regression is known by any run that it spans."""
+    own, recoveries = {row.run_id for row in judgement.rows}, []
+    for regression in filter(is_watched, judgement.found):
+        main, builds = regression.main, regression.history.builds
+        later = [each.main.first for each in judgement.found if each.history is regression.history]
+        end = min(place for place in (*later, regression.closed or len(builds)) if place > regression.confirmed)
+        span = [f"slower/{row.run_id}" for build in builds[main.first : end] for row in build]
+        around = builds[max(0, main.first - 1) : end + 1]
+        is_touched = any(row.run_id in own for build in around for row in build)
+        if regression.is_open or (is_touched and regression.has_recovered):
+            headline = "Drifting slower" if main.is_gradual else f"{short_image(main.first_bad.image)} is slower"
+            key = f"slower/{builds[regression.confirmed][0].run_id}"
+            yield _about(main.first_bad, headline, regression.sentence, keys=[key], known_by=span)
+        if regression.closed and regression.has_recovered:
+            row = next(row for row in builds[regression.closed] if row.status == "ok")
+            line = f"{row.subject} is back at its level from before {short_image(main.first_bad.image)}"
+            ended = [f"over/{key}" for key in span]
+            keys = {
+                "keys": [f"over/slower/{builds[regression.confirmed][0].run_id}"],
+                "known_by": ended,
+                "follows": span,
+            }
+            recoveries.append(_about(row, f"Recovered in {short_image(row.image)}", line, **keys))
+    yield from recoveries
+
+
+def _why_left_out(rows: Sequence[Row]) -> Callable[[Row], str | None]:
+    failed = {row.run_id for row in rows if row.has_failed}
+
+    def why(row: Row) -> str | None:
+        is_news = row.status == "not_run" and row.run_id not in failed and not str(row.reason).startswith(NO_NEW_IMAGE)
+        return row.reason if is_news else None
+
+    return why
+
+
+def _streaks(
+    rows: Sequence[Row], stored: Sequence[Row], headline: str, ending: str | None, fault: Callable[[Row], Any]
+) -> Iterator[News]:
+    """A recipe that goes wrong in the same way night after night is told once, and again when that ends."""
+    by_run = defaultdict(list)
+    for row in stored:
+        by_run[row.run_id].append(row)
+    sound = defaultdict(list)
+    for own in by_run.values():
+        if own[0].status == "ok" and not own[0].rerun_of and not any(map(fault, own)):
+            sound[own[0].subject, own[0].campaign].append(own[0])
+    for first in (by_run[run_id][0] for run_id in dict.fromkeys(row.run_id for row in rows)):
+        earlier = [row for row in sound[first.subject, first.campaign] if row.listed_at < first.listed_at]
+        since = max(earlier, key=lambda row: row.listed_at).run_id if earlier else ""
+        # Each image of a backfill is a matter of its own.
+        streak = digest(
+            [headline, first.subject, first.campaign, first.image if first.campaign == "backfill" else since]
+        )
+        if faulty := [row for row in by_run[first.run_id] if fault(row)]:
+            row = faulty[0]
+            reason = str(fault(row)).strip().partition("\n")[0]
+            way = digest([streak, re.sub(r"\S*\d\S*", "", reason)])  # Without names of pods and images.
+            yield _about(row, headline, f"{row.title}: {reason}", keys=[streak, way], known_by=[way])
+        elif ending and first.status == "ok" and first.campaign != "backfill" and not first.rerun_of:
+            yield _about(
+                first,
+                ending,
+                f"{first.subject} on {short_image(first.image)}",
+                keys=[f"over/{streak}"],
+                follows=[streak],
+            )
+
+
+def _nodes(histories: Sequence[History]) -> Iterator[News]:
+    for node in slow_nodes(histories):
+        keys = [f"node/{node.name}/{row.run_id}" for row in node.slow_runs]
+        recipes = ", ".join(sorted({row.recipe for row in node.slow_runs}))
+        line = f"{node.name} on '{node.cluster}' slowed {len(keys)} runs whose images were not slow: {recipes}"
+        yield _about(node.slow_runs[-1], "Slow nodes", line, keys=keys)
+
+
+def changed_keys(old: Row, new: Row) -> str:
+    before, after = (json.loads(row.fingerprint_json or "{}") for row in (old, new))
+    return ", ".join(sorted(key for key in {*before, *after} if before.get(key) != after.get(key)))
+
+
+def _new_series(rows: Sequence[Row], judgement: Judgement) -> Iterator[News]:
+    own, lines = {row.key for row in rows}, {}
+    for history in judgement.histories.values():
+        earlier = earlier_series(history.rows)
+        measured = sorted((row for row in history.rows if row.status == "ok"), key=lambda row: row.recorded_at)
+        for series, row in {row.series: row for row in reversed(measured)}.items():
+            if row.key in own and series in earlier and history.series_of(row) == series:
+                changed = changed_keys(earlier[series], row) or "the load generator"
+                lines[f"{row.subject} has no baseline since these changed: {changed}"] = row
+    for line, row in lines.items():
+        yield _about(row, "New series", line, keys=[f"series/{row.run_id}/{row.point}"])
+
+
+def news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[News]:
+    for each in (each for each in reports if not each.row.quarantined):
+        keys = [f"reproduction/{each.row.run_id}/{each.point}/{each.metric}"]
+        if each.cluster_changed:
+            yield _about(each.row, f"The cluster '{each.row.cluster}' has changed", each.sentence, keys=keys)
+        elif each.is_reproduced != each.was_reproduced:
+            yield _about(each.row, "Reproduced" if each.is_reproduced else "Not reproduced", each.sentence, keys=keys)

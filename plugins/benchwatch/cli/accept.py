@@ -1,0 +1,36 @@
+"""`benchwatch accept`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from benchwatch.cli import options
+from benchwatch.cli.options import print_json
+
+
+def accept(
+    recipe: options.RecipeName,
+    image: Annotated[str, Option("--image", help="An image with a published result.")],
+    why: Annotated[str, Option("--why", help="Stored, and shown with the image's verdict.")],
+    carry_over: Annotated[
+        bool, Option("--carry-over", help="Instead, join the image's series to the one that an edit ended.")
+    ] = False,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Make an image the recipe's new level, which closes the regressions up to it."""
+    from benchwatch.campaigns import accept
+    from benchwatch.campaigns.planning import one_recipe
+    from benchwatch.cli.orders import site_for, user_name
+
+    own_site = site_for(site)
+    draft = one_recipe(own_site, recipe)
+    judgement = accept.accept(own_site, draft, image, why=why, who=user_name(), carry_over=carry_over)
+    if as_json:
+        print_json([row.model_dump(mode="json") for row in judgement.rows])
+        return
+    for row in judgement.rows:
+        print(f"{row.title} is {row.verdict or row.status}: {row.verdict_detail or row.reason}")
+    for regression in judgement.found:
+        if regression.is_open:
+            print(f"Still open: {regression.sentence}")

@@ -1,0 +1,156 @@
+"""`benchwatch nightly`, `reproducibility`, `backfill` and `bisect`: the campaign DAGs, one run after the other."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from benchwatch.cli import options
+from benchwatch.cli.options import Exit, print_json, tell
+
+if TYPE_CHECKING:
+    from benchwatch.campaigns.bisect import BisectChoice, Outcome
+    from benchwatch.model.site import Site
+    from benchwatch.recipes.drafts import Draft
+
+Recipes = Annotated[
+    list[str] | None, Argument(metavar="[RECIPE]...", help="Paths, names or globs; else all that list the campaign.")
+]
+ImageList = Annotated[Path | None, Option("--images", metavar="FILE", help="One image a line, oldest first.")]
+
+
+def nightly(
+    recipes: Recipes = None, date: options.Date = None, site: options.SiteFile = None, as_json: options.AsJson = False
+) -> None:
+    """Run the nightly recipes, rerun what is suspect, and bisect what regressed."""
+    from benchwatch.campaigns.by_hand import run_with_reruns
+    from benchwatch.campaigns.gaps import bisections_for
+    from benchwatch.campaigns.nightly import Night
+    from benchwatch.cli.ending import end_campaign
+    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.model.notes import now
+    from benchwatch.recipes.catalog import select
+
+    own_site, request, started = site_for(site), request_for(date, campaign="nightly"), now()
+    while pause := (night := Night(own_site, request, recipes or [], started)).look_again_in():
+        tell("Waiting for a late build.")
+        time.sleep(pause.total_seconds())
+    drafts = select(Path(own_site.recipes), recipes or []).drafts
+    session = run_with_reruns(night.plan(), drafts)
+    judgement = session.judge()
+    if judgement.stored and not session.interruption:
+        for choice in bisections_for(session.runs, drafts, own_site):
+            tell(_bisect(own_site, choice, next(each for each in drafts if each.name == choice.recipe)).sentence)
+            judgement = session.judge()
+    end_campaign(session.runs, judgement, as_json)
+
+
+def reproducibility(
+    recipes: Recipes = None,
+    image: Annotated[str | None, Option("--image", help="Instead of the recipe's.")] = None,
+    repeat: Annotated[int | None, Option(help="Instead of the recipe's number of runs.")] = None,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run one image several times, and report its spread and whether the published figures hold."""
+    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.campaigns.reproducibility import ReproducibilityChoice, plan_reproducibility
+    from benchwatch.cli.ending import end_campaign
+    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.model.errors import InputError
+    from benchwatch.model.validation import validated
+
+    stated = {"recipes": recipes, "image": image, "repeats": repeat}
+    choice = validated(ReproducibilityChoice, stated, "benchwatch reproducibility")
+    plan = plan_reproducibility(site_for(site), request_for(campaign="reproducibility"), choice)
+    if recipes and plan.unlaunched:
+        raise InputError("\n".join(dict.fromkeys(str(row.reason) for row in plan.unlaunched)))
+    session = Session([plan.refusal])
+    session.run(plan.runs)
+    end_campaign(session.runs, session.judge(), as_json, with_reports=True)
+
+
+def backfill(
+    recipes: Recipes = None,
+    image: Annotated[list[str] | None, Option("--image", help="Repeat it, oldest first.")] = None,
+    images: ImageList = None,
+    from_date: Annotated[str | None, Option("--from", metavar="YYYY-MM-DD", help="The first day.")] = None,
+    to_date: Annotated[str | None, Option("--to", metavar="YYYY-MM-DD", help="The last day; else today.")] = None,
+    from_tag: Annotated[str | None, Option(help="The first of the registry's tags; else the oldest.")] = None,
+    to_tag: Annotated[str | None, Option(help="The last; else the newest.")] = None,
+    track: options.Track = None,
+    force: Annotated[bool, Option("--force", help="Also run what is measured already.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the runs and their GPU-hours.")] = False,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure recipes across past images. Run it again to resume."""
+    from benchwatch.campaigns.backfill import Backfill, BackfillChoice
+    from benchwatch.campaigns.by_hand import run_with_reruns
+    from benchwatch.campaigns.images import read_image_list
+    from benchwatch.cli.ending import end_campaign
+    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.model.errors import InputError
+    from benchwatch.model.validation import validated
+
+    if image and images:
+        raise InputError("Give --image or --images, not both: their order would not be clear.")
+    ranges = {"from_date": from_date, "to_date": to_date, "from_tag": from_tag, "to_tag": to_tag}
+    stated = {"recipes": recipes, "images": read_image_list(images) if images else image, "track": track, **ranges}
+    choice = validated(BackfillChoice, {**stated, "force": force}, "benchwatch backfill")
+    campaign = Backfill(site_for(site), request_for(campaign="backfill"), choice)
+    if dry_run:
+        print_json(campaign.preview()) if as_json else print("\n".join(campaign.preview_lines()))
+        return
+    for line in (*campaign.plan.notes, campaign.preview_lines()[-1]):
+        tell(line)
+    session = run_with_reruns(campaign.plan, campaign.drafts)
+    end_campaign(session.runs, session.judge(), as_json)
+
+
+def bisect(
+    recipe: options.RecipeName,
+    images: ImageList = None,
+    good: Annotated[
+        str | None, Option(help="With --bad, instead of --images: the registry or the dates fill in.")
+    ] = None,
+    bad: Annotated[str | None, Option(help="The newer end.")] = None,
+    point: Annotated[str | None, Option(help="Serving: measure only this point.")] = None,
+    max_runs: Annotated[int | None, Option(help="The budget; 30.")] = None,
+    track: options.Track = None,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the first bad image between a good and a bad one."""
+    from benchwatch.campaigns.bisect import BisectChoice
+    from benchwatch.campaigns.images import read_image_list
+    from benchwatch.campaigns.planning import one_recipe
+    from benchwatch.cli.orders import site_for
+    from benchwatch.model.validation import validated
+
+    stated = {"recipe": recipe, "images": images and read_image_list(images), "good": good, "bad": bad}
+    choice = validated(
+        BisectChoice, {**stated, "point": point, "max_runs": max_runs, "track": track}, "benchwatch bisect"
+    )
+    own_site = site_for(site)
+    outcome = _bisect(own_site, choice, one_recipe(own_site, recipe))
+    print_json(outcome.model_dump(mode="json")) if as_json else print(outcome.sentence)
+    raise typer.Exit(Exit.FAILED if outcome.probability is None else Exit.FINE)
+
+
+def _bisect(site: "Site", choice: "BisectChoice", draft: "Draft") -> "Outcome":
+    from benchwatch.campaigns.bisect import Outcome, Round
+    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.cli.orders import request_for
+    from benchwatch.model.errors import RunError
+    from benchwatch.model.notes import now
+
+    choice, session = choice.model_copy(update={"started": now()}), Session()
+    while not isinstance(step := Round(site, request_for(campaign="bisect"), choice, draft).next(), Outcome):
+        session.run(step)
+        if troubles := session.judge().troubles:
+            raise RunError("\n".join([*troubles, "The bisection has stopped. Run it again to go on from its rows."]))
+        choice = choice.model_copy(update={"round": choice.round + 1})
+    return step

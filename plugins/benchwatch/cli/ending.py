@@ -1,0 +1,64 @@
+"""How a command that has judged rows ends: what it prints, and its exit status."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+
+from benchwatch.campaigns.conclusion import conclusion_of
+from benchwatch.cli.options import Exit, print_json, tell
+from benchwatch.model.errors import InputError
+from benchwatch.model.news import unheard
+from benchwatch.model.run import Run
+from benchwatch.report.digest import as_text
+from benchwatch.report.markdown import as_markdown
+from benchwatch.report.table import print_rows
+from benchwatch.steps.judge import Judgement
+
+
+def write_markdown(file: Path, text: str) -> None:
+    try:
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"--markdown: {file} cannot be written: {error.strerror}") from None
+
+
+def end_run(judgement: Judgement, as_json: bool, markdown: Path | None = None) -> NoReturn:
+    if as_json:
+        print_json([row.model_dump(mode="json") for row in judgement.rows])
+    else:
+        print_rows(judgement.rows, Console())
+        for folder in dict.fromkeys(filter(None, (row.artifacts_url for row in judgement.rows))):
+            print(f"Artifacts: {folder}")
+        _print_warnings(judgement)
+    if markdown:
+        write_markdown(markdown, as_markdown(judgement.rows, judgement.failures, judgement.regressions))
+    _exit(judgement.failures, judgement.regressions)
+
+
+def end_campaign(runs: Sequence[Run], judgement: Judgement, as_json: bool, *, with_reports: bool = False) -> NoReturn:
+    """It prints the digest, and sends none: notifiers are Airflow's."""
+    conclusion, rows = conclusion_of(runs, judgement), [row.model_dump(mode="json") for row in judgement.rows]
+    if as_json:
+        reports = [each.model_dump(mode="json") for each in conclusion.reports]
+        print_json({"rows": rows, "reports": reports} if with_reports else rows)
+    else:
+        print_rows(judgement.rows, Console())
+        _print_warnings(judgement)
+        for line in (each.sentence for each in conclusion.reports):
+            print(line)
+        print(as_text(unheard(conclusion.news, set())) or ("" if rows else "There is nothing to run."))
+    _exit(conclusion.failures, conclusion.regressions)
+
+
+def _print_warnings(judgement: Judgement) -> None:
+    for warning in dict.fromkeys(warning for row in judgement.rows for warning in row.warnings):
+        print(f"Warning: {warning}")
+
+
+def _exit(failures: Sequence[str], regressions: Sequence[str]) -> NoReturn:
+    for line in (*regressions, *failures):
+        tell(line)
+    raise typer.Exit(Exit.FAILED if failures else Exit.REGRESSION if regressions else Exit.FINE)

@@ -1,0 +1,208 @@
+"""Operators that plan a campaign's runs. They read files when they run, never when the DAG is parsed."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from airflow.sdk import BaseOperator, conf
+
+from benchwatch.model.errors import InputError
+from benchwatch.operators.base import retrying_only_what_may_pass, with_retries
+from benchwatch.operators.project import dag_file_of, request_of, site_beside
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from benchwatch.campaigns.planning import Plan
+    from benchwatch.model.fields import Section
+    from benchwatch.model.run import Run
+    from benchwatch.model.site import Site
+    from benchwatch.recipes.drafts import Draft
+
+Choice = TypeVar("Choice", bound="Section")
+REFUSALS, NEWS, NEXT_ROUND = "refusals", "news", "next_round"
+
+
+class SiteOperator(BaseOperator):
+    """:param site: The site file, relative to the DAG's; else $BENCHWATCH_SITE, else `include/site.yaml` by `dags/`."""
+
+    template_fields: Sequence[str] = ("site",)
+
+    def __init__(self, *, site: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**with_retries(kwargs))
+        self.site = site
+
+    def perform(self, site: Site, context: Context) -> Any:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> Any:
+        with retrying_only_what_may_pass():
+            return self.perform(site_beside(dag_file_of(context), self.site), context)
+
+
+def _described(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    if len(runs) > (limit := conf.getint("core", "max_map_length")):
+        raise InputError(f"The plan has {len(runs)} runs, but Airflow's [core] max_map_length is {limit}. Raise it.")
+    return [run.model_dump(mode="json") for run in runs]
+
+
+class PlanCampaignOperator(SiteOperator):
+    """Returns runs, as the DAG's or the task's `params` choose. The rest of the plan is in XComs, for the judge."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        raise NotImplementedError
+
+    def chosen(self, form: type[Choice], context: Context) -> Choice:
+        from benchwatch.model.validation import validated
+
+        def typed(value: Any) -> Any:
+            return [line for line in value if str(line).strip()] if isinstance(value, list) else value
+
+        stated = {key: typed(value) for key, value in context["params"].items() if value != ""}
+        return validated(form, stated, "The trigger form")
+
+    def perform(self, site: Site, context: Context) -> list[dict[str, Any]]:
+        try:
+            plan = self.plan(site, context)
+            runs = _described(plan.runs)
+        except InputError as error:
+            context["ti"].xcom_push("error", str(error))
+            raise
+        for line in (*plan.notes, *(f"{row.title} is not launched: {row.reason}" for row in plan.unlaunched)):
+            self.log.warning("%s", line)
+        context["ti"].xcom_push(REFUSALS, [plan.refusal.model_dump(mode="json")])
+        context["ti"].xcom_push(NEWS, [news.model_dump(mode="json") for news in plan.news])
+        return runs
+
+
+class PlanNightlyOperator(PlanCampaignOperator):
+    """Each recipe that lists `nightly`, on the image of the logical date. It defers while a build is late."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+
+        from benchwatch.campaigns.nightly import Night, NightlyChoice
+        from benchwatch.model.notes import now
+
+        dag_run = context["dag_run"]
+        request = request_of(context, campaign="backfill" if dag_run.run_type == "backfill" else "nightly")
+        # A night that begins late keeps its limits; one that someone starts or clears counts them from then.
+        is_routine = dag_run.run_type == "scheduled" and not dag_run.clear_number
+        started = dag_run.run_after if is_routine else dag_run.start_date or now()
+        night = Night(site, request, self.chosen(NightlyChoice, context).recipes, started.astimezone(dt.UTC))
+        if pause := night.look_again_in():
+            self.log.info("Waiting for a late build.")
+            self.defer(trigger=TimeDeltaTrigger(pause), method_name="look_again")
+        return night.plan()
+
+    def look_again(self, context: Context, event: Any = None) -> Any:
+        return self.execute(context)
+
+
+class PlanReproducibilityOperator(PlanCampaignOperator):
+    """Each recipe that lists `reproducibility`, several times on one image."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from benchwatch.campaigns.reproducibility import ReproducibilityChoice, plan_reproducibility
+
+        request = request_of(context, campaign="reproducibility")
+        return plan_reproducibility(site, request, self.chosen(ReproducibilityChoice, context))
+
+
+class PlanBackfillOperator(PlanCampaignOperator):
+    """The chosen recipes on each chosen image that they have not measured. The XCom `preview` has the GPU-hours."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from benchwatch.campaigns.backfill import Backfill, BackfillChoice
+        from benchwatch.campaigns.planning import Plan
+
+        choice, request = self.chosen(BackfillChoice, context), request_of(context, campaign="backfill")
+        backfill = Backfill(site, request, choice)
+        for line in backfill.preview_lines():
+            self.log.info("%s", line)
+        context["ti"].xcom_push("preview", backfill.preview())
+        return Plan(site, request) if choice.dry_run else backfill.plan
+
+
+class PlanBisectOperator(PlanCampaignOperator):
+    """One round of a bisection, and the XCom `next_round`. The last round has no runs, and the XCom `outcome`."""
+
+    def execute(self, context: Context) -> Any:
+        context["ti"].xcom_push(NEXT_ROUND, {})  # For a round that is the last, or that fails.
+        return super().execute(context)
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from benchwatch.campaigns.bisect import BisectChoice, Outcome, Round
+        from benchwatch.campaigns.planning import Plan, one_recipe
+        from benchwatch.model.news import News
+        from benchwatch.model.notes import now
+
+        choice, plan = self.chosen(BisectChoice, context), Plan(site, request_of(context, campaign="bisect"))
+        choice = choice.model_copy(update={"started": choice.started or now()})
+        step = Round(site, plan.request, choice, one_recipe(site, choice.recipe)).next()
+        if isinstance(step, Outcome):
+            if step.probability is None:
+                raise InputError(step.sentence)
+            context["ti"].xcom_push("outcome", step.model_dump(mode="json"))
+            plan.notes.append(step.sentence)
+            plan.news.append(News(headline="Bisection", line=step.sentence, keys=[plan.request.origin]))
+        else:
+            plan.runs, next_choice = step, choice.model_copy(update={"round": choice.round + 1})
+            name = context["dag_run"].run_id.removesuffix(f"-round{choice.round}")
+            # Airflow keeps names like `manual__` for the runs that it names itself.
+            run_id = f"{name.replace('__', '-')[:200]}-round{next_choice.round}"
+            context["ti"].xcom_push(NEXT_ROUND, {"run_id": run_id, "conf": next_choice.model_dump(mode="json")})
+        return plan
+
+
+class _FollowingOperator(SiteOperator):
+    """Looks at the rows of some runs, whatever became of them.
+
+    :param runs: A plan's output.
+    """
+
+    template_fields: Sequence[str] = ("site", "runs")
+
+    def __init__(self, *, runs: Any, **kwargs: Any) -> None:
+        super().__init__(**{"trigger_rule": "all_done", **kwargs})
+        self.runs = runs
+
+    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> Any:
+        return super().execute(context) if self.runs else []
+
+    def perform(self, site: Site, context: Context) -> list[dict[str, Any]]:
+        from benchwatch.model.run import Run
+        from benchwatch.recipes.catalog import read_catalog
+
+        return self.follow(
+            [Run.model_validate(run) for run in self.runs], read_catalog(Path(site.recipes)).drafts, site
+        )
+
+
+class PlanRerunsOperator(_FollowingOperator):
+    """Returns a second run for each of `runs` that is suspect: at those points, and away from its nodes."""
+
+    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
+        from benchwatch.campaigns.reruns import plan_reruns
+
+        return _described(plan_reruns(runs, drafts, site))
+
+
+class PlanBisectionsOperator(_FollowingOperator):
+    """Returns a bisection to start for each image that `runs` have shown to be bad, after a gap in the series."""
+
+    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
+        from benchwatch.campaigns.gaps import bisections_for
+        from benchwatch.model.names import digest, slug
+
+        return [
+            # Named after the image alone, so that a recipe which confirms it a night later starts no second one.
+            {"run_id": f"{slug(str(each.bad), 100)}-{digest(each.bad, 8)}", "conf": each.model_dump(mode="json")}
+            for each in bisections_for(runs, drafts, site)
+        ]

@@ -1,0 +1,129 @@
+"""The last task of a DAG."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+
+from benchwatch.model.errors import InputError, RunError, ServiceError
+from benchwatch.operators.base import retrying_only_what_may_pass, with_retries
+from benchwatch.operators.campaigns import NEWS, REFUSALS
+from benchwatch.operators.project import dag_file_of, request_of, site_beside
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from benchwatch.model.news import Digest
+    from benchwatch.model.run import Refusal, Run
+    from benchwatch.steps.judge import Judgement
+
+_NO_PLAN = "There is no plan"
+
+
+def _judged(operator: BaseOperator, runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
+    from benchwatch.steps.judge import judge
+
+    judgement = judge(runs, refusals)
+    for row in (row for row in judgement.rows if row.verdict):
+        operator.log.info("%s is %s: %s", row.title, row.verdict, row.verdict_detail)
+    return judgement
+
+
+class JudgeOperator(BaseOperator):
+    """Stores verdicts, and fails on a regression, a missed SLO, a failed run or release, or a missing plan.
+
+    Make it the DAG's only leaf, so that it decides the DAG run's state.
+
+    :param runs: One run, or a list of runs.
+    """
+
+    template_fields: Sequence[str] = ("runs",)
+
+    def __init__(self, *, runs: Any, **kwargs: Any) -> None:
+        super().__init__(**with_retries({"trigger_rule": "all_done", **kwargs}))
+        self.runs = runs
+
+    def execute(self, context: Context) -> None:
+        from benchwatch.model.run import Run
+
+        described = [self.runs] if self.runs is None or isinstance(self.runs, dict) else list(self.runs)
+        with retrying_only_what_may_pass():
+            judgement = _judged(self, [Run.model_validate(run) for run in described if run])
+            unplanned = [] if all(described) else [f"{_NO_PLAN}: see the log of the task that makes it."]
+            if problems := [*unplanned, *judgement.regressions, *judgement.failures]:
+                raise RunError("\n".join(problems))
+
+
+class JudgeCampaignOperator(BaseOperator):
+    """Does as `JudgeOperator` for a whole campaign, and sends its digest. The XCom `reports` has reproducibility's.
+
+    :param plans: The id of the task that plans the campaign, and then that of the one which plans its reruns.
+    :param helpers: The ids of tasks whose failure leaves no row, and must fail the DAG run.
+    :param site: See `PlanNightlyOperator`.
+    """
+
+    template_fields: Sequence[str] = ("site",)
+
+    def __init__(
+        self, *, plans: Sequence[str], helpers: Sequence[str] = (), site: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**with_retries({"trigger_rule": "all_done", **kwargs}))
+        self.plans, self.helpers, self.site = list(plans), list(helpers), site
+
+    def execute(self, context: Context) -> None:
+        from benchwatch.campaigns.conclusion import conclusion_of
+        from benchwatch.model.news import DagRun, Digest, News
+        from benchwatch.model.run import Refusal, Run
+
+        ti, request = context["ti"], request_of(context)
+
+        def of_the_plan(key: str) -> Any:
+            return ti.xcom_pull(task_ids=self.plans[0], key=key)
+
+        runs = [Run.model_validate(run) for task in self.plans for run in ti.xcom_pull(task_ids=task) or []]
+        with retrying_only_what_may_pass():
+            judgement = _judged(self, runs, [Refusal.model_validate(each) for each in of_the_plan(REFUSALS) or []])
+            if of_the_plan("return_value") is None:
+                judgement.troubles.append(f"{_NO_PLAN}: {of_the_plan('error') or 'see the log of its task.'}")
+            judgement.troubles += [f"The task {task} failed: see its log." for task in self._failed_helpers(context)]
+            conclusion = conclusion_of(runs, judgement)
+            for report in conclusion.reports:
+                self.log.info("%s", report.sentence)
+            ti.xcom_push("reports", [report.model_dump(mode="json") for report in conclusion.reports])
+            troubles = [
+                News(headline="Trouble", line=line, keys=[f"{request.origin}/{line}"]) for line in conclusion.troubles
+            ]
+            digest = Digest(
+                campaign=ti.dag_id.removeprefix("benchwatch_"),
+                date=request.date,
+                news=[*map(News.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.news],
+                open_regressions=conclusion.open_regressions,
+                dag_run=DagRun(dag_id=ti.dag_id, run_id=ti.run_id),
+            )
+            problems = [*conclusion.regressions, *conclusion.failures]
+            try:
+                self._tell(digest, context)
+            except ServiceError as error:
+                raise ServiceError("\n".join([*problems, f"The digest could not be made: {error}"])) from None
+            if problems:
+                raise RunError("\n".join(problems))
+
+    def _failed_helpers(self, context: Context) -> list[str]:
+        ti = context["ti"]
+        where = {"dag_id": ti.dag_id, "run_ids": [ti.run_id], "states": ["failed"]}
+        return [task for task in (*self.plans[1:], *self.helpers) if ti.get_ti_count(task_ids=[task], **where)]  # type: ignore[arg-type]
+
+    def _tell(self, digest: Digest, context: Context) -> None:
+        from benchwatch.hooks.notifiers import channels_of
+        from benchwatch.report.digest import as_text
+        from benchwatch.steps.tell import tell
+
+        with suppress(InputError):  # Without a site, nobody is named to be told; the plan has failed for it.
+            site = site_beside(dag_file_of(context), self.site)
+            telling = tell(digest, channels_of(site.notify, context), site.artifacts)
+            self.log.info("%s", as_text(telling.digest.news) or "There is nothing new to tell.")
+            for trouble in telling.troubles:
+                self.log.error("%s", trouble)

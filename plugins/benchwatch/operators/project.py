@@ -1,0 +1,42 @@
+"""What a task knows of its surroundings: the site, and who asked."""
+
+from __future__ import annotations
+
+import datetime as dt
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from benchwatch.model.run import Request
+    from benchwatch.model.site import Site
+
+
+def request_of(context: Context, **details: Any) -> Request:
+    from benchwatch.model.run import Request
+
+    dag_run, dag_id = context["dag_run"], context["dag"].dag_id
+    # A run that is triggered by hand may have no logical date.
+    moment = (dag_run.logical_date or dag_run.run_after).astimezone(dt.UTC)
+    return Request(
+        origin=f"airflow/{dag_id}/{dag_run.run_id}",
+        date=moment.date(),
+        listed_at=moment,
+        requested_by=dag_run.triggering_user_name or "airflow",
+        airflow_dag_id=dag_id,
+        airflow_run_id=dag_run.run_id,
+        **details,
+    )
+
+
+def dag_file_of(context: Context) -> Path:
+    return Path(context["dag"].fileloc).absolute()
+
+
+def site_beside(dag_file: Path, given: str | None = None) -> Site:
+    from benchwatch.recipes.site import load_site
+
+    folder = dag_file.absolute().parent
+    project = next((each.parent for each in (folder, *folder.parents) if each.name == "dags"), folder.parent)
+    return load_site(given and folder / given, project)

@@ -1,0 +1,1 @@
+"""Lists an OCI registry's images, with their digests and build times."""

@@ -1,0 +1,34 @@
+"""Rows as Markdown, for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from benchwatch.model.images import short_image
+from benchwatch.model.row import Row
+
+
+def _text(text: str | None) -> str:
+    """A code span, in which nothing is a link, a mention or markup."""
+    if not text:
+        return ""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    inside = " ".join(text.split()).replace("|", "\\|")
+    return f"{fence} {inside} {fence}"
+
+
+def as_markdown(rows: Sequence[Row], failures: Sequence[str], regressions: Sequence[str]) -> str:
+    headline = "a run failed" if failures else "slower, or an SLO is missed" if regressions else "no regression"
+    lines = [
+        f"### benchwatch: {headline}",
+        "",
+        "| Recipe | Image | Point | Result | Change | Detail |",
+        "|---|---|---|---|--:|---|",
+    ]
+    for row in rows:
+        result = f"**{row.verdict}**" if row.is_regression else row.verdict or row.status
+        change = "" if row.change is None else f"{row.change:+.1%}"
+        detail = row.verdict_detail or (row.reason or "").partition("\n")[0]
+        names = map(_text, (row.subject, short_image(row.image), row.point))
+        lines.append(f"| {' | '.join([*names, result + ' (rerun)' * bool(row.rerun_of), change, _text(detail)])} |")
+    notes = [f"- {_text(problem.splitlines()[0])}" for problem in (*failures, *regressions)]
+    return "\n".join([*lines, *[""] * bool(notes), *notes, ""])

@@ -1,0 +1,56 @@
+import datetime as dt
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from benchwatch.artifacts import open_store
+from benchwatch.model.news import Digest, News
+from benchwatch.report.digest import as_slack
+from benchwatch.steps.tell import FOLDER, tell
+from tests.support.inbox import http_server
+
+
+def digest(*keys):
+    news = [News(headline=key, line=key, keys=[key]) for key in keys]
+    return Digest(campaign="nightly", date=dt.date(2026, 3, 1), news=news)
+
+
+def test_judges_side_by_side_send_an_alarm_once(tmp_path):
+    sent = []
+
+    def slowly(message):
+        time.sleep(0.05)
+        sent.extend(news.line for news in message.news)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda judge: tell(digest("alarm", f"own {judge}"), {"slack": slowly}, str(tmp_path)), range(6)))
+    assert sorted(sent) == ["alarm", *(f"own {judge}" for judge in range(6))]
+
+
+@pytest.mark.parametrize("store", ["tmp_path", "bucket"])
+def test_a_judge_that_died_while_telling_stops_no_other(store, request):
+    artifacts, sent = str(request.getfixturevalue(store)), []
+    open_store(artifacts).write(f"{FOLDER}/lock.json", b'{"token": "dead", "until": "2020-01-01T00:00:00Z"}')
+    for _ in range(2):
+        tell(digest("alarm"), {"slack": sent.append}, artifacts)
+    assert sent == [digest("alarm")]
+
+
+def test_cloud_storage_is_asked_to_create_the_lock_only_if_there_is_none(monkeypatch):
+    """The emulator ignores preconditions, so this is a stand-in."""
+
+    def refuse(request, _):
+        return 412 if "ifGenerationMatch=0" in request.path else 400, {}, b"{}"
+
+    with http_server(refuse) as host:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://{host}")
+        assert open_store("gs://bucket/prefix").create("lock.json", b"mine") is False
+
+
+def test_a_huge_digest_stays_within_slacks_limits():
+    news = [News(headline=f"item {number % 60}", line=f"{number} {'<&' * 999}", keys=[]) for number in range(900)]
+    blocks = as_slack(digest().with_(news=news), "http://airflow")["blocks"]
+    assert (len(blocks) <= 50, max(len(block["text"]["text"]) for block in blocks) <= 3000) == (True, True)
+    assert "And 40 more" in json.dumps(blocks)

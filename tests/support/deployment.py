@@ -1,0 +1,91 @@
+"""A real scheduler, triggerer, DAG processor and API server over the shipped DAGs."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import httpx
+import psutil
+
+from tests.support.project import ROOT, eventually
+from tests.support.registry import free_port
+
+RUNS = "/dags/benchwatch_nightly/dagRuns"
+
+
+class Deployment:
+    """Its components listen on loopback alone."""
+
+    def __init__(self, home, slots=1):
+        port = free_port()
+        self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", []
+        settings = {
+            "CORE__DAGS_FOLDER": ROOT / "dags",
+            "CORE__PLUGINS_FOLDER": ROOT / "plugins",
+            "CORE__PARALLELISM": slots,
+            "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": True,
+            "API__HOST": "127.0.0.1",
+            "API__PORT": port,
+            "API__BASE_URL": self.url,
+            "SCHEDULER__USE_JOB_SCHEDULE": False,
+            "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
+        }
+        self.env = {**os.environ, **{f"AIRFLOW__{name}": str(value) for name, value in settings.items()}}
+        self.env |= {"AIRFLOW_HOME": str(home), "KUBECONFIG": os.devnull}
+        self.command("db", "migrate")
+
+    def command(self, *words):
+        subprocess.run([sys.executable, "-m", "airflow", *words], env=self.env, check=True, capture_output=True)
+
+    def start(self):
+        for part in ("api-server", "dag-processor", "scheduler --skip-serve-logs", "triggerer --skip-serve-logs"):
+            with (self.home / f"{part.split()[0]}.out").open("w") as log:
+                command = [sys.executable, "-m", "airflow", *part.split()]
+                self.processes.append(subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0))
+        self.token = eventually(self._login)
+        eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300)
+
+    def _login(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/auth/token", trust_env=False).json()["access_token"]
+
+    def api(self, method, path, **body):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        url = f"{self.url}/api/v2{path}"
+        response = httpx.request(method, url, json=body or None, headers=headers, timeout=60, trust_env=False)
+        assert response.is_success, response.text
+        return response.json()
+
+    def dag_runs(self, campaign):
+        return self.api("GET", f"/dags/benchwatch_{campaign}/dagRuns")["dag_runs"]
+
+    def trigger(self, campaign, date=None, **conf):
+        self.api("POST", f"/dags/benchwatch_{campaign}/dagRuns", logical_date=date, conf=conf)
+
+    def settled(self, campaign, count=1):
+        """The states of at least that many DAG runs, once all have ended."""
+
+        def states():
+            found = [each["state"] for each in self.dag_runs(campaign)]
+            return len(found) >= count and set(found) <= {"success", "failed"} and found
+
+        return eventually(states, 900, pause_s=1)
+
+    def tasks(self, run, task):
+        """By recipe."""
+        instances = self.api("GET", f"{RUNS}/{run}/taskInstances?task_id=benchmark.{task}")["task_instances"]
+        return {(each["rendered_map_index"] or "?").split()[0]: each for each in instances}
+
+    def reaches(self, run, task, **states):
+        return eventually(lambda: {name: ti["state"] for name, ti in self.tasks(run, task).items()} == states, 300)
+
+    def stop(self):
+        family = [child for each in self.processes for child in psutil.Process(each.pid).children(recursive=True)]
+        for process in [*self.processes, *family]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGKILL)
+        for process in self.processes:
+            process.wait()
