@@ -9,6 +9,8 @@ import pytest
 
 from benchwatch import operators
 from benchwatch.model import recipe, serving, site
+from benchwatch.model.images import ImageSource
+from benchwatch.model.row import Acceptance
 from benchwatch.results import open_results
 from benchwatch.results.schema import COLUMNS
 from tests.support.project import ROOT
@@ -24,10 +26,12 @@ def text(*names):
 def test_the_yaml_examples_make_a_valid_site(project, helm):
     for folder in ("charts", "values", "manifests"):
         shutil.copytree(ROOT / "include" / folder, project.folder / folder)
-    for path, content in re.findall(r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving"), re.DOTALL):
+    for path, content in re.findall(
+        r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving", "campaigns"), re.DOTALL
+    ):
         project.write(path, content)
     outcome = project.cli("check", "--json")
-    assert (outcome.status, len(outcome.json)) == (0, 6), outcome.err
+    assert (outcome.status, len(outcome.json)) == (0, 7), outcome.err
 
 
 def test_the_sql_example_runs(tmp_path):
@@ -46,9 +50,11 @@ def keys(*models):
     [
         (["results", "metrics"], COLUMNS),
         (["operators"], operators.__all__),
-        (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf)),
+        (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf, site.Nightly, site.Notify)),
+        (["results"], keys(Acceptance)),
+        (["verdicts", "campaigns"], keys(recipe.Judge, recipe.Reproducibility, recipe.Membership, ImageSource)),
         (
-            ["recipes", "serving"],
+            ["recipes", "serving", "campaigns"],
             keys(serving.Load, recipe.Recipe, recipe.Launch, recipe.Helm, recipe.Training, recipe.ModelShape),
         ),
     ],
