@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIPERF := .venv-aiperf/.installed
 
-.PHONY: install quickstart quickstart-serving test lint bench
+.PHONY: install quickstart quickstart-serving test faults lint bench
 
 install: $(INSTALLED)
 
@@ -18,6 +18,9 @@ bench: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest $(ARGS)
+
+faults: $(INSTALLED)
+	BENCHWATCH_TEST_NO_SKIPS=1 $(BIN)/python -m pytest -v -m '' tests/faults $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

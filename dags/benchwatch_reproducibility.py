@@ -4,7 +4,7 @@ import datetime as dt
 
 from airflow.sdk import DAG
 
-from benchwatch.operators import benchmark, judge, plan_reproducibility, reproducibility_form, schedule_of
+from benchwatch.operators import benchmark, judge, plan_reproducibility, plan_reruns, reproducibility_form, schedule_of
 
 with DAG(
     "benchwatch_reproducibility",
@@ -16,4 +16,5 @@ with DAG(
     tags=["benchwatch"],
 ) as dag:
     runs = plan_reproducibility()
-    judge(runs, benchmark(runs))
+    evicted = plan_reruns(benchmark(runs))
+    judge(runs, benchmark(evicted))

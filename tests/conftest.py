@@ -20,6 +20,11 @@ def pytest_configure(config):
     os.environ.update(AIRFLOW_HOME=home, AIRFLOW__CORE__LOAD_EXAMPLES="False", NO_GCE_CHECK="true")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("faults", "dags", "slurm"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

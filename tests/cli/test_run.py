@@ -196,7 +196,7 @@ def test_a_row_that_cannot_be_stored_is_printed_and_kept(project):
     project.recipe(env={"AFTER": "rm ../var/results.db; mkdir ../var/results.db"})
     outcome = project.cli("run", "demo", "--json")
     [row] = outcome.json
-    assert (outcome.status, row["status"], "not stored" in outcome.err) == (1, "ok", True)
+    assert (outcome.status, row["status"], "rows are kept" in outcome.err) == (1, "ok", True)
     assert json.loads(Path(row["artifacts_url"], "notes/rows.json").read_text())["rows"][0]["metrics"] == row["metrics"]
 
 

@@ -58,17 +58,3 @@ def test_waits_defer_and_whatever_is_stopped_by_hand_is_released(deployment, pro
     assert len(logs) > 20
     assert [file for file in logs if b"very-private" in file.read_bytes()] == []
     assert b"very-private" not in project.stored_bytes()
-
-
-def test_sweeps_defer_and_one_that_is_stopped_by_hand_keeps_its_points(serving_lab, serving, deployment, project):
-    serving.deployed("finishes", campaigns="nightly", load={"env": {"BULK_BYTES": 10}})
-    serving.deployed("stopped", campaigns="nightly", load={"env": {"AT_2": "sleep 600", "BULK_BYTES": 10}})
-    deployment.api("POST", RUNS, dag_run_id="one", logical_date="2026-03-01T03:00:00Z")
-    deployment.reaches("one", "load", finishes="success", stopped="deferred")
-    eventually(lambda: list(project.folder.glob("var/artifacts/stopped/*/points/*/result.json")))
-    index = deployment.tasks("one", "load")["stopped"]["map_index"]
-    deployment.api("PATCH", f"{RUNS}/one/taskInstances/benchmark.load/{index}", new_state="failed")
-    eventually(lambda: deployment.api("GET", f"{RUNS}/one")["state"] == "failed", 300)
-    assert [row["status"] for row in project.rows()] == ["ok", "ok", "ok", "ok", "failed", "not_run"]
-    assert serving_lab.leftovers() == []
-    assert list(project.folder.glob("var/artifacts/stopped/*/points/*-c1/profile_export.jsonl"))

@@ -80,3 +80,21 @@ def test_an_eviction_is_named():
     failed = pod({"terminated": {"exitCode": 137}}, "Failed", conditions=evicted)
     objects = cluster(failed, conditions=[{"type": "FailureTarget", "status": "True"}])
     assert "was evicted: The node was low" in Assessor(LAUNCHED, lambda _: []).status(objects, 0).reason
+
+
+def test_a_lost_node_outranks_the_crashes_that_it_causes():
+    overruled = [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]
+    lost = pod({"running": {"x": 1}}, "Running", name="train-1", conditions=overruled)
+    assert seconds_to_fail(lambda _: lost)[0] == 60
+    crashed = pod({"terminated": {"exitCode": 1}}, "Failed")
+    failed = [{"type": "Failed", "status": "True"}]
+    status = Assessor(LAUNCHED, lambda _: []).status(cluster(crashed, lost, conditions=failed), 0)
+    assert ("train-1 lost its node" in status.reason, status.eviction) == (True, status.reason)
+
+
+def test_a_pod_that_exceeds_a_limit_of_its_own_is_not_the_clusters_fault():
+    full = pod({"terminated": {"exitCode": 137}}, "Failed", reason="Evicted", message="exceeded its ephemeral storage")
+    status = Assessor(LAUNCHED, lambda _: []).status(
+        cluster(full, conditions=[{"type": "Failed", "status": "True"}]), 0
+    )
+    assert ("ephemeral storage" in status.reason, status.eviction) == (True, None)

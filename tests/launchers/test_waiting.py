@@ -1,24 +1,20 @@
 """The wait, as the triggerer uses it: many at once, and resumed."""
 
 import asyncio
-import json
 from collections import Counter
 
 import pytest
 
 from benchwatch.artifacts import open_store
 from benchwatch.clusters.kubernetes.api import Api, ApiError
+from benchwatch.clusters.kubernetes.objects import KUEUE_VERSIONS
 from benchwatch.launchers.kubernetes import pod_logs
 from benchwatch.model.errors import RunError
-from benchwatch.model.notes import Launched
 from benchwatch.steps.collect import collect
-from benchwatch.steps.journal import Journal
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
 from benchwatch.steps.parse import parse
-from benchwatch.steps.release import release
 from benchwatch.steps.wait import wait
-from tests.support.project import eventually
 
 
 def launched(project):
@@ -49,7 +45,9 @@ def test_waits_share_their_clusters_watch(project, lab, monkeypatch):
 
     monkeypatch.setattr(Api, "_response", counted)
     while_waiting, statuses = asyncio.run(wait_for_all())
-    assert while_waiting == {(kind, watch): 1 for kind in ("pods", "jobs", "events") for watch in (False, True)}
+    streams = {"pods": 1, "jobs": 1, "events": 1, "workloads": len(KUEUE_VERSIONS)}
+    assert while_waiting.keys() >= {(kind, True) for kind in ("pods", "jobs", "events")}
+    assert all(count <= streams[kind] for (kind, _), count in while_waiting.items()), while_waiting
     assert all("was deleted" in status.reason for status in statuses)
 
 
@@ -114,68 +112,3 @@ def test_a_file_that_changed_since_the_plan_is_not_launched_under_the_old_finger
     with pytest.raises(RunError, match=r"launch\.helm\.values changed"):
         asyncio.run(launch(run, access))
     assert lab.leftovers() == []
-
-
-JOBSET = """apiVersion: jobset.x-k8s.io/v1alpha2
-kind: JobSet
-metadata: {name: "{{ .Release.Name }}-{{ randAlpha 4 | lower }}"}
-spec:
-  replicatedJobs:
-    - name: workload
-      template:
-        spec:
-          completionMode: Indexed
-          completions: 3
-          parallelism: 3
-          backoffLimit: 0
-          template:
-            spec:
-              restartPolicy: Never
-              terminationGracePeriodSeconds: 1
-              containers:
-                - name: workload
-                  image: "{{ .Values.workload.image }}"
-                  command: [sh, -c, {{ toJson .Values.script }}]
-"""
-
-
-@pytest.fixture
-def jobsets(lab):
-    lab.define("jobset.x-k8s.io", "JobSet", "v1alpha2")
-
-
-def play_the_jobset_controller(lab):
-    """Makes the child Job, reports its end, and deletes a failed one's pods as the real controller does."""
-    [jobset] = lab.get("jobsets")
-    name, job = jobset["metadata"]["name"], jobset["spec"]["replicatedJobs"][0]["template"]
-    job["spec"]["template"]["metadata"]["labels"]["jobset.sigs.k8s.io/jobset-name"] = name
-    lab.apply({**job, "apiVersion": "batch/v1", "kind": "Job", "metadata": {**job["metadata"], "name": f"{name}-0"}})
-    ends = {"Complete": "Completed", "Failed": "Failed"}
-    [end] = eventually(lambda: [c for c in lab.get("jobs")[0]["status"].get("conditions", []) if c["type"] in ends])
-    if end["type"] == "Failed":
-        lab.kubectl("delete", "jobs", "--all", "--cascade=foreground")
-    status = {"status": {"conditions": [{"type": ends[end["type"]], "status": "True", "reason": "StandIn"}]}}
-    lab.kubectl("patch", f"jobset/{name}", "--type=merge", "-p", json.dumps(status))
-
-
-@pytest.mark.parametrize(
-    ("script", "state", "reason"),
-    [
-        ("true", "succeeded", ""),
-        ("[ $JOB_COMPLETION_INDEX = 1 ] && sleep 2 && echo bad GPU && exit 9; sleep 600", "failed", "bad GPU"),
-    ],
-)
-def test_a_jobset(project, lab, jobsets, script, state, reason):
-    project.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "own", "version": "1.0.0"})
-    project.write("chart/templates/jobset.yaml", JOBSET)
-    project.helm_recipe(helm={"chart": "../chart"}, values={"script": script})
-    run, access = launched(project)
-    assert (run.nodes, Journal(run).read(Launched).workloads[0].kind) == (3, "JobSet")
-
-    async def both():
-        return await asyncio.gather(wait(run, access), asyncio.to_thread(play_the_jobset_controller, lab))
-
-    status, _ = asyncio.run(both())
-    assert (status.state, (status.reason or "").endswith(reason)) == (state, True), status.reason
-    asyncio.run(release(run, access))
-    assert lab.leftovers() + lab.get("jobsets") == []

@@ -148,7 +148,7 @@ def test_each_point_is_a_series_of_one_load_generator_version(project, serving, 
     status, rows = serving.run("--image", "v9")
     assert (status, [(row["verdict"], row["verdict_metric"]) for row in rows]) == (
         3,
-        [("regressed", "ttft_p50_ms"), ("no_baseline", None)],
+        [("suspect", "ttft_p50_ms"), ("no_baseline", None)],
     )
     monkeypatch.setenv("VERSION", "0.1")
     assert serving.run("--image", "v9")[1][0]["verdict"] == "no_baseline"

@@ -176,6 +176,6 @@ def test_an_ingested_training_log_joins_the_recipes_series(project):
     whole, short = (project.write(f"{n}.log", "".join(logs.maxtext_lines([2.0] * n))) for n in (20, 15))
     outcomes = [project.cli("ingest", "demo", log, "--image", "f", "--json") for log in (whole, short)]
     assert [(each.status, each.json[0]["status"], each.json[0]["verdict"]) for each in outcomes] == [
-        (3, "ok", "regressed"),
+        (3, "ok", "suspect"),
         (1, "invalid", None),
     ]

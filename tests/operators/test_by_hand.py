@@ -107,4 +107,4 @@ def test_a_dags_default_args_outrank_the_steps_retries():
         plain = WaitOperator(task_id="wait", run={})
     with DAG("own", default_args={"retries": 5}):
         inherited, explicit = WaitOperator(task_id="a", run={}), WaitOperator(task_id="b", run={}, retries=0)
-    assert (plain.retries, inherited.retries, explicit.retries) == (2, 5, 0)
+    assert (plain.retries, inherited.retries, explicit.retries) == (4, 5, 0)

@@ -18,9 +18,9 @@ RUNS = "/dags/benchwatch_nightly/dagRuns"
 class Deployment:
     """Its components listen on loopback alone."""
 
-    def __init__(self, home, slots=1):
+    def __init__(self, home, slots=1, env=None):
         port = free_port()
-        self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", []
+        self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", {}
         settings = {
             "CORE__DAGS_FOLDER": ROOT / "dags",
             "CORE__PLUGINS_FOLDER": ROOT / "plugins",
@@ -30,23 +30,36 @@ class Deployment:
             "API__HOST": "127.0.0.1",
             "API__PORT": port,
             "API__BASE_URL": self.url,
+            "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 3600,
             "SCHEDULER__USE_JOB_SCHEDULE": False,
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
         }
         self.env = {**os.environ, **{f"AIRFLOW__{name}": str(value) for name, value in settings.items()}}
-        self.env |= {"AIRFLOW_HOME": str(home), "KUBECONFIG": os.devnull}
+        self.env |= {"AIRFLOW_HOME": str(home), "KUBECONFIG": os.devnull, **(env or {})}
         self.command("db", "migrate")
 
     def command(self, *words):
         subprocess.run([sys.executable, "-m", "airflow", *words], env=self.env, check=True, capture_output=True)
 
     def start(self):
-        for part in ("api-server", "dag-processor", "scheduler --skip-serve-logs", "triggerer --skip-serve-logs"):
-            with (self.home / f"{part.split()[0]}.out").open("w") as log:
-                command = [sys.executable, "-m", "airflow", *part.split()]
-                self.processes.append(subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0))
+        for part in ("api-server", "dag-processor", "scheduler", "triggerer"):
+            self.start_part(part)
         self.token = eventually(self._login)
         eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300)
+
+    def start_part(self, part):
+        command = [sys.executable, "-m", "airflow", part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
+        with (self.home / f"{part}.out").open("a") as log:
+            self.processes[part] = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0)
+
+    def family(self, part):
+        return psutil.Process(self.processes[part].pid).children(recursive=True)
+
+    def kill_part(self, part):
+        for process in [self.processes[part], *self.family(part)]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGKILL)
+        self.processes.pop(part).wait()
 
     def _login(self):
         with suppress(httpx.TransportError):
@@ -55,7 +68,10 @@ class Deployment:
     def api(self, method, path, **body):
         headers = {"Authorization": f"Bearer {self.token}"}
         url = f"{self.url}/api/v2{path}"
-        response = httpx.request(method, url, json=body or None, headers=headers, timeout=60, trust_env=False)
+        for _ in range(10):
+            response = httpx.request(method, url, json=body or None, headers=headers, timeout=60, trust_env=False)
+            if "Database is locked" not in response.text:  # SQLite, while the scheduler writes
+                break
         assert response.is_success, response.text
         return response.json()
 
@@ -83,9 +99,5 @@ class Deployment:
         return eventually(lambda: {name: ti["state"] for name, ti in self.tasks(run, task).items()} == states, 300)
 
     def stop(self):
-        family = [child for each in self.processes for child in psutil.Process(each.pid).children(recursive=True)]
-        for process in [*self.processes, *family]:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(signal.SIGKILL)
-        for process in self.processes:
-            process.wait()
+        for part in list(self.processes):
+            self.kill_part(part)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.project import eventually
+from tests.support.project import ROOT, eventually
 
 
 def named_by(variable):
@@ -20,10 +20,23 @@ def named_by(variable):
 class Namespace:
     def __init__(self):
         self.name = f"benchwatch-test-{secrets.token_hex(4)}"
-        self._volumes = []
+        self._volumes, self._admin = [], os.environ["KUBECONFIG"]
+        self.as_admin = ["kubectl", "--kubeconfig", self._admin, "-n", self.name]
+
+    def token(self, *options):
+        return self.kubectl("create", "token", "benchwatch", *options).strip()
+
+    def rejects(self, token):
+        return subprocess.run([*self.as_admin, f"--token={token}", "get", "pods"], capture_output=True).returncode
+
+    def kubeconfig(self):
+        """With only the rights that include/rbac.yaml grants."""
+        config = json.loads(self.kubectl("config", "view", "--raw", "--minify", "-ojson"))
+        config["users"][0]["user"] = {"token": self.token()}
+        return config
 
     def kubectl(self, *arguments, stdin=None):
-        done = subprocess.run(["kubectl", "-n", self.name, *arguments], input=stdin, capture_output=True, text=True)
+        done = subprocess.run([*self.as_admin, *arguments], input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -39,6 +52,13 @@ class Namespace:
             return len(pods) >= count and pods
 
         return eventually(running)
+
+    def evict(self, pod):
+        """As a drain does."""
+        name = pod["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/{self.name}/pods/{name}/eviction"
+        self.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
 
     def leftovers(self):
         """Helm keeps its releases in Secrets."""
@@ -94,11 +114,14 @@ def kubernetes(helm):
 
 
 @pytest.fixture
-def lab(kubernetes, project):
-    """A namespace, which the project's site knows as the cluster `lab`."""
+def lab(kubernetes, project, tmp_path, monkeypatch):
+    """A namespace, which the project's site knows as the cluster `lab`. The test is its admin; benchwatch is not."""
     namespace = Namespace()
     namespace.kubectl("create", "namespace", namespace.name)
     eventually(lambda: namespace.get("serviceaccounts"))
+    namespace.kubectl("apply", "-f", str(ROOT / "include/rbac.yaml"))
+    (tmp_path / "kubeconfig").write_text(json.dumps(namespace.kubeconfig()))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
     cluster = {"kind": "kubernetes", "namespace": namespace.name, "gpu": "H100", "helper_image": "busybox:local"}
     project.site(clusters={**project.settings["clusters"], "lab": cluster})
     yield namespace
@@ -111,7 +134,7 @@ def offline_helm(helm, project):
     project.site(clusters={"lab": {"kind": "kubernetes", "context": "never-used"}})
 
 
-def _require_emulator(variable):
+def require_emulator(variable):
     address = os.environ.get(variable, "")
     if urlsplit(address if "://" in address else f"//{address}").hostname not in ("127.0.0.1", "localhost", "::1"):
         pytest.skip(f"{variable} names no emulator on this machine: see tests/lab/cloud")
@@ -119,11 +142,11 @@ def _require_emulator(variable):
 
 @pytest.fixture
 def bucket():
-    _require_emulator("STORAGE_EMULATOR_HOST")
+    require_emulator("STORAGE_EMULATOR_HOST")
     return f"gs://benchmarks/test-{secrets.token_hex(4)}"
 
 
 @pytest.fixture
 def dataset():
-    _require_emulator("BIGQUERY_EMULATOR_HOST")
+    require_emulator("BIGQUERY_EMULATOR_HOST")
     return f"bigquery://benchwatch-test/test_{secrets.token_hex(4)}"

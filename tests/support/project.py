@@ -48,6 +48,7 @@ class Project:
         (folder / "recipes").mkdir(parents=True)
         self.site()
         monkeypatch.setenv("BENCHWATCH_SITE", str(self.site_file))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(folder.parent / "cache"))
 
     def write(self, path, content):
         file = self.folder / path
@@ -59,6 +60,9 @@ class Project:
     def site(self, **settings):
         self.settings |= settings
         self.write("site.yaml", self.settings)
+
+    def cluster(self, name, **settings):
+        self.site(clusters={**self.settings["clusters"], name: {**self.settings["clusters"][name], **settings}})
 
     def recipe(self, stem="demo", env=None, **keys):
         """The shell trainer as a local process."""
@@ -98,6 +102,9 @@ class Project:
     def start(self, *arguments):
         command = [BENCHWATCH, *map(str, arguments)]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def children_of(self, process):
+        return psutil.Process(process.pid).children(recursive=True)
 
     def refusal(self, *arguments):
         outcome = self.cli(*arguments or ["check"])

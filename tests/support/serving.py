@@ -43,8 +43,7 @@ class Serving:
         self.project = project
 
     def aiperf(self, cluster, **settings):
-        clusters = self.project.settings["clusters"]
-        self.project.site(clusters={**clusters, cluster: {**clusters[cluster], "aiperf": settings}})
+        self.project.cluster(cluster, aiperf=settings)
 
     def recipe(self, stem="demo", load=None, **keys):
         recipe = {"kind": "serving", "cluster": "local", "model": "fixed", "image": "demo:1", "timeout": "5m"}
@@ -59,8 +58,10 @@ class Serving:
         file = self.project.write(f"manifests/{stem}.yaml", yaml.safe_dump_all(things))
         return self.recipe(stem, **{"cluster": "lab", "launch": {"manifests": str(file)}, **keys})
 
-    def deployed(self, stem="demo", env=None, replicas=1, **keys):
-        things = deployment_and_service(server_container("{{ image }}", env=env), replicas=replicas)
+    def deployed(self, stem="demo", env=None, replicas=1, gpus=0, **keys):
+        container = server_container("{{ image }}", env=env)
+        container |= {"resources": {"limits": {"nvidia.com/gpu": gpus}}} if gpus else {}
+        things = deployment_and_service(container, replicas=replicas)
         return self.manifests(things, stem, **{"image": named_by("PYTHON_IMAGE"), **keys})
 
     def run(self, *arguments, recipe="demo"):

@@ -63,6 +63,15 @@ class Bucket:
             kind = "text/plain; charset=utf-8" if path.endswith(".log") else None
             blob.upload_from_filename(str(source), content_type=kind, checksum="crc32c")
 
+    def copy_in(self, source: str, path: str) -> None:
+        """From another `gs://` object. The bytes stay within Cloud Storage."""
+        bucket, _, name = source.removeprefix("gs://").partition("/")
+        with self._blob(path) as blob:
+            original = blob.client.bucket(bucket).blob(name)
+            token, _, _ = blob.rewrite(original)
+            while token:
+                token, _, _ = blob.rewrite(original, token=token)
+
     def read(self, path: str, last_bytes: int | None = None) -> bytes | None:
         with self._blob(path) as blob, suppress(NotFound):
             if last_bytes:

@@ -127,7 +127,9 @@ class Round:
 
     def _runnable(self, point: str) -> list[int]:
         """An earlier failure is not held against an image: it may have been the cluster's."""
-        tried = {place for place, rows in enumerate(self._rows) if any(map(self._is_own, rows))} | self._missing
+        tried = self._missing | {
+            place for place, rows in enumerate(self._rows) if any(self._is_own(row) and not row.evicted for row in rows)
+        }
         return [place for place in range(len(self.images)) if place not in tried or self._measured(place, point)]
 
     def _unmeasured_ends(self) -> list[int]:

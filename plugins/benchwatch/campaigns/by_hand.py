@@ -14,7 +14,7 @@ from benchwatch.campaigns.reruns import plan_reruns
 from benchwatch.clusters.access import Access, access_outside_airflow
 from benchwatch.model.errors import InputError, ServiceError, explain
 from benchwatch.model.images import short_image
-from benchwatch.model.notes import Launched
+from benchwatch.model.notes import Launched, Queued, Status
 from benchwatch.model.run import Refusal, Run
 from benchwatch.recipes.drafts import Draft
 from benchwatch.results import open_results
@@ -22,16 +22,19 @@ from benchwatch.steps.collect import collect
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.judge import Judgement, judge, leaks_among
 from benchwatch.steps.launch import launch
+from benchwatch.steps.life import showing_life
 from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.parse import parse
-from benchwatch.steps.record import record, rows_despite_outage
+from benchwatch.steps.record import KEPT, record, rows_despite_outage
 from benchwatch.steps.release import release
 from benchwatch.steps.rows import unmeasured_rows
+from benchwatch.steps.turn import wait_for_turn
 from benchwatch.steps.wait import wait
 
 log = logging.getLogger(__name__)
 _RELEASE_PATIENCE_S = 120
+_THREE_TRIES = stop_after_attempt(3)
 
 
 class _Interruption:
@@ -62,12 +65,14 @@ class _Interruption:
 
 async def _launch_and_measure(run: Run, access: Access) -> None:
     open_run(run)
-    await launch(run, access)
+    while not await _retrying()(launch, run, access):
+        with Journal(run).step("launch"):
+            await wait_for_turn(run, access)
     with Journal(run).step("wait"):
-        status = await wait(run, access)
+        status: Status = await _retrying()(wait, run, access)
     if run.is_serving and status.state == "succeeded":
         with Journal(run).step("load"):
-            await _retrying(stop_after_attempt(3))(_load, run, access)
+            await _retrying()(_load, run, access)
 
 
 async def _load(run: Run, access: Access) -> None:
@@ -75,7 +80,7 @@ async def _load(run: Run, access: Access) -> None:
         await follow_load(run, access)
 
 
-def _retrying(stop: stop_base) -> AsyncRetrying:
+def _retrying(stop: stop_base = _THREE_TRIES) -> AsyncRetrying:
     return AsyncRetrying(
         retry=retry_if_exception_type(ServiceError), wait=wait_exponential(max=15), stop=stop, reraise=True
     )
@@ -83,7 +88,7 @@ def _retrying(stop: stop_base) -> AsyncRetrying:
 
 async def _release_patiently(run: Run, access: Access) -> None:
     with suppress(ServiceError):
-        if Journal(run).read(Launched) is None:
+        if not (Journal(run).read(Launched) or Journal(run).read(Queued)):
             return  # The cluster was never reached.
     await _retrying(stop_after_delay(_RELEASE_PATIENCE_S))(release, run, access)
 
@@ -91,16 +96,21 @@ async def _release_patiently(run: Run, access: Access) -> None:
 async def _benchmark(run: Run, access: Access, interruption: _Interruption) -> None:
     steps: list[Callable[[], Awaitable[object]]] = [
         lambda: interruption.watch_over(run, access),
-        lambda: collect(run, access),
+        lambda: _retrying()(collect, run, access),
         lambda: _release_patiently(run, access),
         lambda: asyncio.to_thread(parse, run),
         lambda: asyncio.to_thread(record, run),
     ]
-    for step in steps:
-        try:
-            await step()
-        except Exception as error:  # The step has noted why, for the row.
-            log.debug("A step of %s failed: %s", run.name, explain(error))
+    async with showing_life(run):
+        for step in steps:
+            try:
+                await step()
+            except Exception as error:  # The step has noted why, for the row.
+                log.debug("A step of %s failed: %s", run.name, explain(error))
+
+
+def _eviction_of(run: Run) -> str | None:
+    return next((row.reason for row in rows_despite_outage(run) if row.evicted), None)
 
 
 def _check_stores(run: Run) -> None:
@@ -132,12 +142,15 @@ class Session:
         for run, access in zip(runs, accesses, strict=True):
             if interruption.reason:
                 rows = unmeasured_rows(run, "not_run", interruption.reason)
-                self._refusals.append(Refusal(rows=rows, results=run.results))
+                self._refusals.append(Refusal(rows=rows, results=run.results, artifacts=run.store))
                 continue
             image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
             log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
             self.runs.append(run)
             await _benchmark(run, access, interruption)
+            if not interruption.reason and (eviction := _eviction_of(run)):
+                log.info("Trying %s once more: %s", run.recipe.name, eviction)
+                await _benchmark(run, access, interruption)
         self.interruption = interruption.reason
 
     def judge(self) -> Judgement:
@@ -146,7 +159,7 @@ class Session:
         except ServiceError as error:
             rows = [row for run in self.runs for row in rows_despite_outage(run)]
             rows += [row for refusal in self._refusals for row in refusal.rows]
-            lost = f"{error}\nThe rows are not stored or judged; they are kept as notes/rows.json in each run's folder."
+            lost = f"{error}\n{KEPT}"
             judgement = Judgement(rows, [*leaks_among(self.runs, rows), lost])
         judgement.troubles += [self.interruption] if self.interruption else []
         return judgement
@@ -156,5 +169,5 @@ def run_with_reruns(plan: Plan, drafts: Sequence[Draft]) -> Session:
     session = Session([plan.refusal])
     session.run(plan.runs)
     with suppress(ServiceError):  # Judging reports a store that is down.
-        session.run([] if session.interruption else plan_reruns(plan.runs, drafts, plan.site))
+        session.run([] if session.interruption else plan_reruns(plan.runs, drafts, plan.site, evicted=False))
     return session

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from benchwatch.analysis.order import tag_date
 from benchwatch.clusters.programs import MissingProgramError
@@ -44,14 +43,14 @@ class Plan:
 
     @property
     def refusal(self) -> Refusal:
-        return Refusal(rows=self.unlaunched, results=self.site.results)
+        return Refusal(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
 
     def members(self, campaign: str, wanted: Sequence[str]) -> list[Draft]:
         """Of the recipes that are `wanted`, else of all, those that list the campaign.
 
         A file that cannot be read is refused, since it may well list it.
         """
-        catalog, found = select(Path(self.site.recipes), wanted), []
+        catalog, found = select(self.site, wanted), []
         self.unlaunched += [unplanned_row(self.request, *broken) for broken in catalog.broken.items()]
         for draft in catalog.drafts:
             with self.refusing(draft):
@@ -80,7 +79,7 @@ class Plan:
 
 
 def named_recipes(site: Site, wanted: Sequence[str]) -> list[Draft]:
-    catalog = select(Path(site.recipes), wanted)
+    catalog = select(site, wanted)
     if catalog.broken:
         raise InputError("\n".join(catalog.broken.values()))
     return catalog.drafts

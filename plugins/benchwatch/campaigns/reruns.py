@@ -1,4 +1,4 @@
-"""A second run of what looks slower: at its suspect points, and away from its nodes."""
+"""A second run of what looks slower: at its suspect points, and away from its nodes. And of what was evicted."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -18,15 +18,17 @@ from benchwatch.steps.judge import assess
 log = logging.getLogger(__name__)
 
 
-def plan_reruns(runs: Sequence[Run], drafts: Sequence[Draft], site: Site) -> list[Run]:
-    """`drafts` holds the runs' recipes."""
+def plan_reruns(runs: Sequence[Run], drafts: Sequence[Draft], site: Site, *, evicted: bool = True) -> list[Run]:
+    """`drafts` holds the runs' recipes. An `evicted` run is planned as it was, so that its rows are replaced."""
     store, recipes = open_results(site.results), {run.recipe.name for run in runs}
     judgement = assess(store.read(recipes, trials=False), store.acceptances(recipes), [run.run_id for run in runs])
     rows = [row for history in judgement.histories.values() for row in doubtful(history, judgement.rows)]
     gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
     left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in judgement.rows)
-    reruns = []
-    for run, reason in within_limits(reruns_of(runs, rows, drafts, site), Costs(judgement.stored), left):
+    lost = {row.run_id for row in judgement.rows if row.evicted and evicted}
+    whole = [row for row in rows if row.run_id not in lost]
+    wanted, reruns = [*(run for run in runs if run.run_id in lost), *reruns_of(runs, whole, drafts, site)], []
+    for run, reason in within_limits(wanted, Costs(judgement.stored), left):
         if reason:
             log.warning("%s is not run again: %s", run.recipe.name, reason)
         else:

@@ -37,7 +37,7 @@ def nightly(
     while pause := (night := Night(own_site, request, recipes or [], started)).look_again_in():
         tell("Waiting for a late build.")
         time.sleep(pause.total_seconds())
-    drafts = select(Path(own_site.recipes), recipes or []).drafts
+    drafts = select(own_site, recipes or []).drafts
     session = run_with_reruns(night.plan(), drafts)
     judgement = session.judge()
     if judgement.stored and not session.interruption:

@@ -26,7 +26,8 @@ def site_for(file: Path | None, artifacts: str | None = None) -> Site:
     site = load_site(file, Path())
     if artifacts is None:
         return site
-    return validated(Site, {**site.model_dump(), "artifacts": artifacts}, "--artifacts", Path.cwd())
+    other = validated(Site, {"clusters": site.clusters, "artifacts": artifacts}, "--artifacts", Path.cwd())
+    return site.model_copy(update={"artifacts": other.artifacts})
 
 
 def request_for(

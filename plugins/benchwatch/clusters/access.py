@@ -1,9 +1,10 @@
 """How to reach a cluster, as plain values. Nothing here writes to the user's kubeconfig."""
 
+import asyncio
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from benchwatch.model.errors import InputError, suggest
-from benchwatch.model.site import Cluster, KubernetesCluster
+from benchwatch.model.site import Cluster, Gke, KubernetesCluster
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -24,6 +25,15 @@ class Access:
     kubeconfig_text: str | None = field(default=None, repr=False)
     context: str | None = None
     insecure: bool = False
+    gke: Gke | None = None
+
+    async def with_a_fresh_token(self) -> "Access":
+        """Call it before each use of `kubeconfig`: a wait outlasts Google's tokens."""
+        if self.gke is None:
+            return self
+        from benchwatch.clusters.gke import login_to
+
+        return Access(kubeconfig_text=_kubeconfig_of(*await asyncio.to_thread(login_to, self.gke)))
 
     @contextmanager
     def kubeconfig(self) -> Iterator[str]:
@@ -44,12 +54,16 @@ def in_cluster_kubeconfig() -> str:
         raise InputError("The connection says `in_cluster`, but this process does not run in a Kubernetes pod.")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = {"server": server, "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt")}
+    return _kubeconfig_of(cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")})
+
+
+def _kubeconfig_of(cluster: Mapping[str, str], user: Mapping[str, str]) -> str:
     return json.dumps(
         {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "own", "cluster": cluster}],
-            "users": [{"name": "own", "user": {"tokenFile": str(SERVICE_ACCOUNT / "token")}}],
+            "users": [{"name": "own", "user": user}],
             "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
             "current-context": "own",
         }
@@ -83,9 +97,11 @@ def _read_kubeconfig(file: Path) -> tuple[str | None, list[str]]:
 def access_outside_airflow(name: str, cluster: Cluster) -> Access:
     if not isinstance(cluster, KubernetesCluster):
         return Access()
+    if cluster.gke and not cluster.context:
+        return Access(gke=cluster.gke)
     if cluster.conn_id and not cluster.context:
         raise InputError(
             f"The cluster '{name}' has only a `conn_id`, which Airflow alone can use. "
-            "Add `context` with its name in your kubeconfig."
+            "Add `context` with its name in your kubeconfig, or `gke`."
         )
     return ambient_access(cluster.context)

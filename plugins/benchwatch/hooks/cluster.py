@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from benchwatch.clusters.access import Access, ambient_access, in_cluster_kubeconfig
+from benchwatch.clusters.access import Access, access_outside_airflow, ambient_access, in_cluster_kubeconfig
 from benchwatch.model.errors import InputError
 from benchwatch.model.site import Cluster, KubernetesCluster
 
@@ -31,7 +31,7 @@ class ClusterHook(BaseHook):
                 return _from_connection(self.get_connection(self._cluster.conn_id))
             except AirflowNotFoundException:
                 raise _missing(self._cluster.conn_id) from None
-        return ambient_access(self._cluster.context) if self._cluster else Access()
+        return access_outside_airflow("", self._cluster) if self._cluster else Access()
 
     async def aaccess(self) -> Access:
         """For a trigger."""

@@ -1,9 +1,11 @@
 """What every launcher does. Each method can be repeated, and from another machine."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.logs import RunLogs
@@ -29,6 +31,9 @@ class Preview:
     """The trainer's, as rendered."""
     runs_the_image: bool = True
     fingerprint_parts: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Recipe keys, completed from the files that are launched."""
+    warnings: list[str] = field(default_factory=list)
 
 
 class Launcher(ABC):
@@ -60,8 +65,12 @@ class Launcher(ABC):
         """Frees the GPUs of that very attempt, and leaves its files to be collected."""
 
     @abstractmethod
-    async def stop(self) -> None:
-        """Removes all that any attempt of the run started, and returns once it is gone."""
+    async def stop(self, attempts: Collection[str] = ()) -> None:
+        """Removes all that those attempts started, else any, and returns once it is gone."""
+
+    @abstractmethod
+    async def end_by(self, deadline: dt.datetime) -> None:
+        """Brings forward the deadline of a workload that cannot count its own from the start of work."""
 
     @abstractmethod
     async def scrubber(self) -> Scrubber:

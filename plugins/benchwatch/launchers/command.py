@@ -1,12 +1,13 @@
 """`launch.command` on a local cluster."""
 
 import asyncio
+import datetime as dt
 import os
 import shlex
 import shutil
 import signal
 import socket
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from pathlib import Path
 from typing import Any
 
@@ -109,9 +110,14 @@ class CommandLauncher(Launcher):
     async def halt(self, launched: Launched) -> None:
         await self._job.kill(launched.attempt)
 
-    async def stop(self) -> None:
-        await self._job.kill()
-        self._job.remove()
+    async def stop(self, attempts: Collection[str] = ()) -> None:
+        for attempt in attempts or [""]:
+            await self._job.kill(attempt)
+        if not attempts or self._job.attempts <= set(attempts):
+            self._job.remove()
+
+    async def end_by(self, deadline: dt.datetime) -> None:
+        """The supervisor counts from the start of work."""
 
     async def scrubber(self) -> Scrubber:
         given = [self.run.recipe.model_dump(mode="json"), self._job.settings, dict(os.environ)]

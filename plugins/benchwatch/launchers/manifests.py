@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections.abc import Collection
 
 import yaml
 
 from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, label, name_of
 from benchwatch.launchers.base import Preview
 from benchwatch.launchers.kubernetes.launcher import KubernetesLauncher
-from benchwatch.launchers.kubernetes.manifest import stamp_arguments
-from benchwatch.launchers.kubernetes.stamp import stamp
+from benchwatch.launchers.kubernetes.marks import is_marked, marks_of
+from benchwatch.launchers.kubernetes.stamp import Marks, stamp
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import dig
 from benchwatch.model.notes import Workload
@@ -18,9 +19,9 @@ from benchwatch.recipes import dynamo
 
 
 class ManifestsLauncher(KubernetesLauncher):
-    def _stamped(self) -> list[Object]:
+    def _stamped(self, marks: Marks) -> list[Object]:
         text = "---\n".join(f"{json.dumps(thing, ensure_ascii=False)}\n" for thing in self.run.objects)
-        things: list[Object] = list(yaml.safe_load_all(stamp(text, *stamp_arguments(self.run))))
+        things: list[Object] = list(yaml.safe_load_all(stamp(text, marks)))
         pods = [labels for thing in things if (labels := dig(thing, "spec", "template", "metadata", "labels"))]
         for thing in things:
             if (own := dig(thing, "metadata", "namespace")) not in (None, self.cluster.namespace):
@@ -40,7 +41,9 @@ class ManifestsLauncher(KubernetesLauncher):
             raise InputError(
                 f"the cluster '{self.run.recipe.cluster}' is Kubernetes, so it needs `helm` or `manifests`"
             )
-        manifest = yaml.safe_dump_all(self._stamped(), sort_keys=False, allow_unicode=True, width=2**20)
+        manifest = yaml.safe_dump_all(
+            self._stamped(marks_of(self.run)), sort_keys=False, allow_unicode=True, width=2**20
+        )
         return self.preview_of(manifest, launch, await self.scrubber())
 
     async def _kubectl(self, verb: str, things: list[Object], *options: str) -> str:
@@ -55,7 +58,9 @@ class ManifestsLauncher(KubernetesLauncher):
         return list(found.get("items", [found] if found else []))
 
     async def start(self, attempt: str) -> list[Workload]:
-        things = self._stamped()
+        if not self.run.objects:
+            return []
+        things = self._stamped(await self.marks_to_launch(attempt))
         try:
             await self._create_missing(things)
         except ServiceError as error:
@@ -65,7 +70,7 @@ class ManifestsLauncher(KubernetesLauncher):
             for part in (part for graph in filter(dynamo.is_graph, things) for part in dynamo.parts_of(graph)):
                 part.spec.pop("runtimeVersionOverride", None)
             await self._create_missing(things)
-        return await self.live_workloads(things) if things else []
+        return await self.live_workloads(things)
 
     async def _create_missing(self, things: list[Object]) -> None:
         """Never `apply`: an object that the run did not create is not the run's to change, or later to delete."""
@@ -78,10 +83,10 @@ class ManifestsLauncher(KubernetesLauncher):
         if missing := [thing for thing in things if (thing["kind"], name_of(thing)) not in made]:
             await self._kubectl("create", missing)
 
-    async def uninstall(self) -> None:
+    async def uninstall(self, attempts: Collection[str]) -> None:
         for things in self._by_kind():
             try:
-                own = [thing for thing in await self._existing(things) if label(thing, RUN_LABEL) == self.run.name]
+                own = [thing for thing in await self._existing(things) if is_marked(thing, self.run, attempts)]
             except ServiceError as error:
                 if "no matches for kind" in str(error):  # Without its CRD, there can be none.
                     continue

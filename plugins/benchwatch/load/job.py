@@ -1,6 +1,7 @@
 """The Kubernetes Job that runs `runner.py` in aiperf's image. It passes the restricted Pod Security level."""
 
-from benchwatch.clusters.kubernetes.objects import ROLE_LABEL, RUN_LABEL, Object
+from benchwatch.clusters.kubernetes.objects import Object
+from benchwatch.launchers.kubernetes.marks import helper_metadata
 from benchwatch.launchers.kubernetes.stamp import KEEP_FINISHED_S
 from benchwatch.load.bundle import ORDERS, SCRIPT
 from benchwatch.load.orders import PROBE, load_of, processes_for
@@ -15,12 +16,12 @@ _HOME = "/benchwatch"
 _CACHE = "/model-cache"
 
 
-def metadata_for(run: Run, role: str) -> Object:
-    return {"name": f"{run.name}-{role}", "labels": {RUN_LABEL: run.name, ROLE_LABEL: role}}
+def metadata_for(run: Run, role: str, attempt: str) -> Object:
+    return helper_metadata(run, f"{run.name}-{role}", role, attempt=attempt)
 
 
-def job_for(run: Run, role: str) -> Object:
-    aiperf, metadata = run.cluster.aiperf, metadata_for(run, role)
+def job_for(run: Run, role: str, attempt: str) -> Object:
+    aiperf, metadata = run.cluster.aiperf, metadata_for(run, role, attempt)
     claim = aiperf.model_cache_claim if role != PROBE else None
     container = {
         "name": "aiperf",

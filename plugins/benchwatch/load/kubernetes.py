@@ -70,12 +70,12 @@ class KubernetesClient(Client):
         config = {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": metadata_for(self.run, role),
+            "metadata": metadata_for(self.run, role, attempt),
             "binaryData": files,
         }
         async with self._api() as api:
             await api.ensure(config)
-            job = await api.ensure(job_for(self.run, role))
+            job = await api.ensure(job_for(self.run, role, attempt))
         return Workload(kind="Job", name=name_of(job), uid=uid_of(job))
 
     async def output(self, job: Workload) -> AsyncGenerator[bytes]:

@@ -159,7 +159,7 @@ def anchored_if_a_path(value: Any, info: ValidationInfo) -> Any:
     return path if value.startswith(("./", "../", "~/")) or os.path.exists(path) else value  # noqa: PTH110 - never raises
 
 
-def _existing_file(path: str, info: ValidationInfo) -> str:
+def existing_file(path: str, info: ValidationInfo) -> str:
     # Only while a recipe is read: a worker that releases a run need not have its files.
     if info.context and not Path(path).is_file():
         raise ValueError(f"{path} is not a file")
@@ -192,6 +192,6 @@ Share = Annotated[float, BeforeValidator(_percentage), Field(gt=0, lt=1)]
 Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
 Location = Annotated[str, BeforeValidator(anchored)]
 """An absolute path, or a URL."""
-File = Annotated[Location, AfterValidator(_existing_file)]
+File = Annotated[Location, AfterValidator(existing_file)]
 OneOrMany = Annotated[list[T], BeforeValidator(as_list)]
 Distinct = Annotated[list[T], BeforeValidator(as_list), AfterValidator(_distinct)]

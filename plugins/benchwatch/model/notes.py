@@ -20,10 +20,40 @@ class Opened(Record):
     attempt: str
 
 
+class Command(Record):
+    """The command that takes a run through its steps. It rewrites this note for as long as it lives."""
+
+    machine: str
+    pid: int
+    started: float
+    seen_at: dt.datetime
+
+
+class Queued(Record):
+    """Since when the run has asked for its share of the cluster's budget. It gives the run its place."""
+
+    attempt: str
+    at: dt.datetime
+
+
 class Workload(Record):
     kind: str
     name: str
     uid: str
+    console_url: str | None = None
+    outputs: list[str] = []
+    """Where its chart makes it write."""
+
+
+class Eviction(Record):
+    """Work that the cluster cut short, and that was then started again."""
+
+    reason: str
+    gpu_hours: float = 0
+
+
+class EarlierTries(Record):
+    evictions: list[Eviction] = []
 
 
 class Launched(Record):
@@ -31,6 +61,10 @@ class Launched(Record):
     at: dt.datetime
     complete: bool = False
     workloads: list[Workload] = []
+
+    @property
+    def outputs(self) -> list[str]:
+        return [location for workload in self.workloads for location in workload.outputs]
 
 
 class Status(Record):
@@ -48,6 +82,13 @@ class Status(Record):
     was_too_late: bool = False
     server_containers: list[str] | None = None
     """The ones that run, by an id that a restart changes; None where that is not known."""
+    admission: str | None = None
+    """What the cluster's own queue says of it."""
+    admitted_at: dt.datetime | None = None
+    is_suspended: bool = False
+    eviction: str | None = None
+    """Why the cluster took its pods away. A run that then fails is not its image's failure."""
+    requeues: list[Eviction] = []
 
     @property
     def is_over(self) -> bool:
@@ -96,6 +137,7 @@ class CopiedFile(Record):
 class Collected(Record):
     files: list[CopiedFile] = []
     profile: str | None = None
+    warnings: list[str] = []
 
 
 class Released(Record):

@@ -1,10 +1,9 @@
 """A recipe once its templates are filled: what to launch and what to measure."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
@@ -22,9 +21,8 @@ from benchwatch.model.fields import (
     Share,
     Steps,
     Text,
-    anchored,
-    as_text,
 )
+from benchwatch.model.helm import Helm
 from benchwatch.model.measurement import Metrics, is_better_higher
 from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo, Variable
 
@@ -32,44 +30,6 @@ Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
-
-
-def _value_key(key: str) -> str:
-    if not key or re.search(r"(?<!\\)[=,]", key):
-        raise ValueError(f"'{key}' is not a chart value's key, like workload.image or env[0].value")
-    return key
-
-
-ValueKey = Annotated[Text, AfterValidator(_value_key)]
-
-
-class Helm(Section):
-    repo: Label | None = None
-    version: Label | None = None
-    chart: Label
-    values: OneOrMany[File] = []
-    set: dict[ValueKey, Any] = {}
-    set_file: dict[ValueKey, File] = {}
-
-    @field_validator("chart", mode="before")
-    @classmethod
-    def _locate_chart(cls, chart: Any, info: ValidationInfo) -> Any:
-        if not info.context or info.data.get("repo") or "://" in str(chart):
-            return chart
-        path = anchored(chart, info)
-        if not isinstance(path, str) or Path(path).exists():
-            return path
-        if info.data.get("version") and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", chart):
-            return chart
-        raise ValueError(f"{path} does not exist. A chart from a repository needs `repo` or `version`.")
-
-    @field_validator("set")
-    @classmethod
-    def _tags_are_text(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: as_text(value) if re.search(r"(^|\.)(tag|image)$|[a-z]Tag$", key) else value
-            for key, value in values.items()
-        }
 
 
 class Launch(Section):

@@ -37,6 +37,8 @@ class Row(Basis):
     status: RowStatus
     reason: str | None = None
     warnings: list[str] = []
+    evicted: bool = False
+    evictions: int = 0
     metrics: Metrics = Metrics()
 
     verdict: Verdict | None = None
@@ -58,6 +60,7 @@ class Row(Basis):
 
     model: str | None = None
     cluster: str | None = None
+    location: str | None = None
     hardware: str | None = None
     nodes: int | None = None
     gpus: int | None = None
@@ -72,6 +75,9 @@ class Row(Basis):
 
     artifacts_url: str | None = None
     profile_url: str | None = None
+    console_url: str | None = None
+    workload_name: str | None = None
+    source_commit: str | None = None
     recipe_json: str | None = None
     fingerprint: str | None = None
     fingerprint_json: str | None = None

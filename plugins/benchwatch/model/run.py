@@ -9,6 +9,9 @@ from benchwatch.model.recipe import Recipe
 from benchwatch.model.row import Row
 from benchwatch.model.site import Cluster, LocalCluster
 
+# The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
+DEADLINE_MARGIN_S = 300
+
 
 class Request(Record):
     """Who asked for runs, and why."""
@@ -61,6 +64,11 @@ class Identity(Record):
         return cls(run_id=run_id, name=workload_name(recipe, run_id, name_length), folder=folder)
 
     @property
+    def store(self) -> str:
+        """The site's artifact store, which holds `folder`."""
+        return self.folder.rsplit("/", 2)[0]
+
+    @property
     def workload_folder(self) -> str:
         return f"{self.folder}/workload"
 
@@ -76,6 +84,7 @@ class Run(Identity):
     recipe: Recipe
     cluster: Cluster
     results: str
+    profiles: str | None = None
     source_folder: str
     """The recipe's folder, in which a command runs."""
     objects: list[dict[str, Any]] = []
@@ -117,3 +126,4 @@ class Refusal(Record):
 
     rows: list[Row]
     results: str
+    artifacts: str

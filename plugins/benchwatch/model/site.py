@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.fields import (
+    Duration,
     Image,
     Label,
     Location,
@@ -57,8 +58,18 @@ class LocalCluster(Hardware):
     workdir: Location = "var/work"
 
 
+GoogleName = Annotated[Text, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")]
+
+
+class Gke(Section):
+    project: GoogleName
+    location: GoogleName
+    name: GoogleName
+
+
 class KubernetesCluster(Hardware):
     kind: Literal["kubernetes"] = "kubernetes"
+    gke: Gke | None = None
     conn_id: Label | None = None
     context: Label | None = None
     namespace: Annotated[Text, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")] = "default"
@@ -85,6 +96,12 @@ def _artifact_store(location: str) -> str:
 def _result_store(location: str) -> str:
     if "://" in location and not re.fullmatch(r"bigquery://[a-z0-9.:-]+/\w+/?", location, re.ASCII):
         raise ValueError(f"'{location}' is neither a SQLite file nor like bigquery://project/dataset")
+    return location.rstrip("/")
+
+
+def _in_a_bucket(location: str) -> str:
+    if not re.fullmatch(r"gs://[a-z0-9][\w.-]+(/.*)?", location):
+        raise ValueError(f"'{location}' is not like gs://bucket/prefix")
     return location.rstrip("/")
 
 
@@ -120,6 +137,26 @@ class Weekly(Section):
     schedule: Schedule = "0 12 * * 6"
 
 
+class Janitor(Section):
+    schedule: Schedule = "*/15 * * * *"
+    keep_files: Duration = 7 * 86400
+
+
+class RecipeRepository(Section):
+    """Framework configs that are named after what they measure. All but `path` and `only` goes into their recipes."""
+
+    path: Location
+    only: OneOrMany[Label] = ["*"]
+    # As written, since a recipe's templates are filled later, and its paths start at the file that names them.
+    cluster: Any
+    chart: Any
+    image: Any
+    bucket: Any = None
+    source: Any = None
+    launcher: Any = None
+    defaults: dict[Any, Any] = {}
+
+
 class Slack(Section):
     conn_id: Label = "slack_default"
 
@@ -137,11 +174,14 @@ class Notify(Section):
 
 class Site(Section):
     recipes: Location = "recipes"
+    recipe_repositories: OneOrMany[RecipeRepository] = []
+    profiles: Annotated[Text, AfterValidator(_in_a_bucket)] | None = None
     artifacts: ArtifactLocation = "var/artifacts"
     results: ResultLocation = "var/results.db"
     clusters: dict[Label, Cluster] = {}
     nightly: Nightly = Field(default_factory=Nightly)
     reproducibility: Weekly = Field(default_factory=Weekly)
+    janitor: Janitor = Field(default_factory=Janitor)
     notify: Notify = Field(default_factory=Notify)
     insecure_registries: OneOrMany[Label] = []
 

@@ -21,7 +21,15 @@ from benchwatch.operators.chain import (
     plan_reruns,
     start_bisections,
 )
-from benchwatch.operators.forms import backfill_form, bisect_form, nightly_form, reproducibility_form, schedule_of
+from benchwatch.operators.forms import (
+    backfill_form,
+    bisect_form,
+    janitor_form,
+    nightly_form,
+    reproducibility_form,
+    schedule_of,
+)
+from benchwatch.operators.janitor import JanitorOperator
 from benchwatch.operators.judging import JudgeCampaignOperator, JudgeOperator
 from benchwatch.operators.launch import CommandLaunchOperator, HelmLaunchOperator, KubectlLaunchOperator, LaunchOperator
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
@@ -37,6 +45,7 @@ __all__ = [
     "CommandLaunchOperator",
     "CopyArtifactsOperator",
     "HelmLaunchOperator",
+    "JanitorOperator",
     "JudgeCampaignOperator",
     "JudgeOperator",
     "KubectlLaunchOperator",
@@ -57,6 +66,7 @@ __all__ = [
     "backfill_form",
     "benchmark",
     "bisect_form",
+    "janitor_form",
     "judge",
     "next_round",
     "nightly_form",

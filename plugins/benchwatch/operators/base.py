@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from benchwatch.model.run import Run
 
 T = TypeVar("T")
-_RETRIES = {"retries": 2, "retry_delay": dt.timedelta(seconds=20)}
+# Together they outlast an API server that is away for a minute, as one is during an upgrade.
+_RETRIES = {"retries": 4, "retry_delay": dt.timedelta(seconds=20)}
 
 
 def with_retries(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow.sdk import BaseOperator, conf
@@ -180,13 +179,11 @@ class _FollowingOperator(SiteOperator):
         from benchwatch.model.run import Run
         from benchwatch.recipes.catalog import read_catalog
 
-        return self.follow(
-            [Run.model_validate(run) for run in self.runs], read_catalog(Path(site.recipes)).drafts, site
-        )
+        return self.follow([Run.model_validate(run) for run in self.runs], read_catalog(site).drafts, site)
 
 
 class PlanRerunsOperator(_FollowingOperator):
-    """Returns a second run for each of `runs` that is suspect: at those points, and away from its nodes."""
+    """Returns a second run for each of `runs` that is suspect, at those points, and each that was evicted."""
 
     def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
         from benchwatch.campaigns.reruns import plan_reruns

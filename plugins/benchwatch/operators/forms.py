@@ -10,11 +10,11 @@ from benchwatch.model.errors import InputError
 from benchwatch.operators.project import site_beside
 
 
-def schedule_of(campaign: Literal["nightly", "reproducibility"], dag_file: str) -> str | None:
+def schedule_of(campaign: Literal["nightly", "reproducibility", "janitor"], dag_file: str) -> str | None:
     """The site's. If that cannot be read, the default: the plan then says what is wrong, and launches nothing."""
-    from benchwatch.model.site import NEVER, Nightly, Weekly
+    from benchwatch.model.site import NEVER, Site
 
-    schedule = (Nightly() if campaign == "nightly" else Weekly()).schedule
+    schedule = Site.model_fields[campaign].get_default(call_default_factory=True).schedule
     with suppress(InputError):
         schedule = getattr(site_beside(Path(dag_file)), campaign).schedule
     return None if schedule == NEVER else str(schedule)
@@ -38,6 +38,10 @@ def _track() -> Param:
 
 def nightly_form() -> dict[str, Any]:
     return {"recipes": _recipes("nightly")}
+
+
+def janitor_form() -> dict[str, Any]:
+    return {"dry_run": Param(False, type="boolean", description="Only log what would be done.")}
 
 
 def reproducibility_form() -> dict[str, Any]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from benchwatch.operators.base import RunOperator
+from benchwatch.operators.wait import DeferringOperator
 
 if TYPE_CHECKING:
     from benchwatch.model.run import Run
 
 
-class LaunchOperator(RunOperator):
+class LaunchOperator(DeferringOperator):
     """Launches what the run's description says, which for an endpoint that is already up is only the probe.
 
-    A retry adopts the workload; a cleared task starts afresh.
+    It defers while the cluster's `gpu_budget` has no room. A retry adopts the workload; a cleared task starts afresh.
     """
 
     step = "launch"
@@ -32,7 +32,18 @@ class LaunchOperator(RunOperator):
         if not run.fingerprint_parts:
             with Journal(run).noting_failure(self.step):
                 run = self.complete(prepare(with_launch(run, self.recipe_keys(), self.task_id))).run
-        self.complete(launch(run, self.access(run)))
+        if not self.complete(launch(run, self.access(run))):
+            self._wait_for_turn(run)
+
+    def _wait_for_turn(self, run: Run) -> None:
+        from benchwatch.model.notes import Queued
+        from benchwatch.steps.journal import Journal
+        from benchwatch.triggers.turn import TurnTrigger
+
+        queued = Journal(run).read(Queued)
+        assert queued, "a launch that must wait has noted since when"
+        trigger = TurnTrigger(run.model_dump(mode="json"), queued.model_dump(mode="json"))
+        self.defer(trigger=trigger, method_name="execute_complete")
 
 
 class KubectlLaunchOperator(LaunchOperator):
@@ -69,6 +80,11 @@ class HelmLaunchOperator(LaunchOperator):
     """Installs a chart as the run's release. Paths are relative to the DAG's file.
 
     :param chart: A folder, an archive, an `oci://` or `https://` URL, or a name in `repo`.
+    :param source: `{git, ref}`, in which the paths then are. See the recipe's `launch.helm` for it and the next four.
+    :param config: The framework's config, for a chart of Google's gpu-recipes.
+    :param launcher: Its launcher script.
+    :param arguments: Its `key=value` overrides.
+    :param bucket: The bucket that it writes to.
     :param repo: A chart repository's URL.
     :param version: A remote chart's version; else the newest.
     :param values: Values files, later ones outranking earlier ones.
@@ -81,6 +97,11 @@ class HelmLaunchOperator(LaunchOperator):
     template_fields: Sequence[str] = (
         "run",
         "chart",
+        "source",
+        "config",
+        "launcher",
+        "arguments",
+        "bucket",
         "repo",
         "version",
         "values",
@@ -93,6 +114,11 @@ class HelmLaunchOperator(LaunchOperator):
         self,
         *,
         chart: str,
+        source: dict[str, str] | None = None,
+        config: str | None = None,
+        launcher: str | None = None,
+        arguments: str | Sequence[str] = (),
+        bucket: str | None = None,
         repo: str | None = None,
         version: str | None = None,
         values: str | Sequence[str] = (),
@@ -104,11 +130,15 @@ class HelmLaunchOperator(LaunchOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.chart, self.repo, self.version = chart, repo, version
+        self.source, self.config, self.launcher = source, config, launcher
+        self.arguments, self.bucket = arguments, bucket
         self.values, self.set, self.set_file = values, set, set_file
         self.outputs, self.endpoint = outputs, endpoint
 
     def recipe_keys(self) -> dict[str, Any]:
-        helm = {key: getattr(self, key) for key in ("chart", "repo", "version", "values", "set", "set_file")}
+        from benchwatch.model.helm import Helm
+
+        helm = {key: getattr(self, key) for key in Helm.model_fields}
         return {"launch": {"helm": helm}, "outputs": self.outputs, "endpoint": self.endpoint}
 
 

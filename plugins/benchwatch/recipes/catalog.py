@@ -1,4 +1,4 @@
-"""The recipes in a site's folder, and which of them a command line means."""
+"""The recipes in a site's folder and repositories, and which of them a command line means."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,9 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from benchwatch.model.errors import InputError, suggest
+from benchwatch.model.site import RecipeRepository, Site
 from benchwatch.recipes.drafts import Draft, read_drafts
+from benchwatch.recipes.repositories import configs_in, draft_of, is_taken
 
 _SUFFIXES = (".yaml", ".yml")
+Configs = dict[Path, list[RecipeRepository]]
+"""The files of the site's recipe repositories, each with the entries that take it."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,9 @@ class Catalog:
     """Why, by recipe name or else by the file's stem. One bad file does not hide the others."""
 
 
-def read_catalog(folder: Path) -> Catalog:
-    if not folder.is_dir():
+def read_catalog(site: Site) -> Catalog:
+    folder, configs = Path(site.recipes), _configs(site)
+    if not folder.is_dir() and not site.recipe_repositories:
         raise InputError(f"The recipes folder {folder} does not exist; the site's `recipes` key names it.")
     files = [
         path
@@ -28,14 +33,22 @@ def read_catalog(folder: Path) -> Catalog:
         if path.suffix.lower() in _SUFFIXES
         and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
     ]
-    return _read_files(files)
+    return _read_files(list(dict.fromkeys([*files, *configs])), configs)
 
 
-def _read_files(files: Sequence[Path]) -> Catalog:
+def _configs(site: Site) -> Configs:
+    configs: Configs = defaultdict(list)
+    for repository in site.recipe_repositories:
+        for file in configs_in(repository):
+            configs[file] += [repository] * is_taken(file, repository)
+    return dict(configs)
+
+
+def _read_files(files: Sequence[Path], configs: Configs) -> Catalog:
     by_name, broken = defaultdict(list), {}
     for file in files:
         try:
-            for draft in read_drafts(file):
+            for draft in [draft_of(file, each) for each in configs[file]] if file in configs else read_drafts(file):
                 by_name[draft.name].append(draft)
         except InputError as error:
             broken[file.stem if file.stem not in broken else str(file)] = str(error)
@@ -46,18 +59,21 @@ def _read_files(files: Sequence[Path]) -> Catalog:
     return Catalog([drafts[0] for drafts in by_name.values() if len(drafts) == 1], broken)
 
 
-def select(folder: Path, wanted: Sequence[str]) -> Catalog:
+def select(site: Site, wanted: Sequence[str]) -> Catalog:
     """Each of `wanted` is a path, a name or a glob of names; none means all."""
     if not wanted:
-        return read_catalog(folder)
+        return read_catalog(site)
     drafts: dict[tuple[Path, str], Draft] = {}
     broken: dict[str, str] = {}
     everything = None
     for pattern in wanted:
         if pattern.lower().endswith(_SUFFIXES):
-            found = _read_files([Path(pattern).absolute()])
+            file, configs = Path(pattern).absolute(), _configs(site)
+            if configs.get(file.resolve()) == []:
+                raise InputError(f"{file} is left out by the `only` of the site's recipe_repositories")
+            found = _read_files([file.resolve() if file.resolve() in configs else file], configs)
         else:
-            everything = everything or read_catalog(folder)
+            everything = everything or read_catalog(site)
             found = _matching(everything, pattern)
         drafts |= {(draft.file.resolve(), draft.name): draft for draft in found.drafts}
         broken |= found.broken

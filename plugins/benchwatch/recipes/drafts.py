@@ -87,7 +87,7 @@ class Draft:
         return tracks[name] if name else next(iter(tracks.values()))
 
     def at_points(self, names: Sequence[str]) -> "Draft":
-        return replace(self, data=_merged(self.data, {"load": {"only": sorted(set(names))}})) if names else self
+        return replace(self, data=merged(self.data, {"load": {"only": sorted(set(names))}})) if names else self
 
     def reproducibility(self, date: dt.date) -> Reproducibility:
         return self._early(_Repeats, str(date)).reproducibility
@@ -112,7 +112,7 @@ class Draft:
         """With the overrides that reach back to that day; an older one goes over a newer one."""
         data = self.data
         for override in sorted(self._overrides, key=lambda each: each.before, reverse=True):
-            data = _merged(data, {"launch": override.launch}) if date < override.before else data
+            data = merged(data, {"launch": override.launch}) if date < override.before else data
         return replace(self, data=data)
 
     def with_setting(self, setting: str) -> "Draft":
@@ -125,7 +125,7 @@ class Draft:
         if key in self.matrix:
             matrix = {**self.matrix, key: value}
             return replace(self, matrix=matrix, data=_with_matrix(self.data, {key: value}))
-        return replace(self, data=_merged(self.data, _nested(self._path_of(key), value)))
+        return replace(self, data=merged(self.data, _nested(self._path_of(key), value)))
 
     def _path_of(self, key: str) -> list[str]:
         if free := _FREE_KEYS.fullmatch(key):
@@ -180,7 +180,7 @@ def _with_matrix(data: dict[str, Any], mix: dict[str, Any]) -> dict[str, Any]:
     for axis, value in mix.items():
         path = ["training", "steps"] if axis == "steps" else [axis]
         if path[0] in Recipe.model_fields and axis != "name" and not is_template(dig(data, *path)):
-            data = _merged(data, _nested(path, value))
+            data = merged(data, _nested(path, value))
     return data
 
 
@@ -195,16 +195,16 @@ def _read_extended(file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         path = file.parent / str(parent)
         if not path.is_file():
             raise InputError(f"{file}: extends: {path} is not a file")
-        data = _merged(data, _read_extended(path.resolve(), (*children, file)))
+        data = merged(data, _read_extended(path.resolve(), (*children, file)))
     if not is_template(data.get("name")):
         data.pop("name", None)  # A fixed name belongs to the file that gave it.
-    return dict(_merged(data, own))
+    return dict(merged(data, own))
 
 
-def _merged(base: Any, over: Any) -> Any:
+def merged(base: Any, over: Any) -> Any:
     """Mappings merge, null removes an inherited key, and anything else replaces."""
     if not isinstance(base, dict) or not isinstance(over, dict):
         return over
-    merged = {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+    whole = {**base, **{key: merged(base.get(key), value) for key, value in over.items()}}
     removed = {key for key, value in over.items() if value is None and key in base}
-    return {key: value for key, value in merged.items() if key not in removed}
+    return {key: value for key, value in whole.items() if key not in removed}

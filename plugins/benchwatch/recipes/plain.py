@@ -23,6 +23,7 @@ def describe(settings: dict[str, Any], site: Site, request: Request, where: str,
         recipe=recipe,
         cluster=site.cluster(recipe.cluster, where),
         results=site.results,
+        profiles=site.profiles,
         source_folder=str(folder),
     )
 
@@ -38,6 +39,7 @@ def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:
         "launch.env": given.get("env", {}),
         "load": {"extra_args": load["extra_args"]} if load.get("extra_args") else {},
         "load.env": load.get("env", {}),
+        "launch.helm": {"arguments": arguments} if (arguments := given.get("helm", {}).get("arguments")) else {},
         "launch.helm.set": given.get("helm", {}).get("set", {}),
     }
     parts: dict[str, str] = {}

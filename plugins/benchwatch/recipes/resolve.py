@@ -76,6 +76,7 @@ class _Resolution:
             recipe=recipe,
             cluster=self.cluster,
             results=self.site.results,
+            profiles=self.site.profiles,
             source_folder=str(self.draft.file.parent),
             warnings=self._check_image_is_used(recipe),
         )
@@ -100,7 +101,13 @@ class _Resolution:
 
     def _check_image_is_used(self, recipe: Recipe) -> list[str]:
         is_used = self.filler.names_behind([self.data.get("launch"), self.objects]) & _IMAGE_NAMES
-        if is_used or recipe.launch is None or (recipe.image and any(map(dynamo.is_graph, self.objects))):
+        is_filled_in = recipe.launch and recipe.launch.helm and recipe.launch.helm.is_filled_in
+        if (
+            is_used
+            or recipe.launch is None
+            or is_filled_in
+            or (recipe.image and any(map(dynamo.is_graph, self.objects)))
+        ):
             return []
         if recipe.campaigns or self.request.campaign:
             raise self.fault(
@@ -122,6 +129,7 @@ class _Resolution:
         return {
             **stable("launch", {"command": words} if words else {}),
             **stable("launch.env", launch.get("env")),
+            **stable("launch.helm", {"arguments": given} if (given := dig(launch, "helm", "arguments")) else {}),
             **stable("launch.helm.set", dig(launch, "helm", "set")),
             **stable("load", {"extra_args": extra} if (extra := dig(self.data, "load", "extra_args")) else {}),
             **stable("load.env", dig(self.data, "load", "env")),

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_
 
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.results import run_summary
 from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
 from benchwatch.results.store import ResultStore
 
@@ -69,6 +70,7 @@ class BigQueryResults(ResultStore):
     def check(self) -> None:
         with self._explained():
             self._migrate(PUBLISHED)
+            self._offer_the_summary()
 
     def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
         with self._explained():
@@ -124,7 +126,8 @@ class BigQueryResults(ResultStore):
 
     @_retry_races
     def _migrate(self, wanted: Table[Stored]) -> None:
-        table: bigquery.Table = self._existing(wanted) or self._create(wanted)
+        found = self._existing(wanted)
+        table: bigquery.Table = found or self._create(wanted)
         existing = {field.name for field in table.schema}
         missing: list[bigquery.SchemaField] = [
             _field(*each) for each in wanted.columns.items() if each[0] not in existing
@@ -134,6 +137,22 @@ class BigQueryResults(ResultStore):
             table.schema = [*table.schema, *missing]
             table.labels = {**table.labels, VERSION_LABEL: str(max(version, SCHEMA_VERSION))}
             self._client.update_table(table, ["schema", "labels"], retry=self._retry)
+        if wanted == PUBLISHED and (missing or not found):
+            with suppress(GoogleAPIError):  # No reason to lose a row. `check` tries again, and reports.
+                self._offer_the_summary()
+
+    def _offer_the_summary(self) -> None:
+        """A table or view of that name that benchwatch did not make is left as it is."""
+        view = bigquery.Table(f"{self.project}.{self.dataset}.{run_summary.NAME}")
+        view.view_query = run_summary.query(self._id(PUBLISHED))
+        view.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
+        try:
+            found = self._client.get_table(view, retry=self._retry)
+        except NotFound:
+            self._client.create_table(view, exists_ok=True, retry=self._retry)
+            return
+        if int(found.labels.get(VERSION_LABEL, SCHEMA_VERSION)) < SCHEMA_VERSION:
+            self._client.update_table(view, ["view_query", "labels"], retry=self._retry)
 
     def _create(self, wanted: Table[Stored]) -> bigquery.Table:
         dataset = f"{self.project}.{self.dataset}"

@@ -5,12 +5,14 @@ from contextlib import suppress
 
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
+from benchwatch.launchers.base import Launcher
 from benchwatch.model.errors import BenchwatchError
-from benchwatch.model.notes import Launched, Opened
+from benchwatch.model.notes import Launched, Opened, Queued
 from benchwatch.model.run import Run
 from benchwatch.steps.collect import collect_points
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.record import record_if_failed
+from benchwatch.steps.turn import give_up_turn
 from benchwatch.steps.wait import free_the_gpus
 
 _FILES_WITHIN_S = 8  # Airflow gives a trigger 30 s for all of this.
@@ -27,4 +29,22 @@ async def abandon(run: Run, access: Access, launched: Launched, step: str) -> No
     await asyncio.to_thread(journal.note_failure, step, f"its {step} task was stopped in Airflow")
     with suppress(BenchwatchError, TimeoutError):  # The load generator's pod is about to go, and its files with it.
         await asyncio.wait_for(collect_points(run, access, await launcher.scrubber()), _FILES_WITHIN_S)
-    await asyncio.gather(launcher.stop(), asyncio.to_thread(record_if_failed, run))
+    await asyncio.gather(_remove(launcher, access, launched), asyncio.to_thread(_record_unless_cleared, run, opened))
+
+
+async def _remove(launcher: Launcher, access: Access, launched: Launched) -> None:
+    await launcher.stop([launched.attempt])
+    await give_up_turn(launcher.run, access, [launched.attempt])
+
+
+def _record_unless_cleared(run: Run, opened: Opened) -> None:
+    if Journal(run).read(Opened) in (None, opened):
+        record_if_failed(run)
+
+
+async def abandon_turn(run: Run, access: Access, queued: Queued) -> None:
+    await give_up_turn(run, access, [queued.attempt])
+    if await asyncio.to_thread(Journal(run).read, Opened) == Opened(attempt=queued.attempt):
+        await asyncio.to_thread(
+            Journal(run).note_failure, "launch", "it was stopped in Airflow while it waited for GPUs"
+        )

@@ -10,12 +10,12 @@ from benchwatch.artifacts.transfer import copy_files
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.load import client_for
-from benchwatch.model.files import XPLANE_SUFFIX
 from benchwatch.model.notes import Collected, CopiedFile, Launched, Status, Sweep
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.load import POINTS
+from benchwatch.steps.profiles import with_profile
 from benchwatch.steps.wait import free_the_gpus
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ async def collect(run: Run, access: Access) -> Collected:
             launcher.logs.join_parts()
         scrubber, target = await launcher.scrubber(), open_store(run.workload_folder)
         files: dict[str, CopiedFile] = {}
-        for location in run.output_locations:
+        for location in dict.fromkeys([*run.output_locations, *launched.outputs]):
             async with launcher.source(location) as source:
                 copied = await asyncio.to_thread(copy_files, source, target, scrubber)
             files |= {file.path: file for file in copied}
@@ -46,11 +46,12 @@ async def collect(run: Run, access: Access) -> Collected:
             if is_scratch and not any(file.left_because for file in copied):
                 source.clear()
         files |= {f"{POINTS}/{file.path}": file for file in await collect_points(run, access, scrubber)}
-        profile = next((file.url for path, file in sorted(files.items()) if path.endswith(XPLANE_SUFFIX)), None)
-        collected = Collected(files=list(files.values()), profile=profile)
+        collected = await asyncio.to_thread(with_profile, Collected(files=list(files.values())), run)
         journal.write(collected)
     left = sum(bool(file.left_because) for file in collected.files)
-    log.info("Files collected: %d; left in place: %d; profile: %s", len(files) - left, left, profile or "none")
+    log.info(
+        "Files collected: %d; left in place: %d; profile: %s", len(files) - left, left, collected.profile or "none"
+    )
     return collected
 
 

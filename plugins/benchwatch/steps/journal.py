@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from benchwatch.artifacts import open_store
-from benchwatch.model.errors import ServiceError, explain
+from benchwatch.model.errors import RunError, ServiceError, explain
 from benchwatch.model.fields import Record
-from benchwatch.model.notes import Failure
+from benchwatch.model.notes import Failure, Launched
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber, find_secrets
 
@@ -37,9 +37,14 @@ def publishable(run: Run) -> Run:
     return Run.model_validate(described)
 
 
+class OvertakenError(RunError):
+    pass
+
+
 class Journal:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, only_for: Launched | None = None) -> None:
+        """With `only_for`, it takes no note once the run has been launched anew."""
+        self._run, self._only_for = run, only_for
         self.store = open_store(run.folder)
         self._failures = self.store.below("failures")
 
@@ -51,7 +56,12 @@ class Journal:
         content = self.store.read(self._path(note))
         return note.model_validate_json(content) if content else None
 
+    def check_not_overtaken(self) -> None:
+        if self._only_for and self.read(Launched) != self._only_for:
+            raise OvertakenError("the run was cleared and launched anew")
+
     def write(self, note: Record) -> None:
+        self.check_not_overtaken()
         note = publishable(note) if isinstance(note, Run) else note
         self.store.write(self._path(type(note)), note.model_dump_json(indent=2).encode())
 

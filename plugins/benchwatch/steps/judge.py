@@ -1,7 +1,8 @@
 """Brings the verdicts of the recipes that some runs touched up to date, and says what needs attention."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from benchwatch.analysis.history import History, histories_of
@@ -14,6 +15,7 @@ from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.run import Refusal, Run
 from benchwatch.results import open_results
 from benchwatch.results.store import ResultStore
+from benchwatch.steps.indexes import UNWRITTEN, Unwritten
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.record import rows_despite_outage
 
@@ -63,16 +65,51 @@ def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
 
 def judge(runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
     """Also writes the row of each planned run that has none."""
-    whole = Judgement([])
+    whole, runs = Judgement([]), list({run.run_id: run for run in runs}.values())  # An evicted run comes twice.
     for where in dict.fromkeys([*(run.results for run in runs), *(refusal.results for refusal in refusals)]):
-        refused = [row for refusal in refusals if refusal.results == where for row in refusal.rows]
-        part = _judge_in(open_results(where), [run for run in runs if run.results == where], refused)
+        own_runs = [run for run in runs if run.results == where]
+        own_refusals = [refusal for refusal in refusals if refusal.results == where]
+        with _keeping(own_refusals):
+            for artifacts in {*(run.store for run in own_runs), *(refusal.artifacts for refusal in own_refusals)}:
+                with suppress(ServiceError):  # They stay kept.
+                    write_what_was_kept(artifacts, where)
+            part = _judge_in(open_results(where), own_runs, [row for each in own_refusals for row in each.rows])
         whole.rows += part.rows
         whole.stored += part.stored
         whole.histories |= part.histories
         whole.found += part.found
     whole.troubles = leaks_among(runs, whole.rows)
     return whole
+
+
+@contextmanager
+def _keeping(refusals: Sequence[Refusal]) -> Iterator[None]:
+    """A run that was launched keeps its own rows, but what was not has no other step."""
+    try:
+        yield
+    except ServiceError:
+        for refusal in (refusal for refusal in refusals if refusal.rows):
+            with suppress(ServiceError):
+                UNWRITTEN.add(
+                    refusal.artifacts, refusal.rows[0].run_id, Unwritten(results=refusal.results, rows=refusal.rows)
+                )
+        raise
+
+
+def write_what_was_kept(artifacts: str, results: str) -> list[Row]:
+    """Rows that could not be written when they were made. A row that is there by now stays if it is newer."""
+    kept = {name: each for name, each in UNWRITTEN.all(artifacts).items() if each.results == results}
+    rows = [row for each in kept.values() for row in each.rows]
+    if not rows:
+        return []
+    store = open_results(results)
+    stored = {row.key: row for row in store.read({row.recipe for row in rows})}
+    rows = [row for row in rows if row.key not in stored or stored[row.key].recorded_at < row.recorded_at]
+    store.write(rows)
+    rejudge(store, list((stored | {row.key: row for row in rows}).values()), [row.run_id for row in rows])
+    for name in kept:
+        UNWRITTEN.remove(artifacts, name)
+    return rows
 
 
 def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row]) -> Judgement:

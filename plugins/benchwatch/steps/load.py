@@ -16,7 +16,7 @@ from benchwatch.load.orders import load_of, sweep_orders
 from benchwatch.load.runner import decode_frame
 from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.model.notes import Launched, PointResult, Status, Sweep, moment, now
+from benchwatch.model.notes import Launched, Opened, PointResult, Status, Sweep, moment, now
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber
 from benchwatch.model.serving import Point
@@ -48,6 +48,8 @@ async def start_load(run: Run, access: Access) -> bool:
     run, (launched, _) = journal.description(), _ready_server(journal)
     if not (missing := missing_points(run)):
         return False
+    if journal.read(Opened) is None:
+        raise RunError("there is nothing to put under load: the server has been released")
     client, sweep = client_for(run, access), journal.read(Sweep)
     if sweep is None or sweep.is_lost:
         number = sweep.number + 1 if sweep else 0
@@ -60,14 +62,15 @@ async def start_load(run: Run, access: Access) -> bool:
 
 def _ready_server(journal: Journal) -> tuple[Launched, Status]:
     launched, ready = journal.read(Launched), journal.read(Status)
+    journal.check_not_overtaken()
     if launched is None or ready is None or ready.state != "succeeded":
         raise RunError("there is nothing to put under load: the server never became ready")
     return launched, ready
 
 
-async def follow_load(run: Run, access: Access) -> None:
+async def follow_load(run: Run, access: Access, only_for: Launched | None = None) -> None:
     """Until the sweep has ended, the server has crashed or the run's time is up; then frees the server's GPUs."""
-    journal = Journal(run)
+    journal = Journal(run, only_for)
     run = await asyncio.to_thread(journal.description)
     launched, ready = await asyncio.to_thread(_ready_server, journal)
     launcher, is_whole = launcher_for(run, access), asyncio.Event()
@@ -91,6 +94,8 @@ async def follow_load(run: Run, access: Access) -> None:
         raise
     await free_the_gpus(launcher, launched)
     if failure:
+        if failure.eviction:
+            await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction))
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
@@ -102,7 +107,7 @@ async def _watch_server(launcher: Launcher, launched: Launched, ready: Status, i
             running = status.server_containers
             if status.state == "failed" or (running is not None and set(ready.server_containers or []) - set(running)):
                 reason = status.reason if status.state == "failed" else "one of its containers ended or lost its pod"
-                return status.failed(f"the server died under load: {reason}")
+                return status.failed(f"the server died under load: {status.eviction or reason}")
             if running is not None or ready.server_containers is None:
                 is_whole.set()
 
@@ -135,6 +140,7 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
 
 
 def _save(frame: dict[str, Any], journal: Journal, scrubber: Scrubber) -> None:
+    journal.check_not_overtaken()
     folder = journal.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
         folder.write(SUMMARY, scrubber.text(frame["summary"]).encode())

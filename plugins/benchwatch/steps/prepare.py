@@ -24,11 +24,16 @@ async def prepare(run: Run, *, launchable: bool = True) -> Prepared:
     """Needs no cluster. A run that is only recorded need not be `launchable` from here."""
     if run.recipe.outputs and run.name not in run.recipe.outputs and run.run_id not in run.recipe.outputs:
         raise InputError("outputs: the path must hold {{ name }}, or one run would be measured by another's files")
+    _check_whole_nodes(run, run.recipe.gpus or 0)
     preview = await launcher_for(run, Access()).preview(launchable=launchable)
     gpus = _gpus(run, preview)
+    _check_whole_nodes(run, gpus)
     _check_image(run, preview)
-    warnings = [*run.warnings, *_check_budget(run, gpus)]
-    run = run.with_recipe(gpus=gpus, launch=preview.launch, image=run.recipe.image or preview.image)
+    _check_budget(run, gpus)
+    warnings = [*run.warnings, *preview.warnings]
+    run = run.with_recipe(**preview.facts).with_recipe(
+        gpus=gpus, launch=preview.launch, image=run.recipe.image or preview.image
+    )
     run = run.with_recipe(decode_gpus=run.recipe.decode_gpus or preview.decode_gpus)
     if (run.recipe.decode_gpus or 0) > gpus:
         raise InputError(f"`decode_gpus` is {run.recipe.decode_gpus}, of {gpus} GPUs in all")
@@ -61,11 +66,19 @@ def _check_image(run: Run, preview: Preview) -> None:
     )
 
 
-def _check_budget(run: Run, gpus: int) -> list[str]:
+def _check_budget(run: Run, gpus: int) -> None:
     budget = run.cluster.gpu_budget
     if budget and gpus > budget:
         raise InputError(f"it needs {gpus} GPUs, but the gpu_budget of '{run.recipe.cluster}' is {budget}")
-    return ["gpu_budget limits each run, not the sum of runs that overlap"] if budget else []
+
+
+def _check_whole_nodes(run: Run, gpus: int) -> None:
+    """A server's workers may each take part of a node."""
+    each = run.cluster.gpus_per_node
+    if each and gpus > each and gpus % each and not run.is_serving:
+        raise InputError(
+            f"{gpus} GPUs do not fill whole nodes of {each}: use {gpus - gpus % each} or {gpus + -gpus % each}"
+        )
 
 
 def _sweep(run: Run, launchable: bool) -> str:

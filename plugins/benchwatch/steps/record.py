@@ -9,21 +9,38 @@ from benchwatch.artifacts.logs import RunLogs
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.images import digest_in
 from benchwatch.model.measurement import Measured, Measurement
-from benchwatch.model.notes import Collected, Launched, PointResult, Released, Status
+from benchwatch.model.notes import Collected, EarlierTries, Eviction, Launched, PointResult, Queued, Released, Status
 from benchwatch.model.row import Row, Rows, RowStatus
 from benchwatch.model.run import Run
 from benchwatch.results import open_results
+from benchwatch.steps.indexes import OPEN_RUNS, UNWRITTEN, Unwritten
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.load import missing_points, results_of
 from benchwatch.steps.parse import parse
 from benchwatch.steps.rows import finished, unmeasured_rows, with_measurement
 
+KEPT = "The rows are kept with the artifacts, and the next judge or janitor writes them."
+
 
 def record(run: Run) -> list[Row]:
     rows = rows_of(run)
-    Journal(run).write(Rows(rows=rows))  # First, so that a result store that is down loses nothing.
-    open_results(run.results).write(rows)
+    journal = Journal(run)
+    journal.write(Rows(rows=rows))
+    try:
+        open_results(run.results).write(rows)
+    except ServiceError as error:
+        UNWRITTEN.add(run.store, run.run_id, Unwritten(results=run.results, rows=rows))
+        _close(run, journal)
+        raise ServiceError(f"{error}\n{KEPT}") from error
+    UNWRITTEN.remove(run.store, run.run_id)
+    _close(run, journal)
     return rows
+
+
+def _close(run: Run, journal: Journal) -> None:
+    """A run that was never released stays the janitor's business."""
+    if journal.read(Released) or not (journal.read(Launched) or journal.read(Queued)):
+        OPEN_RUNS.remove(run.store, run.run_id)
 
 
 def record_if_failed(run: Run) -> None:
@@ -56,6 +73,8 @@ class _Notes:
     measured: Mapping[str, Measurement]
     collected: Collected
     released: Released | None
+    queued: Queued | None
+    evictions: list[Eviction]
 
 
 def rows_of(run: Run) -> list[Row]:
@@ -66,11 +85,13 @@ def rows_of(run: Run) -> list[Row]:
         journal,
         journal.failures(),
         journal.read(Launched),
-        journal.read(Status),
+        status := journal.read(Status),
         results_of(run) if run.is_serving else {},
         (journal.read(Measured) or Measured()).points,
         journal.read(Collected) or Collected(),
         journal.read(Released),
+        journal.read(Queued),
+        [*(journal.read(EarlierTries) or EarlierTries()).evictions, *(status.requeues if status else [])],
     )
     blank = unmeasured_rows(run, "failed", None)
     interrupted = next((row.point for row in blank if row.point not in notes.results), None)
@@ -91,6 +112,9 @@ def _filled(row: Row, notes: _Notes, *, was_reached: bool, points: int) -> Row:
         warnings=[*row.warnings, *_warnings(notes, measurement)],
         profile_url=notes.collected.profile,
         released=notes.released is not None,
+        console_url=next((each.console_url for each in notes.launched.workloads), None) if notes.launched else None,
+        evicted=bool(status in ("failed", "not_run") and notes.status and notes.status.eviction),
+        evictions=len(notes.evictions),
     )
 
 
@@ -133,8 +157,9 @@ def _seconds(start: dt.datetime | None, end: dt.datetime | None) -> float | None
 
 def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
     status, gpus, result = notes.status, notes.run.recipe.gpus, notes.results.get(point)
+    lost = sum(eviction.gpu_hours for eviction in notes.evictions) / points
     if status is None:
-        return {}
+        return {"gpu_hours": lost or None}
     is_serving = notes.run.is_serving and status.state == "succeeded"
     ended = None if is_serving else status.ended_at
     if is_serving and len(notes.results) == points:
@@ -145,12 +170,13 @@ def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
         # A point has its own time and an equal share of the rest, so that a run's rows add up to what it cost.
         spans = {name: _seconds(each.started_at, each.ended_at) or 0 for name, each in notes.results.items()}
         held = spans.get(point, 0) + max(0, held - sum(spans.values())) / points
+    asked = notes.queued or notes.launched
     reported = status.image_digests[0] if len(status.image_digests) == 1 else None
     return {
         "started_at": result.started_at if result else status.started_at,
         "ended_at": result.ended_at if result else ended,
-        "queue_time_s": _seconds(notes.launched.at if notes.launched else None, status.started_at or ended),
-        "gpu_hours": held * gpus / 3600 if held is not None and gpus is not None else None,
+        "queue_time_s": _seconds(asked.at if asked else None, status.started_at or ended),
+        "gpu_hours": lost + held * gpus / 3600 if held is not None and gpus is not None else lost or None,
         "node_names": status.node_names,
         "image_digest": digest_in(notes.run.recipe.image) or reported,
     }
@@ -159,6 +185,8 @@ def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
 def _warnings(notes: _Notes, measurement: Measurement | None) -> Iterator[str]:
     if notes.status and len(notes.status.image_digests) > 1:
         yield f"its pods ran different images: {', '.join(notes.status.image_digests)}"
-    if measurement and measurement.profiled and not notes.collected.profile:
+    yield from (f"it was started again after {eviction.reason}" for eviction in notes.evictions)
+    yield from notes.collected.warnings
+    if measurement and measurement.profiled and measurement.framework == "maxtext" and not notes.collected.profile:
         yield "the run was profiled, but no .xplane.pb profile was found"
     yield from (f"{step} failed: {notes.failures[step]}" for step in ("collect", "release") if step in notes.failures)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchwatch.analysis.objectives import with_objectives
+from benchwatch.model.fields import dig
 from benchwatch.model.images import digest_in
 from benchwatch.model.measurement import Basis, Measurement
 from benchwatch.model.names import digest
@@ -23,7 +24,7 @@ def _requested(request: Request) -> dict[str, Any]:
 def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: list[Point] | None = None) -> list[Row]:
     """One for each of `points`, else of the recipe's own."""
     run = publishable(run)
-    recipe = run.recipe
+    recipe, helm = run.recipe, run.recipe.launch and run.recipe.launch.helm
     shared = Row(
         **_requested(run.request),
         run_id=run.run_id,
@@ -43,7 +44,10 @@ def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: lis
         sequence_length=recipe.training.sequence_length,
         optimizer=recipe.training.optimizer,
         cluster=recipe.cluster,
+        location=dig(run.cluster.model_dump(), "gke", "location"),
         hardware=run.cluster.gpu,
+        workload_name=run.name,
+        source_commit=helm.source.ref if helm and helm.source else None,
         nodes=run.nodes,
         gpus=recipe.gpus,
         decode_gpus=recipe.decode_gpus,

@@ -11,8 +11,8 @@ from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
 from benchwatch.model.errors import BenchwatchError, RunError, explain
 from benchwatch.model.fields import format_duration
-from benchwatch.model.notes import Launched, Status, now
-from benchwatch.model.run import Run
+from benchwatch.model.notes import Eviction, Launched, Status, now
+from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 from benchwatch.steps.journal import Journal, scrubber_of
 
 log = logging.getLogger(__name__)
@@ -21,11 +21,12 @@ log = logging.getLogger(__name__)
 _FETCH_BEFORE_HALT_S = 8
 
 
-async def wait(run: Run, access: Access, *, once: bool = False) -> Status:
+async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launched | None = None) -> Status:
     """The final status or, with `once`, the present one. The store is used from threads: this shares a loop."""
-    journal = Journal(run)
+    journal = Journal(run, only_for)
     launcher = launcher_for(await asyncio.to_thread(journal.description), access)
     launched = await asyncio.to_thread(journal.read, Launched)
+    await asyncio.to_thread(journal.check_not_overtaken)
     if launched is None or not launched.complete:
         raise RunError("there is nothing to wait for: the run was not launched")
     status = await asyncio.to_thread(journal.read, Status)
@@ -34,26 +35,53 @@ async def wait(run: Run, access: Access, *, once: bool = False) -> Status:
     async with aclosing(launcher.observe(launched, save_logs=not once)) as observations:
         while True:
             earlier, status = status, _with_deadlines(await anext(observations), status, run, launched)
+            if status.started_at and not (earlier and earlier.started_at):
+                await _best_effort(launcher.end_by(deadline_of(run, launched, status)), "bring the deadline forward")
             if status.is_over:
                 break
             if status != earlier:
-                if earlier is None or (status.state, status.reason) != (earlier.state, earlier.reason):
-                    log.info("%s is %s%s", run.name, status.state, f": {status.reason}" if status.reason else "")
+                if earlier is None or _in_words(status) != _in_words(earlier):
+                    log.info("%s is %s", run.name, _in_words(status))
                 await _best_effort(asyncio.to_thread(journal.write, status), "note the status")
             if once:
                 return status
     return await _conclude(status, launched, launcher, journal)
 
 
+def _in_words(status: Status) -> str:
+    admitted = ", admitted by its queue" if status.admission == "admitted" and not status.reason else ""
+    return status.state + admitted + (f": {status.reason}" if status.reason else "")
+
+
+def deadline_of(run: Run, launched: Launched, status: Status | None) -> dt.datetime:
+    """By then it has ended, if anyone was waiting for it."""
+    start = (status and status.started_at) or launched.at + dt.timedelta(seconds=run.recipe.queue_timeout)
+    return start + dt.timedelta(seconds=run.recipe.timeout + DEADLINE_MARGIN_S)
+
+
+def _following(earlier: Status, status: Status, run: Run) -> Status:
+    """What a look at the cluster no longer shows."""
+    status = status.with_(requeues=earlier.requeues, admitted_at=status.admitted_at or earlier.admitted_at)
+    if not earlier.started_at:
+        return status
+    if status.is_suspended or earlier.admitted_at not in (None, status.admitted_at):
+        # When an eviction came that nobody saw is not known, and so neither is what it cost.
+        hours = (now() - earlier.started_at).total_seconds() / 3600 if status.is_suspended else 0
+        lost = Eviction(reason=status.eviction or "its queue suspended it", gpu_hours=hours * (run.recipe.gpus or 0))
+        return status.with_(requeues=[*earlier.requeues, lost])
+    # Pods that are gone by now still ran, and their time still counts.
+    return status.with_(
+        state="running" if status.state == "queued" else status.state,
+        started_at=min(earlier.started_at, status.started_at or earlier.started_at),
+        node_names=sorted({*earlier.node_names, *status.node_names}),
+        image_digests=sorted({*earlier.image_digests, *status.image_digests}),
+    )
+
+
 def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: Launched) -> Status:
-    if earlier and earlier.started_at:
-        # Pods that are gone by now still ran, and their time still counts.
-        status = status.with_(
-            state="running" if status.state == "queued" else status.state,
-            started_at=min(earlier.started_at, status.started_at or earlier.started_at),
-            node_names=sorted({*earlier.node_names, *status.node_names}),
-            image_digests=sorted({*earlier.image_digests, *status.image_digests}),
-        )
+    status = _following(earlier, status, run) if earlier else status
+    if status.state == "succeeded":
+        return status.with_(eviction=None)
     if status.is_over:
         return status
     detail = f" ({status.reason})" if status.reason else ""
@@ -62,7 +90,8 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
         late = f"it was not serving within {format_duration(limit)}" if run.is_serving else out_of_time(run)
         return status.failed(late + detail)
     if not status.started_at and now() > launched.at + dt.timedelta(seconds=run.recipe.queue_timeout):
-        return status.failed(out_of_queue_time(run) + detail)
+        eviction = status.requeues[-1].reason if status.requeues else None
+        return status.failed(out_of_queue_time(run) + detail).with_(eviction=eviction)
     if not status.started_at and run.start_by and launched.at <= run.start_by < now():
         return status.too_late(detail)
     return status

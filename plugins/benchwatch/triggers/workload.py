@@ -1,53 +1,33 @@
 """Waits for a run's workload without holding a worker."""
 
-from collections.abc import AsyncIterator
 from typing import Any
 
-from airflow.triggers.base import BaseTrigger, TriggerEvent
-
 from benchwatch.clusters.access import Access
-from benchwatch.hooks.cluster import ClusterHook
-from benchwatch.model.errors import RunError, explain
 from benchwatch.model.notes import Launched
-from benchwatch.model.run import Run
 from benchwatch.steps.abandon import abandon
 from benchwatch.steps.load import follow_load
 from benchwatch.steps.wait import wait
+from benchwatch.triggers.base import RunTrigger
 
 
-class WorkloadTrigger(BaseTrigger):
+class WorkloadTrigger(RunTrigger):
     """Fires when the workload has ended or passed a deadline.
 
     :param run: The run's description.
-    :param launched: The attempt that is waited for, which is the only one that `on_kill` may stop.
+    :param launched: The attempt that is waited for, and the only one that it may stop. It can outlive a cleared task.
     """
 
     step = "wait"
 
     def __init__(self, run: dict[str, Any], launched: dict[str, Any]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._arguments = {"run": run, "launched": launched}
-        self._run, self._launched = Run.model_validate(run), Launched.model_validate(launched)
-
-    def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__name__}", self._arguments
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._run.name}>"  # The default prints the recipe, and any secret in it.
+        super().__init__(run, launched=launched)
+        self._launched = Launched.model_validate(launched)
 
     async def follow(self, access: Access) -> None:
-        await wait(self._run, access)
-
-    async def run(self) -> AsyncIterator[TriggerEvent]:
-        try:
-            await self.follow(await ClusterHook(self._run.cluster).aaccess())
-        except Exception as error:
-            yield TriggerEvent({"error": explain(error), "is_final": isinstance(error, RunError)})
-        else:
-            yield TriggerEvent({"is_over": True})
+        await wait(self._run, access, only_for=self._launched)
 
     async def on_kill(self) -> None:
-        await abandon(self._run, await ClusterHook(self._run.cluster).aaccess(), self._launched, self.step)
+        await abandon(self._run, await self.access(), self._launched, self.step)
 
 
 class SweepTrigger(WorkloadTrigger):
@@ -56,4 +36,4 @@ class SweepTrigger(WorkloadTrigger):
     step = "load"
 
     async def follow(self, access: Access) -> None:
-        await follow_load(self._run, access)
+        await follow_load(self._run, access, only_for=self._launched)

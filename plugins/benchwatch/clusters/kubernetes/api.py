@@ -19,6 +19,7 @@ _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=120)
 _TICK_S = 2
 _PAGE = 500
+_RECONNECT_AFTER_S = 30
 
 
 class ApiError(ServiceError):
@@ -43,13 +44,16 @@ class Api:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
         for each in self._clients:
             await each.close()
 
     async def _client(self) -> client.ApiClient:
         async with self._connecting:
             # Streams may still use the earlier clients, so those stay open; hence the limit on new ones.
-            if not self._clients or (self._expired and time.monotonic() - self._connected_at > 30):
+            if not self._clients or (self._expired and time.monotonic() - self._connected_at > _RECONNECT_AFTER_S):
                 self._clients.append(client.ApiClient(await self._configuration()))
                 self._expired, self._connected_at = False, time.monotonic()
         return self._clients[-1]
@@ -57,7 +61,11 @@ class Api:
     async def _configuration(self) -> client.Configuration:
         settings = client.Configuration()
         try:
-            with self._access.kubeconfig() as path:
+            access = await self._access.with_a_fresh_token()
+        except ServiceError as error:
+            raise ApiError(str(error)) from None
+        try:
+            with access.kubeconfig() as path:
                 await config.load_kube_config(path, self._access.context, settings, persist_config=False)
         except Exception as error:
             # Other messages could quote the file, and so perhaps a token.
@@ -84,6 +92,7 @@ class Api:
                 path,
                 method,
                 query_params=[(key, value) for key, value in query.items() if value],
+                header_params={"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {},
                 body=body,
                 auth_settings=["BearerToken"],
                 _preload_content=False,
@@ -129,18 +138,29 @@ class Api:
             if not (page := found["metadata"].get("continue")):
                 return items, found["metadata"]["resourceVersion"]
 
+    async def create(self, thing: Object) -> Object:
+        return await self._request("POST", self._path(thing["kind"]), {}, thing)
+
+    async def patch(self, kind: str, name: str, changes: Object) -> None:
+        """With a `resourceVersion` among the changes, it fails with 409 if someone else came first."""
+        await self._request("PATCH", self._path(kind, name), {}, changes)
+
     async def ensure(self, thing: Object) -> Object:
         """Creates it, or returns the one of that name."""
         try:
-            return await self._request("POST", self._path(thing["kind"]), {}, thing)
+            return await self.create(thing)
         except ApiError as error:
             if error.status == 409 and (found := await self.get(thing["kind"], thing["metadata"]["name"])):
                 return found
             raise
 
-    async def delete(self, kind: str, name: str, uid: str) -> bool:
+    async def delete(self, kind: str, name: str, uid: str, *, version: str | None = None, force: bool = False) -> bool:
         """By UID, so that a later object of the same name is safe. Returns whether it was there."""
-        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+        options = {
+            "preconditions": {"uid": uid, "resourceVersion": version},
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": 0 if force else None,
+        }
         try:
             await self._request("DELETE", self._path(kind, name), {}, options)
         except ApiError as error:

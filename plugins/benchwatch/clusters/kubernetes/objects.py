@@ -7,9 +7,15 @@ from benchwatch.model.fields import dig
 Object = dict[str, Any]
 
 RUN_LABEL = "benchwatch/run"
+ATTEMPT_LABEL = "benchwatch/attempt"
+DEADLINE_LABEL = "benchwatch/deadline"
+"""Seconds since 1970, after which the janitor needs to know nothing else of the run."""
+FOLDER_ANNOTATION = "benchwatch/folder"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 ROLE_LABEL = "benchwatch/role"
 """On benchwatch's own pods, as against the workload's."""
 GRAPH_KINDS = ("DynamoGraphDeployment.v1alpha1", "DynamoGraphDeployment.v1beta1")
+KUEUE_VERSIONS = ("v1beta2", "v1beta1")
 PATHS = {
     "Pod": "/api/v1/namespaces/{}/pods",
     "Event": "/api/v1/namespaces/{}/events",
@@ -19,6 +25,13 @@ PATHS = {
     "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
     "Service": "/api/v1/namespaces/{}/services",
     "ConfigMap": "/api/v1/namespaces/{}/configmaps",
+    "Secret": "/api/v1/namespaces/{}/secrets",
+    "SelfSubjectAccessReview": "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+    **{
+        f"{kind}.{version}": f"/apis/kueue.x-k8s.io/{version}/namespaces/{{}}/{kind.lower()}s"
+        for kind in ("Workload", "LocalQueue")
+        for version in KUEUE_VERSIONS
+    },
     **{
         kind: f"/apis/nvidia.com/{kind.partition('.')[2]}/namespaces/{{}}/dynamographdeployments"
         for kind in GRAPH_KINDS
@@ -54,6 +67,12 @@ def is_leaving(thing: Object) -> bool:
 def condition(thing: Object, *types: str, status: str = "True") -> Object | None:
     conditions: list[Object] = dig(thing, "status", "conditions") or []
     return next((each for each in conditions if each["type"] in types and each["status"] == status), None)
+
+
+def is_stranded(pod: Object) -> bool:
+    """Its node has stopped answering: the control plane then marks it unready, over what the node last said."""
+    is_overruled = condition(pod, "Ready", status="False") and condition(pod, "ContainersReady")
+    return bool(is_overruled) and not pod["spec"].get("readinessGates")
 
 
 def gpus_of(container: Object) -> int:

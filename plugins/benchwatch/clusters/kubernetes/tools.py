@@ -6,6 +6,7 @@ from typing import IO
 
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.programs import run_program
+from benchwatch.model.errors import ServiceError
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,19 @@ class Tools:
     async def helm(self, verb: str, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         # These would outrank the kubeconfig, and send the release to another cluster than the watch.
         overrides = dict.fromkeys(("HELM_KUBECONTEXT", "HELM_KUBEAPISERVER", "HELM_KUBETOKEN"), "")
-        with self.access.kubeconfig() as path:
+        with (await self.access.with_a_fresh_token()).kubeconfig() as path:
             command = ["helm", verb, *self._flags("kube-"), *arguments]
             return await run_program(command, env={**overrides, "KUBECONFIG": path, **(env or {})})
 
     async def kubectl(self, verb: str, *arguments: str, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> str:
-        with self.access.kubeconfig() as path:
+        with (await self.access.with_a_fresh_token()).kubeconfig() as path:
             command = ["kubectl", verb, *self._flags(""), *arguments]
             return await run_program(command, env={"KUBECONFIG": path}, stdin=stdin, stdout=stdout)
+
+    async def uninstall(self, release: str) -> None:
+        """Also one that is stuck half-way, or that is not there."""
+        try:
+            await self.helm("uninstall", release, "--ignore-not-found", "--timeout=1m")
+        except ServiceError:
+            # A hook that cannot run must not keep the release.
+            await self.helm("uninstall", release, "--ignore-not-found", "--no-hooks")

@@ -8,12 +8,15 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.api import Api, ApiError
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, label, uid_of
+from benchwatch.clusters.kubernetes.objects import KUEUE_VERSIONS, RUN_LABEL, Object, label, uid_of
 from benchwatch.model.errors import explain
 from benchwatch.model.fields import dig
 
 log = logging.getLogger(__name__)
 _RECONNECT_S = 3
+_ASK_AGAIN_S = 120
+_ADMISSIONS = tuple(f"Workload.{version}" for version in KUEUE_VERSIONS)
+_ADMITS_LABEL = "kueue.x-k8s.io/job-uid"
 
 
 class View:
@@ -36,6 +39,12 @@ class View:
     def warnings_about(self, thing: Object) -> list[Object]:
         return list(self._watch.known["Event"].get(uid_of(thing), {}).values())
 
+    def admission_of(self, owner: Object) -> Object | None:
+        """Kueue's Workload for a Job or JobSet. The first question starts the watch, so its answer is None."""
+        self._watch.follow(_ADMISSIONS)
+        found = [each for kind in _ADMISSIONS for each in self._watch.known[kind].get(uid_of(owner), {}).values()]
+        return max(found, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
+
     async def change(self, within_s: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(within_s):
@@ -43,11 +52,15 @@ class View:
         self.changed.clear()
 
 
+def _owner_label(kind: str) -> str:
+    return _ADMITS_LABEL if kind in _ADMISSIONS else RUN_LABEL
+
+
 class _Watch:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.views: dict[str, list[View]] = {}
-        # By kind, then by run (an event by its object's UID), then by UID.
+        # By kind, then by run (an event or an admission by its object's UID), then by UID.
         self.known: dict[str, dict[str, dict[str, Object]]] = defaultdict(dict)
         self.current: set[str] = set()
         self.errors: dict[str, ApiError] = {}
@@ -59,16 +72,22 @@ class _Watch:
         for kind in kinds:
             view.objects[kind] = dict(self.known[kind].get(run, {}))
         # Events only sharpen a diagnosis, so a view is current without them.
-        for kind in {*kinds, "Event"} - self.tasks.keys():
-            self.tasks[kind] = asyncio.create_task(self._follow(kind))
+        self.follow({*kinds, "Event"})
         return view
 
+    def follow(self, kinds: Collection[str]) -> None:
+        for kind in set(kinds) - self.tasks.keys():
+            self.tasks[kind] = asyncio.create_task(self._follow(kind))
+
     async def _follow(self, kind: str) -> None:
-        selectors = {"fieldSelector": "type=Warning"} if kind == "Event" else {"labelSelector": RUN_LABEL}
+        selectors = {"fieldSelector": "type=Warning"} if kind == "Event" else {"labelSelector": _owner_label(kind)}
         while True:
             try:
                 await self._list_and_watch(kind, selectors)
             except Exception as error:
+                if kind in _ADMISSIONS and isinstance(error, ApiError) and error.status in (403, 404):
+                    await asyncio.sleep(_ASK_AGAIN_S)  # Without it, a suspended Job still tells most of the story.
+                    continue
                 if kind not in self.errors:
                     log.warning("The watch of %ss broke and will be restarted: %s", kind, explain(error))
                 self.current.discard(kind)
@@ -99,7 +118,7 @@ class _Watch:
             await asyncio.sleep(0.1)
 
     def _update(self, kind: str, item: Object, *, deleted: bool) -> None:
-        owner = dig(item, "involvedObject", "uid") if kind == "Event" else label(item, RUN_LABEL)
+        owner = dig(item, "involvedObject", "uid") if kind == "Event" else label(item, _owner_label(kind))
         item["metadata"].pop("managedFields", None)
         item.setdefault("kind", kind)  # The items of a list lack it.
         group = self.known[kind].setdefault(str(owner), {})

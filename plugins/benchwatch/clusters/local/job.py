@@ -75,6 +75,18 @@ class LocalJob:
                 check=True,
             )
 
+    @property
+    def with_helpers(self) -> list["LocalJob"]:
+        return [self, *(self.helper(role.name) for role in self._run_folder.glob("*/"))]
+
+    @property
+    def attempts(self) -> set[str]:
+        return {attempt for job in self.with_helpers if (attempt := job.settings.get("attempt"))}
+
+    @property
+    def holds_the_machine(self) -> bool:
+        return self.is_alive or bool(self._processes(""))
+
     def _processes(self, attempt: str) -> list[psutil.Process]:
         """By a label in their environment: a stored process id could be someone else's by now."""
         wanted = "".join(f"{part}:" for part in (self._run_folder, attempt, self._role) if part)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,31 +13,39 @@ from typing import Any
 import yaml
 
 from benchwatch.clusters.programs import run_program
-from benchwatch.launchers.helm.chart import chart_digest, fetch_chart
+from benchwatch.launchers.helm.chart import Chart, as_written, fetch_chart
+from benchwatch.launchers.helm.gpu_recipes import Filling
+from benchwatch.launchers.helm.source import with_local_paths
 from benchwatch.launchers.kubernetes import stamp
-from benchwatch.launchers.kubernetes.manifest import stamp_arguments
-from benchwatch.model.errors import InputError
+from benchwatch.launchers.kubernetes.stamp import Marks
+from benchwatch.model.fields import dig
+from benchwatch.model.helm import GitSource, Helm
 from benchwatch.model.names import digest
-from benchwatch.model.recipe import Helm
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets, without_secrets
 from benchwatch.recipes.documents import read_text
+from benchwatch.recipes.drafts import merged
 
 _PLUGIN = "benchwatch-stamp"
 
 
 @dataclass(frozen=True)
 class Staged:
-    chart: Path
+    chart: Chart
+    source: GitSource | None
     arguments: list[str]
     env: dict[str, str]
     fingerprint_parts: dict[str, str]
     scrubber: Scrubber
+    filling: Filling | None
+    asked_gpus: Any
+    """The value `workload.gpus`, which some charts round down to whole nodes."""
 
 
 @asynccontextmanager
-async def staged(run: Run, helm: Helm) -> AsyncIterator[Staged]:
+async def staged(run: Run, helm: Helm, marks: Marks) -> AsyncIterator[Staged]:
     """Files are passed as copies: Helm splits paths at commas, and a script must lose its CRLF."""
+    helm = await with_local_paths(helm)
     with TemporaryDirectory(prefix="benchwatch-helm-") as name:
         scratch = Path(name)
 
@@ -45,26 +54,45 @@ async def staged(run: Run, helm: Helm) -> AsyncIterator[Staged]:
             return scratch / file
 
         values = [read_text(Path(path)) for path in helm.values]
-        files = {key: read_text(Path(path)) for key, path in helm.set_file.items()}
-        parsed = [_parse_values(text, path) for text, path in zip(values, helm.values, strict=True)]
+        parsed = [as_written(text, path) for text, path in zip(values, helm.values, strict=True)]
         chart = await fetch_chart(helm, scratch)
-        renderer, env = await _post_renderer(run, scratch)
+        given = _as_helm_merges(
+            [(chart.default_values, f"{helm.chart}/values.yaml"), *zip(values, helm.values, strict=True)]
+        )
+        filling = Filling(run, helm, chart, given) if helm.is_filled_in else None
+        paths = {**(filling.files if filling else {}), **helm.set_file}
+        files = {key: read_text(Path(path)) for key, path in paths.items()}
+        filled = filling.values if filling else {}
+        renderer, env = await _post_renderer(marks, scratch)
         arguments = [
             *(f"--values={copy(text, f'values-{index}.yaml')}" for index, text in enumerate(values)),
+            f"--values={copy(json.dumps(filled, ensure_ascii=False, default=str), 'filled.json')}",
             *(set_argument(key, value) for key, value in helm.set.items()),
             *(f"--set-file={key}={copy(text, digest(key))}" for key, text in files.items()),
             *renderer,
-            *("--", run.name, str(chart)),
+            *("--", run.name, str(chart.path)),
         ]
-        parts = {
-            "launch.helm.chart": chart_digest(chart),
-            "launch.helm.values": digest(without_secrets(parsed)),
-        }
+        parts = {"launch.helm.chart": chart.digest, "launch.helm.values": digest(without_secrets(parsed))}
         for key, text in without_secrets(files).items():
             if text != MASK:
-                parts[f"launch.helm.set_file.{key}"] = digest(_meaning_of(text, helm.set_file[key]))
-        secrets = find_secrets([run.recipe.model_dump(mode="json"), parsed, files])
-        yield Staged(chart, arguments, env, parts, Scrubber(secrets))
+                parts[f"launch.helm.set_file.{key}"] = digest(_meaning_of(text, paths[key]))
+        scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json"), parsed, files]))
+        gpus = helm.set.get("workload.gpus") or dig(merged(given, filled), "workload", "gpus")
+        yield Staged(chart, helm.source, arguments, env, parts, scrubber, filling, gpus)
+
+
+def _as_helm_merges(files: list[tuple[str, str]]) -> dict[str, Any]:
+    layers = (as_written(text, path, _ValuesLoader) for text, path in files)
+    return reduce(merged, (layer for layer in layers if isinstance(layer, dict)), {})
+
+
+class _ValuesLoader(yaml.SafeLoader):
+    """Helm has no dates, and takes a lone `=` for text."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":timestamp", ":value"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
 
 def set_argument(key: str, value: Any) -> str:
@@ -72,16 +100,6 @@ def set_argument(key: str, value: Any) -> str:
     if isinstance(value, int) or value is None:
         return f"--set={key}={json.dumps(value)}"
     return f"--set-json={key}={json.dumps(value)}"
-
-
-def _parse_values(text: str, path: str) -> Any:
-    try:
-        return yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        # The parser's own message would quote the line, and so perhaps a token.
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else path
-        raise InputError(f"{where}: {getattr(error, 'problem', 'not valid YAML')}") from None
 
 
 def _meaning_of(text: str, path: str) -> Any:
@@ -92,8 +110,8 @@ def _meaning_of(text: str, path: str) -> Any:
     return text
 
 
-async def _post_renderer(run: Run, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    words = ["-P", stamp.__file__, *stamp_arguments(run)]
+async def _post_renderer(marks: Marks, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    words = ["-P", stamp.__file__, json.dumps(marks)]
     arguments = [f"--post-renderer-args={word}" for word in words]
     if (await run_program(["helm", "version", "--short"])).startswith("v3"):
         return [f"--post-renderer={sys.executable}", *arguments], {}

@@ -1,39 +1,95 @@
-"""Brings a chart to this machine, and digests what it would launch."""
+"""Brings a chart to this machine, and tells what it reads and would launch."""
 
 import hashlib
+import re
 import tarfile
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import yaml
 
 from benchwatch.clusters.programs import run_program
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import files_under
+from benchwatch.model.helm import Helm
 from benchwatch.model.names import digest
-from benchwatch.model.recipe import Helm
 
 
 def is_remote(helm: Helm) -> bool:
-    return bool(helm.repo) or not Path(helm.chart).is_absolute()
+    return bool(helm.repo) or not (helm.source or Path(helm.chart).is_absolute())
 
 
-async def fetch_chart(helm: Helm, scratch: Path) -> Path:
+def as_written(text: str, path: str, loader: Any = yaml.BaseLoader) -> Any:
+    """YAML whose scalars all stay text, unless another loader is named."""
+    try:
+        return yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError) as error:
+        # The parser's own message would quote the line, and so perhaps a token.
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{where}: {getattr(error, 'problem', 'not valid YAML')}") from None
+
+
+class Chart:
     """A folder or an archive."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def _files(self) -> dict[str, bytes]:
+        if self.path.is_dir():
+            return {
+                file.relative_to(self.path).as_posix(): file.read_bytes() for file in files_under(self.path, links=True)
+            }
+        return dict(_members(self.path))
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        templates = (content for name, content in self._files.items() if name.startswith("templates/"))
+        return {key.decode() for content in templates for key in re.findall(rb"\.Values\.([\w.]+)", content)}
+
+    def reads(self, key: str) -> bool:
+        return key in self._keys
+
+    @property
+    def default_values(self) -> str:
+        return self._files.get("values.yaml", b"").decode("utf-8-sig", errors="replace")
+
+    @property
+    def version(self) -> str:
+        return str(yaml.load(self._files["Chart.yaml"], yaml.BaseLoader)["version"])
+
+    @property
+    def digest(self) -> str:
+        """A new version number, README or line ending changes nothing that runs."""
+
+        def matters(path: PurePosixPath) -> bool:
+            is_hidden = any(part.startswith(".") for part in path.parts)
+            return not is_hidden and path.suffix != ".md" and path.name not in ("Chart.yaml", "Chart.lock", "NOTES.txt")
+
+        return digest(
+            {
+                name: hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+                for name, content in self._files.items()
+                if matters(PurePosixPath(name))
+            }
+        )
+
+
+async def fetch_chart(helm: Helm, scratch: Path) -> Chart:
     if not is_remote(helm):
-        return Path(helm.chart)
+        return Chart(Path(helm.chart))
     folder = scratch / "chart"
     folder.mkdir()
     options = [f"--{name}={value}" for name, value in (("repo", helm.repo), ("version", helm.version)) if value]
     await run_program(["helm", "pull", *options, f"--destination={folder}", "--", helm.chart])
-    return next(folder.iterdir())
+    return Chart(next(folder.iterdir()))
 
 
-def _files(chart: Path) -> Iterator[tuple[str, bytes]]:
-    if chart.is_dir():
-        for file in files_under(chart, links=True):
-            yield file.relative_to(chart).as_posix(), file.read_bytes()
-        return
+def _members(chart: Path) -> Iterator[tuple[str, bytes]]:
     try:
         with tarfile.open(chart) as archive:
             for member in archive:
@@ -41,24 +97,3 @@ def _files(chart: Path) -> Iterator[tuple[str, bytes]]:
                     yield member.name.partition("/")[2], content.read()
     except tarfile.TarError:
         raise InputError(f"{chart} is neither a chart's folder nor its archive") from None
-
-
-def chart_version(chart: Path) -> str:
-    description = next(content for name, content in _files(chart) if name == "Chart.yaml")
-    return str(yaml.load(description, yaml.BaseLoader)["version"])
-
-
-def chart_digest(chart: Path) -> str:
-    """A new version number, README or line ending changes nothing that runs."""
-
-    def matters(path: PurePosixPath) -> bool:
-        is_hidden = any(part.startswith(".") for part in path.parts)
-        return not is_hidden and path.suffix != ".md" and path.name not in ("Chart.yaml", "Chart.lock", "NOTES.txt")
-
-    return digest(
-        {
-            name: hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
-            for name, content in _files(chart)
-            if matters(PurePosixPath(name))
-        }
-    )

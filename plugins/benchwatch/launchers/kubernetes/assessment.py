@@ -13,12 +13,14 @@ from benchwatch.clusters.kubernetes.objects import (
     name_of,
     uid_of,
 )
+from benchwatch.launchers.kubernetes.kueue import Admission, Admissions, admission_of
 from benchwatch.launchers.kubernetes.pods import Container, failures, own_pods
 from benchwatch.launchers.kubernetes.servers import server_symptoms, why_not_ready
 from benchwatch.launchers.kubernetes.symptoms import (
     Warnings,
     creation_symptoms,
     describe_ending,
+    eviction_among,
     pod_symptoms,
 )
 from benchwatch.model.fields import dig
@@ -26,22 +28,38 @@ from benchwatch.model.notes import Launched, Status, Workload, now
 
 
 class Assessor:
-    """Remembers only since when each symptom has lasted."""
+    """Remembers only since when each symptom has lasted, and which pods went with an earlier admission."""
 
-    def __init__(self, launched: Launched, warnings: Warnings) -> None:
-        self._launched, self._warnings = launched, warnings
+    def __init__(self, launched: Launched, warnings: Warnings, admissions: Admissions = lambda _: None) -> None:
+        self._launched, self._warnings, self._admissions = launched, warnings, admissions
         self._since: dict[str, float] = {}
+        self._admitted_at: dt.datetime | None = None
+        self._evicted: set[str] = set()
 
     def status(self, objects: Mapping[str, Mapping[str, Object]], clock_s: float) -> Status:
         """`objects` is by kind and UID, and lacks only workloads that are known to be gone."""
         pods = own_pods(objects["Pod"].values(), self._launched)
         live = [(each, objects[each.kind].get(each.uid)) for each in self._launched.workloads]
-        status = self._progress(pods, [thing for _, thing in live if thing])
+        present = [thing for _, thing in live if thing]
+        admission = admission_of(present, self._admissions)
+        pods = self._of_this_admission(pods, admission)
+        status = self._progress(pods, present).with_(admission=admission.state, admitted_at=admission.since)
         # A JobSet says `Completed` where a Job says `Complete`.
         unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete", "Completed")]
         if not unfinished:
             return status.with_(state="succeeded", reason=None, ended_at=_last_ending(pods) or now())
-        return self._failure(status, unfinished, pods, objects, clock_s) or status
+        if admission.is_suspended:
+            status = admission.applied_to(status)
+        if failure := self._failure(status, unfinished, pods, objects, clock_s):
+            eviction = status.eviction or eviction_among(pods)
+            return failure.with_(reason=eviction or failure.reason, eviction=eviction)
+        return status
+
+    def _of_this_admission(self, pods: list[Object], admission: Admission) -> list[Object]:
+        if admission.is_suspended or self._admitted_at not in (None, admission.since):
+            self._evicted |= {uid_of(pod) for pod in pods if is_leaving(pod)}
+        self._admitted_at = admission.since
+        return [pod for pod in pods if uid_of(pod) not in self._evicted]
 
     def _failure(
         self,
@@ -109,12 +127,14 @@ class ServerAssessor(Assessor):
         servers = [thing for each, thing in live if each.kind in SERVER_KINDS and thing]
         probes = [pod for pod in pods if label(pod, ROLE_LABEL)]
         serving = [pod for pod in pods if not label(pod, ROLE_LABEL)]
-        status = self._progress(serving, servers).with_(server_containers=_running_containers(serving))
+        status = self._progress(serving, servers).with_(
+            server_containers=_running_containers(serving), eviction=eviction_among(serving)
+        )
         if len(live) == 1:  # The endpoint is not ours, so only the probe's time counts.
             status = self._progress(probes, []).with_(node_names=[], image_digests=[])
         unfinished = [(each, thing) for each, thing in live if not condition(thing or {}, "Complete")]
         if failure := self._failure(status, unfinished, pods, objects, clock_s):
-            return failure
+            return failure.with_(reason=status.eviction or failure.reason)
         if unready := next(filter(None, map(why_not_ready, servers)), None):
             crashed = next((container.log_name for container in failures(serving)), None)
             return status.with_(reason=status.reason or unready, log=crashed)

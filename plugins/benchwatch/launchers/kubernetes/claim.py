@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import IO
 
 from benchwatch.artifacts.store import Entry, NoSuchSourceError, sha256_of
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL, Object, is_leaving
+from benchwatch.clusters.kubernetes.objects import Object, is_leaving
 from benchwatch.clusters.kubernetes.tools import Tools
+from benchwatch.launchers.kubernetes.marks import helper_metadata
 from benchwatch.model.errors import ServiceError
+from benchwatch.model.run import Run
 
 _MOUNT = "/claim"
 _LIFE_S = 3600
@@ -50,7 +52,7 @@ class Claim:
         self._shell('rm -rf "$1"', self._folder)
 
 
-def _helper_pod(name: str, run: str, claim: str, image: str) -> Object:
+def _helper_pod(name: str, run: Run, claim: str, image: str) -> Object:
     resources = {"cpu": "500m", "memory": "256Mi"}
     container = {
         "name": "files",
@@ -63,7 +65,7 @@ def _helper_pod(name: str, run: str, claim: str, image: str) -> Object:
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "labels": {RUN_LABEL: run}},
+        "metadata": helper_metadata(run, name, "files", lasts_s=_LIFE_S),
         "spec": {
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
@@ -77,9 +79,9 @@ def _helper_pod(name: str, run: str, claim: str, image: str) -> Object:
 
 
 @asynccontextmanager
-async def mounted_claim(tools: Tools, url: str, run: str, image: str) -> AsyncIterator[Claim]:
+async def mounted_claim(tools: Tools, url: str, run: Run, image: str) -> AsyncIterator[Claim]:
     claim, _, folder = url.removeprefix("pvc://").partition("/")
-    pod = f"{run}-files-{secrets.token_hex(2)}"
+    pod = f"{run.name}-files-{secrets.token_hex(2)}"
     found = await tools.kubectl("get", f"persistentvolumeclaim/{claim}", "--ignore-not-found", "-ojson")
     if not found.strip() or is_leaving(json.loads(found)):  # The pod would wait for it in silence.
         raise NoSuchSourceError(f"outputs: the namespace '{tools.namespace}' has no volume claim '{claim}'")

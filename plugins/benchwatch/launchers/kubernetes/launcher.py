@@ -1,22 +1,25 @@
 """All of a launcher on Kubernetes but how its objects are created and removed."""
 
-import asyncio
+import datetime as dt
 import re
-import time
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from benchwatch.artifacts.store import Source
 from benchwatch.clusters.access import Access
-from benchwatch.clusters.kubernetes.objects import RUN_LABEL, SERVER_KINDS, Object, kind_of, name_of, uid_of
+from benchwatch.clusters.kubernetes.console import console_url
+from benchwatch.clusters.kubernetes.objects import SERVER_KINDS, Object, kind_of, name_of, uid_of
 from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.launchers.base import Launcher, Preview
 from benchwatch.launchers.kubernetes.claim import mounted_claim
 from benchwatch.launchers.kubernetes.manifest import demand_of, objects_in, printable, workloads_in
-from benchwatch.model.errors import RunError, ServiceError
+from benchwatch.launchers.kubernetes.marks import marks_of, selector_of
+from benchwatch.launchers.kubernetes.stamp import Marks
+from benchwatch.launchers.kubernetes.timer import brought_forward, reference_to, timer_for, timer_name
+from benchwatch.model.errors import RunError
 from benchwatch.model.notes import Launched, Status, Workload
 from benchwatch.model.recipe import Launch
 from benchwatch.model.run import Run
@@ -26,8 +29,6 @@ from benchwatch.model.site import KubernetesCluster
 if TYPE_CHECKING:
     from benchwatch.clusters.kubernetes.api import Api
 
-GONE_WITHIN_S = 300
-
 
 class KubernetesLauncher(Launcher):
     """The API client is imported only by the methods that use it, since `check` needs none."""
@@ -36,11 +37,10 @@ class KubernetesLauncher(Launcher):
         super().__init__(run)
         self.cluster, self.access = cluster, access
         self.tools = Tools(access, cluster.namespace)
-        self._labelled = {"labelSelector": f"{RUN_LABEL}={run.name}"}
 
     @abstractmethod
-    async def uninstall(self) -> None:
-        """Removes what `start` created, and succeeds if it is not there."""
+    async def uninstall(self, attempts: Collection[str]) -> None:
+        """Removes what `start` created in those attempts, else in any, and succeeds if it is not there."""
 
     def api(self) -> "Api":
         from benchwatch.clusters.kubernetes.api import Api
@@ -50,7 +50,9 @@ class KubernetesLauncher(Launcher):
     @property
     def labelled_kinds(self) -> tuple[str, ...]:
         """What is deleted by its label, whoever created it. Owners come before their pods."""
-        return (*SERVER_KINDS, "Service", "ConfigMap", "Job", "Pod") if self.run.is_serving else ("Job", "Pod")
+        return (
+            (*SERVER_KINDS, "Service", "ConfigMap", "Job", "Pod") if self.run.is_serving else ("JobSet", "Job", "Pod")
+        )
 
     def preview_of(self, manifest: str, launch: Launch, scrubber: Scrubber) -> Preview:
         demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace, serving=self.run.is_serving))
@@ -69,8 +71,19 @@ class KubernetesLauncher(Launcher):
                 live = await api.get(kind_of(wanted), name_of(wanted))
                 if live is None:
                     raise RunError(f"{wanted['kind']} {name_of(wanted)} was deleted as soon as it was created")
-                found.append(Workload(kind=kind_of(wanted), name=name_of(live), uid=uid_of(live)))
+                found.append(
+                    Workload(
+                        kind=kind_of(wanted),
+                        name=name_of(live),
+                        uid=uid_of(live),
+                        console_url=console_url(self.cluster, wanted),
+                        outputs=self.outputs_of(wanted),
+                    )
+                )
         return found
+
+    def outputs_of(self, workload: Object) -> list[str]:
+        return []
 
     def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         from benchwatch.launchers.kubernetes.observer import observe
@@ -81,7 +94,7 @@ class KubernetesLauncher(Launcher):
         from benchwatch.launchers.kubernetes.pod_logs import catch_up
 
         async with self.api() as api:
-            pods, _ = await api.find("Pod", self._labelled)
+            pods, _ = await api.find("Pod", {"labelSelector": selector_of(self.run)})
             await catch_up(api, pods, launched, self.logs, await self.scrubber())
 
     async def halt(self, launched: Launched) -> None:
@@ -89,48 +102,35 @@ class KubernetesLauncher(Launcher):
             for workload in launched.workloads:
                 await api.delete(workload.kind, workload.name, workload.uid)
 
-    async def stop(self) -> None:
-        try:
-            await self.uninstall()
-        finally:
-            await self._delete_labelled()
+    async def stop(self, attempts: Collection[str] = ()) -> None:
+        from benchwatch.clusters.kubernetes.removal import delete_labelled
 
-    async def _delete_labelled(self) -> None:
-        """Hooks, helper pods, and whatever a failed uninstall left. A GPU is free only once its pod is gone."""
+        selector = selector_of(self.run, attempts)
+        try:
+            await self.uninstall(attempts)
+        finally:  # Hooks, helper pods, and whatever a failed uninstall left.
+            async with self.api() as api:
+                await delete_labelled(api, self.labelled_kinds, selector, [*map(kind_of, self.run.objects)])
+
+    async def marks_to_launch(self, attempt: str) -> Marks:
+        marks = marks_of(self.run, attempt)
+        if not self.run.is_serving:
+            return marks
         async with self.api() as api:
-            lingering = []
-            for kind in self.labelled_kinds:
-                things = await self._find_labelled(api, kind)
-                await asyncio.gather(*(api.delete(kind, name_of(thing), uid_of(thing)) for thing in things))
-                # A graph stays, and replaces its pods, until its operator has taken it down.
-                lingering += [kind] if things and kind in ("Pod", *SERVER_KINDS) else []
-            began = time.monotonic()
-            for kind in lingering:
-                while things := await self._find_labelled(api, kind):
-                    waited = time.monotonic() - began
-                    if waited > GONE_WITHIN_S:
-                        raise ServiceError(
-                            f"{kind} {name_of(things[0])} and {len(things) - 1} more are still there "
-                            f"{GONE_WITHIN_S} s after they were deleted. Is a node or an operator down?"
-                        )
-                    await asyncio.sleep(min(5, 0.2 + waited / 10))
+            timer = await api.ensure(timer_for(self.run, marks, attempt, self.cluster.helper_image))
+        return marks._replace(owner=reference_to(timer))
 
-    async def _find_labelled(self, api: "Api", kind: str) -> list[Object]:
-        from benchwatch.clusters.kubernetes.api import ApiError
-
-        try:
-            return (await api.find(kind, self._labelled))[0]
-        except ApiError as error:
-            # A kind that the cluster lacks, or that benchwatch may not see, is not one that it created.
-            is_used = kind in ("Job", "Pod", *map(kind_of, self.run.objects))
-            if error.status == 404 or (error.status == 403 and not is_used):
-                return []
-            raise
+    async def end_by(self, deadline: dt.datetime) -> None:
+        if not self.run.is_serving:
+            return
+        async with self.api() as api:
+            if timer := await api.get("Job", timer_name(self.run)):
+                await api.patch("Job", name_of(timer), brought_forward(timer, deadline))
 
     @asynccontextmanager
     async def source(self, location: str) -> AsyncIterator[Source]:
         if location.startswith("pvc://"):
-            async with mounted_claim(self.tools, location, self.run.name, self.cluster.helper_image) as claim:
+            async with mounted_claim(self.tools, location, self.run, self.cluster.helper_image) as claim:
                 yield claim
         else:
             async with super().source(location) as source:

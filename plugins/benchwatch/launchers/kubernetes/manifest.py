@@ -8,7 +8,6 @@ import yaml
 
 from benchwatch.clusters.kubernetes.objects import (
     BATCH_KINDS,
-    RUN_LABEL,
     SERVER_KINDS,
     Object,
     gpus_of,
@@ -18,12 +17,8 @@ from benchwatch.clusters.kubernetes.objects import (
 )
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import dig
-from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets
 from benchwatch.recipes import dynamo
-
-# The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
-DEADLINE_MARGIN_S = 300
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,6 @@ class _Group(NamedTuple):
     gpus_each: int
     image: str | None
     decodes: bool = False
-
-
-def stamp_arguments(run: Run) -> list[str]:
-    pod_s = round(run.recipe.timeout + DEADLINE_MARGIN_S)
-    return [RUN_LABEL, run.name, str(pod_s), str(pod_s + round(run.recipe.queue_timeout)), *run.avoid_nodes]
 
 
 def objects_in(manifest: str) -> list[Object]:

@@ -29,7 +29,9 @@ async def observe(
         watching(access, namespace, launcher.run.name, kinds) as view,
         aclosing(Followers(view.api, launcher)) as followers,
     ):
-        assessor = (ServerAssessor if launcher.run.is_serving else Assessor)(launched, view.warnings_about)
+        assessor = (ServerAssessor if launcher.run.is_serving else Assessor)(
+            launched, view.warnings_about, view.admission_of
+        )
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LOOK_WITHIN_S):
                 while not view.is_current and not view.trouble:

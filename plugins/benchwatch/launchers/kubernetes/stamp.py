@@ -1,14 +1,15 @@
-"""Helm's post-renderer: `python -P stamp.py LABEL VALUE POD_SECONDS JOB_SECONDS [NODE...] < manifests`.
+"""Helm's post-renderer: `python -P stamp.py MARKS < manifests`.
 
-It gives the objects of any chart the run's label, and its Jobs a deadline for when nobody is left to stop them.
-Its pods prefer any node to those that are named.
+It gives the objects of any chart the run's labels, and its workloads a deadline for when nobody is left to stop them.
 It edits YAML's node tree, because loading and dumping would unquote a string like "12e4567", which Kubernetes
 then reads as a number. It imports nothing from benchwatch, which a copied-in plugin cannot offer a subprocess.
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -17,7 +18,22 @@ _TAG = "tag:yaml.org,2002:"
 # Long enough to be seen by a wait that resumes late; a Job that vanished would count as deleted.
 KEEP_FINISHED_S = 24 * 3600
 _POD_SPEC = ["spec", "template", "spec"]
+_POD_METADATA = ["spec", "template", "metadata"]
 _WITH_PODS = ("Job", "Deployment", "StatefulSet", "DaemonSet")
+_SERVING = ("Deployment", "StatefulSet", "DaemonSet", "DynamoGraphDeployment", "Service")
+
+
+class Marks(NamedTuple):
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    pod_s: int
+    job_s: int
+    avoid_nodes: list[str]
+    owner: dict[str, Any] | None = None
+    """A server has no deadline of its own, so it goes when this does."""
+    release: str = ""
+    namespace: str = "default"
+    """For a release that hard-codes `default`, in its objects and in its own DNS names."""
 
 
 def _get(node: Node | None, *path: str) -> Node | None:
@@ -78,37 +94,55 @@ def _avoid(node: Node, spec: list[str], names: Sequence[str]) -> None:
     _set(node, path, SequenceNode(f"{_TAG}seq", [*(own.value if isinstance(own, SequenceNode) else []), term]))
 
 
-def _stamp_object(thing: MappingNode, label: str, run: str, pod_s: int, job_s: int, nodes: Sequence[str]) -> None:
-    def add_label(node: Node, *path: str) -> None:
-        _set(node, [*path, "metadata", "labels", label], _text(run))
+def _label(node: Node, metadata: list[str], marks: Marks) -> None:
+    for key, value in marks.labels.items():
+        _set(node, [*metadata, "labels", key], _text(value))
 
+
+def _stamp_metadata(thing: MappingNode, kind: str | None, marks: Marks) -> None:
+    _label(thing, ["metadata"], marks)
+    for key, value in marks.annotations.items():
+        _set(thing, ["metadata", "annotations", key], _text(value))
+    if marks.release and getattr(_get(thing, "metadata", "namespace"), "value", None) == "default":
+        _set(thing, ["metadata", "namespace"], _text(marks.namespace))
+    if marks.owner and kind in _SERVING:
+        owners = SequenceNode(f"{_TAG}seq", [yaml.compose(json.dumps(marks.owner))])
+        _set(thing, ["metadata", "ownerReferences"], owners)
+
+
+def _stamp_object(thing: MappingNode, marks: Marks) -> None:
     kind = getattr(_get(thing, "kind"), "value", None)
-    add_label(thing)
+    _stamp_metadata(thing, kind, marks)
     if kind in _WITH_PODS:
-        add_label(thing, "spec", "template")
+        _label(thing, _POD_METADATA, marks)
     if kind in ("Deployment", "StatefulSet"):
-        _avoid(thing, _POD_SPEC, nodes)
+        _avoid(thing, _POD_SPEC, marks.avoid_nodes)
     for part, metadata, spec in _parts_in(thing) if kind == "DynamoGraphDeployment" else ():
-        _set(part, [*metadata, "labels", label], _text(run))
-        _avoid(part, spec, nodes)
+        _label(part, metadata, marks)
+        _avoid(part, spec, marks.avoid_nodes)
     if kind in ("Job", "JobSet"):
         _set(thing, ["spec", "ttlSecondsAfterFinished"], _integer(KEEP_FINISHED_S))
+    if kind == "Pod":
+        _limit(thing, ["spec", "activeDeadlineSeconds"], marks.job_s)
     for job in [thing] if kind == "Job" else _jobs_in(thing):
-        add_label(job)
-        add_label(job, "spec", "template")
+        _label(job, ["metadata"], marks)
+        _label(job, _POD_METADATA, marks)
         # A Job's clock includes the time that its pods wait for nodes; a pod's starts with its work.
-        _limit(job, ["spec", "activeDeadlineSeconds"], job_s)
-        _limit(job, [*_POD_SPEC, "activeDeadlineSeconds"], pod_s)
-        _avoid(job, _POD_SPEC, nodes)
+        _limit(job, ["spec", "activeDeadlineSeconds"], marks.job_s)
+        _limit(job, [*_POD_SPEC, "activeDeadlineSeconds"], marks.pod_s)
+        _avoid(job, _POD_SPEC, marks.avoid_nodes)
 
 
-def stamp(manifests: str, label: str, run: str, pod_s: str, job_s: str, *nodes: str) -> str:
+def stamp(manifests: str, marks: Marks) -> str:
+    if marks.release:
+        own_names = rf"({re.escape(marks.release)}[\w-]*)\.default\.svc\b"
+        manifests = re.sub(own_names, rf"\1.{marks.namespace}.svc", manifests)
     things = [node for node in yaml.compose_all(manifests, yaml.SafeLoader) if isinstance(node, MappingNode)]
     for thing in things:
         thing.flow_style = False  # Helm reads a document that opens with a brace as JSON.
-        _stamp_object(thing, label, run, int(pod_s), int(job_s), nodes)
+        _stamp_object(thing, marks)
     return str(yaml.serialize_all(things, allow_unicode=True, explicit_start=True, width=2**20))
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(stamp(sys.stdin.buffer.read().decode(), *sys.argv[1:]).encode())
+    sys.stdout.buffer.write(stamp(sys.stdin.buffer.read().decode(), Marks(*json.loads(sys.argv[1]))).encode())

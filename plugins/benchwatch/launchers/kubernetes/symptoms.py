@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from benchwatch.clusters.kubernetes.objects import Object, condition, is_leaving, name_of
+from benchwatch.clusters.kubernetes.objects import Object, condition, is_leaving, is_stranded, name_of
 from benchwatch.launchers.kubernetes.pods import Container, container_statuses, failures, rank_of
 from benchwatch.model.fields import dig
 
@@ -14,6 +14,7 @@ Warnings = Callable[[Object], list[Object]]
 # How long a symptom that can pass by itself must last: a registry's hiccup, a secret that is still being made.
 PULL_GRACE_S = 20
 SETUP_GRACE_S = 12
+LOST_NODE_GRACE_S = 60
 _NO_SUCH_IMAGE = re.compile(r"(?i)not ?found|manifest unknown|denied|unauthorized|forbidden|no match for platform")
 
 
@@ -30,8 +31,6 @@ def describe_ending(container: Container) -> str:
     ending, pod = container.ending, container.pod
     if ending.get("reason") == "OOMKilled":
         return f"{container} ran out of memory (OOMKilled). Raise its memory limit."
-    if disruption := condition(pod, "DisruptionTarget"):
-        return f"{container} was evicted: {disruption.get('message') or disruption.get('reason')}"
     if dig(pod, "status", "reason"):
         return f"{container} was ended by its node: {dig(pod, 'status', 'message')}"
     if is_leaving(pod) and ending.get("exitCode") in (137, 143):
@@ -41,10 +40,26 @@ def describe_ending(container: Container) -> str:
     return f"{container} exited with status {ending.get('exitCode')}"
 
 
+def eviction_among(pods: list[Object]) -> str | None:
+    """It outranks a crash: the other ranks fail because of it, and often before Kubernetes has noticed it."""
+    for pod in pods:
+        title, reason = f"pod {name_of(pod)}", dig(pod, "status", "reason") or ""
+        if disruption := condition(pod, "DisruptionTarget"):
+            return f"{title} was evicted: {disruption.get('message') or disruption.get('reason')}"
+        if is_stranded(pod):
+            return f"{title} lost its node, {pod['spec'].get('nodeName')}"
+        # Not `Evicted` alone, which a pod also gets for exceeding a limit of its own.
+        if re.fullmatch(r"NodeLost|(Node)?Shutdown|Terminated|NodeAffinity|UnexpectedAdmissionError|OutOf.+", reason):
+            return f"{title} was evicted by its node: {dig(pod, 'status', 'message') or reason}"
+    return None
+
+
 def pod_symptoms(pods: list[Object], warnings: Warnings) -> Iterator[Symptom]:
     live = [pod for pod in pods if not is_leaving(pod)]
     yield from _crashes(live)
     for pod in live:
+        if is_stranded(pod):
+            yield Symptom(f"node {name_of(pod)}", f"pod {name_of(pod)} lost its node", LOST_NODE_GRACE_S)
         for status in container_statuses(pod):
             yield from _stuck_container(Container(pod, status["name"]), warnings)
         if dig(pod, "status", "phase") == "Pending":

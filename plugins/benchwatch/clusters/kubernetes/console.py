@@ -1,0 +1,20 @@
+"""Links to a workload in Google's Cloud Console."""
+
+from benchwatch.clusters.kubernetes.objects import Object, name_of
+from benchwatch.model.site import KubernetesCluster
+
+_CONSOLE = "https://console.cloud.google.com/kubernetes"
+
+
+def console_url(cluster: KubernetesCluster, workload: Object) -> str | None:
+    """A JobSet is shown by its first Job, and a graph by the list of workloads."""
+    if not (gke := cluster.gke):
+        return None
+    kind, name = workload["kind"], name_of(workload)
+    if kind == "JobSet":
+        kind, name = "Job", f"{name}-{workload['spec']['replicatedJobs'][0]['name']}-0"
+    if kind not in ("Job", "Deployment", "StatefulSet"):
+        return f"{_CONSOLE}/workload/overview?project={gke.project}"
+    return (
+        f"{_CONSOLE}/{kind.lower()}/{gke.location}/{gke.name}/{cluster.namespace}/{name}/details?project={gke.project}"
+    )

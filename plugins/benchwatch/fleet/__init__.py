@@ -1,0 +1,18 @@
+"""A cluster as all runs share it: whose turn it is, and what has been left behind."""
+
+from benchwatch.clusters.access import Access
+from benchwatch.fleet.base import Fleet
+from benchwatch.model.errors import InputError
+from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster
+
+
+def fleet_of(cluster: Cluster, access: Access) -> Fleet:
+    if isinstance(cluster, KubernetesCluster):
+        from benchwatch.fleet.kubernetes import KubernetesFleet
+
+        return KubernetesFleet(access, cluster.namespace)
+    if isinstance(cluster, LocalCluster):
+        from benchwatch.fleet.local import LocalFleet
+
+        return LocalFleet(cluster.workdir)
+    raise InputError(f"this version of benchwatch cannot launch on {cluster.kind}")

@@ -1,0 +1,107 @@
+"""Changes a cluster's queue, which many processes on many machines change at once."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable, Sequence
+from contextlib import aclosing
+
+from pydantic import ValidationError
+
+from benchwatch.fleet.base import Fleet
+from benchwatch.fleet.turns import Place, Queue, Turn
+from benchwatch.model.errors import ServiceError
+from benchwatch.model.notes import now
+
+LOOK_EVERY_S = 2
+_TRIES = 40
+
+
+async def _change(fleet: Fleet, change: Callable[[Queue], Awaitable[Queue]]) -> Queue:
+    for tried in range(_TRIES):
+        text, version = await fleet.read_queue()
+        try:
+            old = Queue.model_validate_json(text or "{}")
+        except ValidationError:
+            raise ServiceError("The budget's queue is damaged. Delete it once no run holds GPUs.") from None
+        new = await change(old)
+        content = new.model_dump_json(exclude_defaults=True) if new.turns else None
+        if new == old or await fleet.write_queue(content, version):
+            return new
+        await asyncio.sleep(random.uniform(0, min(1, 0.05 * (tried + 1))))
+    raise ServiceError(f"The budget's queue was changed by others {_TRIES} times in a row")
+
+
+async def ask(fleet: Fleet, own: Sequence[Turn]) -> dict[str, Place]:
+    """Joins the queue, or stays in it. Whoever asks also takes back the shares of runs that have ended or died."""
+
+    async def change(queue: Queue) -> Queue:
+        at, names = now(), {turn.name for turn in own}
+        expired = [turn for turn in queue.turns if turn.expires <= at and turn.name not in names]
+        admitted = [turn.name for turn in expired if turn.is_admitted]
+        holding = await fleet.holding(admitted) if admitted else set()
+        return queue.without({turn.name for turn in expired} - holding).asked_by(own, now())
+
+    return (await _change(fleet, change)).places()
+
+
+async def hand_over(fleet: Fleet, name: str, attempt: str) -> None:
+    """The workload exists, so the share needs no lease any more."""
+
+    async def change(queue: Queue) -> Queue:
+        own = (name, attempt)
+        return queue.with_(turns=[t.with_(expires=t.since) if (t.name, t.attempt) == own else t for t in queue.turns])
+
+    await _change(fleet, change)
+
+
+async def leave(fleet: Fleet, name: str, attempts: Collection[str]) -> None:
+    """Only once the workload is gone. No attempts means any."""
+
+    async def change(queue: Queue) -> Queue:
+        own = (turn for turn in queue.turns if turn.name == name and (not attempts or turn.attempt in attempts))
+        return queue.without([turn.name for turn in own])
+
+    await _change(fleet, change)
+
+
+class _Desk:
+    """Asks once for all the runs that wait for one cluster in this process."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.waiting: dict[asyncio.Queue[Place | Exception], Turn] = {}
+        self.task = asyncio.create_task(self._serve(fleet))
+
+    async def _serve(self, fleet: Fleet) -> None:
+        async with aclosing(fleet):
+            while True:
+                asked = dict(self.waiting)
+                try:
+                    places = await ask(fleet, list(asked.values()))
+                    for inbox, turn in asked.items():
+                        inbox.put_nowait(places[turn.name])
+                except Exception as error:
+                    for inbox in asked:
+                        inbox.put_nowait(error)
+                await asyncio.sleep(LOOK_EVERY_S)
+
+
+_desks: dict[tuple[asyncio.AbstractEventLoop, Hashable], _Desk] = {}
+
+
+async def places_of(fleet: Fleet, turn: Turn) -> AsyncGenerator[Place | ServiceError]:
+    """Every few seconds, until it is closed. A cluster that is away is no reason to stop waiting."""
+    key, inbox = (asyncio.get_running_loop(), fleet.key), asyncio.Queue[Place | Exception]()
+    desk = _desks[key] = _desks.get(key) or _Desk(fleet)
+    desk.waiting[inbox] = turn
+    try:
+        while True:
+            news = await inbox.get()
+            if not isinstance(news, Place | ServiceError):
+                raise news
+            yield news
+    finally:
+        del desk.waiting[inbox]
+        if not desk.waiting:
+            del _desks[key]
+            desk.task.cancel()
+            await asyncio.wait([desk.task])

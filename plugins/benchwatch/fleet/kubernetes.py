@@ -1,0 +1,102 @@
+"""A namespace's runs. Its queue is a ConfigMap, which exists only while a run has a turn."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from benchwatch.clusters.access import Access
+from benchwatch.clusters.kubernetes.api import Api, ApiError
+from benchwatch.clusters.kubernetes.objects import (
+    BATCH_KINDS,
+    DEADLINE_LABEL,
+    FOLDER_ANNOTATION,
+    ROLE_LABEL,
+    RUN_LABEL,
+    SERVER_KINDS,
+    Object,
+    condition,
+    label,
+    name_of,
+    uid_of,
+)
+from benchwatch.clusters.kubernetes.removal import delete_labelled, find_labelled
+from benchwatch.clusters.kubernetes.tools import Tools
+from benchwatch.fleet.base import Fleet, Leftover
+from benchwatch.model.fields import dig
+from benchwatch.model.notes import moment
+
+QUEUE = "benchwatch-budget"
+_WITH_PODS = (*reversed(BATCH_KINDS), *SERVER_KINDS)
+_KINDS = (*_WITH_PODS, "Service", "ConfigMap", "Secret", "Pod")
+
+
+class KubernetesFleet(Fleet):
+    def __init__(self, access: Access, namespace: str) -> None:
+        self.key = access, namespace
+        self._api, self._tools = Api(access, namespace), Tools(access, namespace)
+
+    async def aclose(self) -> None:
+        await self._api.aclose()
+
+    async def read_queue(self) -> tuple[str | None, Object | None]:
+        found = await self._api.get("ConfigMap", QUEUE)
+        return dig(found, "data", "queue"), found
+
+    async def write_queue(self, text: str | None, version: Any) -> bool:
+        unchanged = dig(version, "metadata", "resourceVersion")
+        if text is None:
+            return await self._api.delete("ConfigMap", QUEUE, uid_of(version), version=unchanged)
+        content = {"metadata": {"name": QUEUE, "resourceVersion": unchanged}, "data": {"queue": text}}
+        try:
+            if version:
+                await self._api.patch("ConfigMap", QUEUE, content)
+            else:
+                await self._api.create({"apiVersion": "v1", "kind": "ConfigMap", **content})
+        except ApiError as error:
+            if error.status == 409 or (version and error.status == 404):
+                return False
+            raise
+        return True
+
+    async def holding(self, names: Collection[str]) -> set[str]:
+        """Pods come last: an owner that is gone may have left some, and most looks then need not list them."""
+        unsure = set(names)
+        for kind in (*_WITH_PODS, "Pod"):
+            if unsure:
+                selector = f"{RUN_LABEL} in ({','.join(sorted(unsure))}),!{ROLE_LABEL}"
+                things = await find_labelled(self._api, kind, selector)
+                unsure -= {str(label(thing, RUN_LABEL)) for thing in things if not _has_ended(thing)}
+        return set(names) - unsure
+
+    async def leftovers(self) -> list[Leftover]:
+        by_run = defaultdict(list)
+        for kind in _KINDS:
+            for thing in await find_labelled(self._api, kind, RUN_LABEL):
+                by_run[str(label(thing, RUN_LABEL))].append({**thing, "kind": kind.partition(".")[0]})
+        return [_leftover(name, things) for name, things in sorted(by_run.items())]
+
+    async def remove(self, name: str) -> None:
+        selector = f"{RUN_LABEL}={name}"
+        try:  # Only a release that has the label itself: another may merely share the name.
+            if await find_labelled(self._api, "Secret", f"{selector},owner=helm,name={name}"):
+                await self._tools.uninstall(name)
+        finally:
+            await delete_labelled(self._api, _KINDS, selector)
+
+
+def _has_ended(thing: Object) -> bool:
+    has_finished = condition(thing, "Complete", "Completed", "Failed")
+    return bool(has_finished) or dig(thing, "status", "phase") in ("Succeeded", "Failed")
+
+
+def _title(thing: Object) -> str:
+    if label(thing, "owner") == "helm":
+        return f"release {label(thing, 'name')} ({label(thing, 'status')})"
+    return f"{thing['kind']} {name_of(thing)}"
+
+
+def _leftover(name: str, things: list[Object]) -> Leftover:
+    written = (label(thing, DEADLINE_LABEL) or "" for thing in things)
+    deadline = max((int(each) for each in written if each.isdigit() and len(each) <= 10), default=None)
+    folders = (dig(thing, "metadata", "annotations", FOLDER_ANNOTATION) for thing in things)
+    return Leftover(name, list(dict.fromkeys(map(_title, things))), moment(deadline), next(filter(None, folders), None))

@@ -1,0 +1,55 @@
+"""Lists at the top of the artifact store, a small file for each run, so that nobody has to search it."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.store import in_parallel
+from benchwatch.model.fields import Record
+from benchwatch.model.row import Row
+
+Entry = TypeVar("Entry", bound=Record)
+
+
+@dataclass(frozen=True)
+class Index(Generic[Entry]):
+    folder: str
+    model: type[Entry]
+
+    def add(self, artifacts: str, run_id: str, entry: Entry) -> None:
+        open_store(artifacts).below(self.folder).write(f"{run_id}.json", entry.model_dump_json().encode())
+
+    def remove(self, artifacts: str, run_id: str) -> None:
+        open_store(artifacts).below(self.folder).delete(f"{run_id}.json")
+
+    def all(self, artifacts: str) -> dict[str, Entry]:
+        store = open_store(artifacts).below(self.folder)
+        paths = [entry.path for entry in store.entries() if entry.path.endswith(".json")]
+        return {
+            path.removesuffix(".json"): self.model.model_validate_json(content)
+            for path, content in zip(paths, in_parallel(store.read, paths), strict=True)
+            if content
+        }
+
+
+class OpenRun(Record):
+    folder: str
+    since: dt.datetime
+
+
+class Unwritten(Record):
+    results: str
+    rows: list[Row]
+
+
+class OnClaims(Record):
+    folder: str
+    locations: list[str]
+    since: dt.datetime
+
+
+OPEN_RUNS = Index("_open", OpenRun)
+"""From `open` until the run is released and has its rows."""
+UNWRITTEN = Index("_unwritten", Unwritten)
+ON_CLAIMS = Index("_claims", OnClaims)

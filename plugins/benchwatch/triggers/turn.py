@@ -1,0 +1,27 @@
+"""Waits for room in a cluster's GPU budget without holding a worker."""
+
+from typing import Any
+
+from benchwatch.clusters.access import Access
+from benchwatch.model.notes import Queued
+from benchwatch.steps.abandon import abandon_turn
+from benchwatch.steps.turn import wait_for_turn
+from benchwatch.triggers.base import RunTrigger
+
+
+class TurnTrigger(RunTrigger):
+    """Fires when it is the run's turn, or when it has waited for too long.
+
+    :param run: The run's description.
+    :param queued: The attempt that waits, which is the only one whose place `on_kill` may give up.
+    """
+
+    def __init__(self, run: dict[str, Any], queued: dict[str, Any]) -> None:
+        super().__init__(run, queued=queued)
+        self._queued = Queued.model_validate(queued)
+
+    async def follow(self, access: Access) -> None:
+        await wait_for_turn(self._run, access)
+
+    async def on_kill(self) -> None:
+        await abandon_turn(self._run, await self.access(), self._queued)

@@ -1,0 +1,1 @@
+"""Looking after a site: before its first night, and after runs that died."""

@@ -1,0 +1,78 @@
+"""Whether a Kubernetes cluster can be reached, allows what its recipes need, and has its queue. It changes nothing."""
+
+import asyncio
+from collections.abc import Sequence
+
+from benchwatch.clusters.access import access_outside_airflow
+from benchwatch.clusters.kubernetes.api import Api, ApiError
+from benchwatch.clusters.kubernetes.objects import KUEUE_VERSIONS, condition
+from benchwatch.model.errors import InputError
+from benchwatch.model.run import Run
+from benchwatch.model.site import KubernetesCluster
+from benchwatch.upkeep.findings import Finding
+from benchwatch.upkeep.rights import Right, all_rights
+
+
+async def check_cluster(name: str, cluster: KubernetesCluster, runs: Sequence[Run]) -> list[Finding]:
+    reached = Finding(check="cluster", subject=name)
+    try:
+        access = access_outside_airflow(name, cluster)
+    except InputError as error:
+        if cluster.conn_id and not cluster.context:
+            return [reached.warning("only Airflow can reach it, so it was not checked", "Add `context` or `gke`.")]
+        return [reached.problem(error, "Correct the cluster's `context`, or $KUBECONFIG.")]
+    try:
+        async with Api(access, cluster.namespace) as api:
+            rights = await _check_rights(api, name, cluster, runs)
+            return [reached, rights, *([await _check_queue(api, name, cluster.queue)] if cluster.queue else [])]
+    except ApiError as error:
+        return [
+            reached.problem(error, "Check the address, your login, and that this machine may reach the API server.")
+        ]
+
+
+async def _is_allowed(api: Api, right: Right) -> bool:
+    resource, _, subresource = right.resource.partition("/")
+    asked = {"verb": right.verb, "group": right.group, "resource": resource, "subresource": subresource}
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+    answer = await api.create({**review, "spec": {"resourceAttributes": {**asked, "namespace": api.namespace}}})
+    return bool(answer["status"]["allowed"])
+
+
+async def _check_rights(api: Api, name: str, cluster: KubernetesCluster, runs: Sequence[Run]) -> Finding:
+    serves = any(run.is_serving for run in runs)
+    needs = {
+        "always": True,
+        "serving": serves,
+        "files": serves or any((run.recipe.outputs or "").startswith("pvc://") for run in runs),
+        "queue": bool(cluster.queue),
+    }
+    rights = [right for right in all_rights() if needs.get(right.need, True)]
+    allowed = await asyncio.gather(*(_is_allowed(api, right) for right in rights))
+    missing = [right for right, is_allowed in zip(rights, allowed, strict=True) if not is_allowed]
+    finding = Finding(check="rights", subject=f"{name}, namespace {cluster.namespace}")
+    fix = f"Run `kubectl apply -n {cluster.namespace} -f include/rbac.yaml`, with this identity among its subjects."
+    if needed := [str(right) for right in missing if right.need != "some charts"]:
+        return finding.problem(f"it may not {', '.join(needed)}", fix)
+    if missing:
+        kinds = ", ".join(dict.fromkeys(right.resource for right in missing))
+        return finding.warning(f"it may not manage {kinds}, which some charts and manifests have", fix)
+    return finding
+
+
+async def _check_queue(api: Api, name: str, queue: str) -> Finding:
+    finding = Finding(check="queue", subject=f"{queue} on {name}")
+    for version in KUEUE_VERSIONS:
+        try:
+            found = await api.get(f"LocalQueue.{version}", queue)
+        except ApiError as error:
+            return finding.warning(error, "Grant `get` on localqueues, or look with `kubectl get localqueue`.")
+        if found and (inactive := condition(found, "Active", status="False")):
+            detail = f"it is not active ({inactive.get('reason')}: {inactive.get('message')})"
+            return finding.problem(detail, "Ask the cluster's owner to create or resume its ClusterQueue.")
+        if found:
+            return finding
+    return finding.problem(
+        f"the namespace '{api.namespace}' has no such LocalQueue, or the cluster has no Kueue",
+        f"Name one of `kubectl get localqueue -n {api.namespace}` as the cluster's `queue`, or remove that key.",
+    )

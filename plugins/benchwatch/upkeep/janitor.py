@@ -1,0 +1,164 @@
+"""Removes only what benchwatch labelled, and only if its run is dead or past its deadline."""
+
+import asyncio
+import datetime as dt
+from collections.abc import Callable, Collection, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from functools import partial
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.store import NoSuchSourceError, stays_inside
+from benchwatch.clusters.access import Access
+from benchwatch.fleet import budget, fleet_of
+from benchwatch.fleet.base import Leftover
+from benchwatch.launchers import launcher_for
+from benchwatch.model.errors import ServiceError, explain
+from benchwatch.model.fields import Record
+from benchwatch.model.notes import Opened, now
+from benchwatch.model.run import Run
+from benchwatch.model.site import Cluster, Site, SlurmCluster
+from benchwatch.steps.indexes import ON_CLAIMS, OPEN_RUNS, UNWRITTEN, OnClaims, OpenRun
+from benchwatch.steps.journal import Journal
+from benchwatch.steps.judge import write_what_was_kept
+from benchwatch.upkeep.dead_runs import HasEnded, finish, why_dead
+
+
+class Chore(Record):
+    subject: str
+    cluster: str | None = None
+    action: str
+    why: str | None = None
+    error: str | None = None
+
+    @property
+    def line(self) -> str:
+        where = f" on '{self.cluster}'" if self.cluster else ""
+        return (
+            f"{self.subject}{where}: {self.action}"
+            + (f", since {self.why}" if self.why else "")
+            + (f". That failed: {self.error}" if self.error else "")
+        )
+
+
+class Janitor:
+    """One chore that fails leaves the others alone. A dry run lists the same chores, and does none."""
+
+    def __init__(
+        self,
+        site: Site,
+        access_to: Callable[[str, Cluster], Access],
+        has_ended: HasEnded = lambda _dag, _run: False,
+        *,
+        dry_run: bool = False,
+        clusters: Collection[str] = (),
+    ) -> None:
+        self._site, self._access_to, self._has_ended = site, access_to, has_ended
+        self._dry_run, self._only = dry_run, clusters
+        self._chores: list[Chore] = []
+        self._open: set[str] = set()
+
+    def sweep(self) -> list[Chore]:
+        artifacts = self._site.artifacts
+        with self._trying(Chore(subject=artifacts, action="list the open runs")):
+            for run_id, entry in OPEN_RUNS.all(artifacts).items():
+                with self._trying(Chore(subject=run_id, action="look at it")):
+                    self._end_if_dead(run_id, entry)
+        for name, cluster in self._site.clusters.items():
+            if self._looks_after(name) and not isinstance(cluster, SlurmCluster):
+                with self._trying(Chore(subject="What is left", cluster=name, action="list it")):
+                    asyncio.run(self._sweep_cluster(name, cluster, self._access_to(name, cluster)))
+        with self._trying(Chore(subject=artifacts, action="list the files on claims")):
+            for run_id, kept in ON_CLAIMS.all(artifacts).items():
+                with self._trying(Chore(subject=run_id, action="look at its files")):
+                    self._remove_if_old(run_id, kept)
+        with self._trying(Chore(subject=self._site.results, action="write the rows that were kept")):
+            self._write_what_was_kept()
+        return self._chores
+
+    def _looks_after(self, cluster: str) -> bool:
+        return not self._only or cluster in self._only
+
+    @contextmanager
+    def _trying(self, chore: Chore) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._chores.append(chore.with_(error=explain(error)))
+
+    def _do(self, chore: Chore, work: Callable[[], bool | None]) -> None:
+        """`work` returns False if there was nothing to do after all."""
+        with self._trying(chore):
+            if self._dry_run or work() is not False:
+                self._chores.append(chore)
+
+    def _run_in(self, folder: str | None) -> Run | None:
+        """Only in this site's store: anyone who may write to the namespace can write an annotation."""
+        inside = (folder or "").removeprefix(f"{self._site.artifacts}/")
+        described = folder and inside != folder and stays_inside(inside) and open_store(folder).read("run.json")
+        return Run.model_validate_json(described) if described else None
+
+    def _access_for(self, run: Run) -> Access:
+        return self._access_to(run.recipe.cluster, run.cluster)
+
+    def _end_if_dead(self, run_id: str, entry: OpenRun) -> None:
+        if (run := self._run_in(entry.folder)) is None:  # Someone has deleted its folder.
+            return None if self._dry_run else OPEN_RUNS.remove(self._site.artifacts, run_id)
+        self._open.add(run.name)
+        if self._looks_after(run.recipe.cluster) and (why := why_dead(run, entry.since, self._has_ended)):
+            chore = Chore(subject=run.name, cluster=run.recipe.cluster, action="release and record it", why=why)
+            self._do(chore, lambda: bool(asyncio.run(finish(run, self._access_for(run), why))))
+        return None
+
+    async def _sweep_cluster(self, name: str, cluster: Cluster, access: Access) -> None:
+        async with aclosing(fleet_of(cluster, access)) as fleet:
+            for leftover in await fleet.leftovers():
+                if why := self._why_it_may_go(leftover):
+                    chore = Chore(subject=leftover.name, cluster=name, action=f"remove {_listed(leftover)}", why=why)
+                    with self._trying(chore):
+                        if not self._dry_run:
+                            await fleet.remove(leftover.name)
+                        self._chores.append(chore)
+            if not self._dry_run:
+                await budget.ask(fleet, [])
+
+    def _why_it_may_go(self, leftover: Leftover) -> str | None:
+        if leftover.name in self._open:
+            return None
+        with suppress(ServiceError):
+            if (run := self._run_in(leftover.folder)) and run.name == leftover.name and not Journal(run).read(Opened):
+                return "its run is over"
+        return "it is past its deadline" if leftover.deadline and now() > leftover.deadline else None
+
+    def _remove_if_old(self, run_id: str, kept: OnClaims) -> None:
+        if now() < kept.since + dt.timedelta(seconds=self._site.janitor.keep_files):
+            return
+        run = self._run_in(kept.folder)
+        if run and run.name not in self._open and self._looks_after(run.recipe.cluster):
+            action, why = f"remove {', '.join(kept.locations)}", "its files are older than janitor.keep_files"
+            chore = Chore(subject=run.name, cluster=run.recipe.cluster, action=action, why=why)
+            self._do(chore, partial(self._remove_files, run, kept))
+
+    def _remove_files(self, run: Run, kept: OnClaims) -> None:
+        async def clear(location: str, access: Access) -> None:
+            with suppress(NoSuchSourceError):
+                async with launcher_for(run, access).source(location) as source:
+                    await asyncio.to_thread(source.clear)
+
+        for location in kept.locations:
+            asyncio.run(clear(location, self._access_for(run)))
+        ON_CLAIMS.remove(self._site.artifacts, run.run_id)
+
+    def _write_what_was_kept(self) -> None:
+        kept = UNWRITTEN.all(self._site.artifacts)
+        for results in {each.results for each in kept.values()}:
+            count = sum(len(each.rows) for each in kept.values() if each.results == results)
+            chore = Chore(subject=results, action=f"write {count} rows", why="it was down when they were made")
+            self._do(chore, partial(self._write, results))
+
+    def _write(self, results: str) -> None:
+        write_what_was_kept(self._site.artifacts, results)
+
+
+def _listed(leftover: Leftover) -> str:
+    more = f" and {len(leftover.things) - 5} more" if leftover.things[5:] else ""
+    return ", ".join(leftover.things[:5]) + more

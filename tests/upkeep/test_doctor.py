@@ -1,0 +1,66 @@
+import json
+
+import yaml
+
+from benchwatch.upkeep.rights import all_rights
+from tests.support.project import ROOT
+from tests.support.registry import free_port
+
+
+def examined(project):
+    outcome = project.cli("doctor", "--json")
+    assert all(each["fix"] for each in outcome.json if each["status"] != "ok")
+    return outcome.status, {each["check"]: each["detail"] for each in outcome.json if each["status"] != "ok"}
+
+
+def test_the_shipped_role_grants_what_the_doctor_asks_for_and_no_more():
+    *_, role = yaml.safe_load_all((ROOT / "include/rbac.yaml").read_text())
+    granted = {(v, r, rule["apiGroups"][0]) for rule in role["rules"] for r in rule["resources"] for v in rule["verbs"]}
+    assert granted == {right[:3] for right in all_rights()}
+
+
+def local_queue(lab, active):
+    lab.define("kueue.x-k8s.io", "LocalQueue", "v1beta2", "v1beta1")
+    status = {"conditions": [{"type": "Active", "status": str(active), "reason": "ClusterQueueDoesNotExist"}]}
+    lab.apply(
+        {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "metadata": {"name": "a3"}, "status": status}
+    )
+
+
+def test_a_sound_site_passes_and_is_left_as_it_was(project, lab, bucket, dataset, registry):
+    registry.push("nightly-1", "2026-03-01T00:00:00Z")
+    project.site(artifacts=bucket, results=dataset)
+    project.cluster("lab", queue="a3")
+    local_queue(lab, active=True)
+    project.helm_recipe(image={"repository": registry.repository, "tags": "nightly-*"})
+    outcome = project.cli("doctor")
+    checks = ["program", "program", "recipes", "cluster", "rights", "queue", "bucket", "dataset", "registry"]
+    assert (outcome.status, [line.split()[:2] for line in outcome.out.splitlines()]) == (0, [["ok", c] for c in checks])
+    assert (lab.leftovers(), project.rows()) == ([], [])
+
+
+def test_each_fault_is_found_at_once_with_its_fix(project, lab, bucket):
+    project.write("taken", "a file, not a folder")
+    project.site(artifacts="gs://no-such-bucket", results="taken/results.db")
+    project.cluster("lab", queue="a3")
+    project.helm_recipe(image={"repository": f"127.0.0.1:{free_port()}/demo", "tags": "*"})
+    project.write("recipes/broken.yaml", "kind: trainig")
+    lab.kubectl("patch", "role/benchwatch", "--type=json", "-p", json.dumps([{"op": "remove", "path": "/rules/1"}]))
+    status, found = examined(project)
+    assert (status, set(found)) == (1, {"recipes", "rights", "queue", "bucket", "dataset", "registry"})
+    assert (found["rights"], "no such LocalQueue" in found["queue"]) == ("it may not get pods/log", True)
+    local_queue(lab, active=False)
+    assert "ClusterQueueDoesNotExist" in examined(project)[1]["queue"]
+
+
+def test_programs_and_clusters_that_are_missing(project, monkeypatch):
+    clusters = {"a": {"kind": "kubernetes", "context": "typo"}, "b": {"kind": "kubernetes", "conn_id": "b"}}
+    project.site(clusters=clusters)
+    project.write("bin/helm", "#!/bin/sh\necho v3.9.4+gdbc6d8e\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.folder / "bin"))
+    monkeypatch.setenv("KUBECONFIG", str(project.write("kubeconfig", "{}")))
+    outcome = project.cli("doctor", "--json")
+    assert [(each["subject"], each["status"]) for each in outcome.json if each["status"] != "ok"] == [
+        *((subject, "problem") for subject in ("helm", "kubectl", "a")),
+        ("b", "warning"),
+    ]
