@@ -9,6 +9,7 @@ import pytest
 
 from benchwatch import operators
 from benchwatch.model import recipe, serving, site
+from benchwatch.model.helm import GitSource, Helm
 from benchwatch.model.images import ImageSource
 from benchwatch.model.row import Acceptance
 from benchwatch.results import open_results
@@ -51,11 +52,13 @@ def keys(*models):
         (["results", "metrics"], COLUMNS),
         (["operators"], operators.__all__),
         (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf, site.Nightly, site.Notify)),
+        (["site"], keys(site.Gke, site.Janitor)),
+        (["existing-setups"], keys(site.RecipeRepository, GitSource)),
         (["results"], keys(Acceptance)),
         (["verdicts", "campaigns"], keys(recipe.Judge, recipe.Reproducibility, recipe.Membership, ImageSource)),
         (
             ["recipes", "serving", "campaigns"],
-            keys(serving.Load, recipe.Recipe, recipe.Launch, recipe.Helm, recipe.Training, recipe.ModelShape),
+            keys(serving.Load, recipe.Recipe, recipe.Launch, Helm, recipe.Training, recipe.ModelShape),
         ),
     ],
 )
