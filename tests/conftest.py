@@ -5,7 +5,9 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-pytest_plugins = [f"tests.support.{name}" for name in ("project", "lab", "airflow", "serving", "registry", "inbox")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("project", "lab", "airflow", "serving", "registry", "inbox", "slurm")
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

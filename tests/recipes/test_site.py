@@ -48,10 +48,10 @@ def test_a_missing_site_says_how_to_name_one(project):
     assert "--site or $BENCHWATCH_SITE" in project.refusal("check", "--site", "nowhere.yaml")
 
 
-def test_what_this_version_cannot_do_is_refused_and_not_ignored(project):
+def test_what_a_cluster_cannot_do_is_refused_and_not_ignored(project):
     project.write("site.yaml", EVERY_KIND.replace("{kind: local,", "{kind: local, gpu_budget: 4,"))
-    project.recipe("on-slurm", cluster="gb200")
+    project.helm_recipe("on-slurm", cluster="gb200")
     project.recipe("too-large", gpus=8)
     error = project.refusal()
-    assert "cannot launch on slurm" in error
+    assert "needs `launch.command` or `launch.slurm`" in error
     assert "the gpu_budget of 'local' is 4" in error

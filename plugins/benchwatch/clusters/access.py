@@ -11,8 +11,9 @@ from pathlib import Path
 
 import yaml
 
+from benchwatch.clusters.ssh import Ssh
 from benchwatch.model.errors import InputError, suggest
-from benchwatch.model.site import Cluster, Gke, KubernetesCluster
+from benchwatch.model.site import Cluster, Gke, KubernetesCluster, SlurmCluster
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -26,6 +27,7 @@ class Access:
     context: str | None = None
     insecure: bool = False
     gke: Gke | None = None
+    ssh: Ssh | None = None
 
     async def with_a_fresh_token(self) -> "Access":
         """Call it before each use of `kubeconfig`: a wait outlasts Google's tokens."""
@@ -94,7 +96,21 @@ def _read_kubeconfig(file: Path) -> tuple[str | None, list[str]]:
         raise InputError(f"{file} cannot be read as a kubeconfig") from None
 
 
+def _login_node(name: str, cluster: SlurmCluster) -> Ssh | None:
+    if cluster.ssh:
+        user, _, address = cluster.ssh.rpartition("@")
+        host, _, port = address.partition(":")
+        return Ssh(host, user or None, int(port or 0) or None, cluster.ssh_config)
+    if cluster.conn_id:
+        raise InputError(
+            f"The cluster '{name}' has only a `conn_id`, which Airflow alone can use. Add `ssh: user@host`."
+        )
+    return None
+
+
 def access_outside_airflow(name: str, cluster: Cluster) -> Access:
+    if isinstance(cluster, SlurmCluster):
+        return Access(ssh=_login_node(name, cluster))
     if not isinstance(cluster, KubernetesCluster):
         return Access()
     if cluster.gke and not cluster.context:

@@ -1,4 +1,4 @@
-"""Runs `helm` and `kubectl`: with argument lists, a time limit, and never past the caller's own end."""
+"""Runs programs such as `helm` and `ssh`: with argument lists, a time limit, and never past the caller's own end."""
 
 import asyncio
 import os
@@ -23,11 +23,12 @@ async def run_program(
     stdin: bytes = b"",
     stdout: IO[bytes] | None = None,
     limit_s: float = 330,
+    action: str | None = None,
 ) -> str:
     """Returns its output, unless that goes to `stdout`. The arguments may hold secrets, and are not quoted."""
     if not shutil.which(arguments[0]):
         raise MissingProgramError(f"`{arguments[0]}` is not on PATH. Install it where benchwatch runs.")
-    action = f"{Path(arguments[0]).name} {arguments[1]}"
+    action = action or f"{Path(arguments[0]).name} {arguments[1]}"
     # In a session of its own, a second Ctrl-C does not reach the `helm uninstall` that the first one caused.
     process = await asyncio.create_subprocess_exec(
         *arguments,

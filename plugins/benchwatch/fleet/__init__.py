@@ -2,8 +2,7 @@
 
 from benchwatch.clusters.access import Access
 from benchwatch.fleet.base import Fleet
-from benchwatch.model.errors import InputError
-from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster
+from benchwatch.model.site import Cluster, KubernetesCluster, SlurmCluster
 
 
 def fleet_of(cluster: Cluster, access: Access) -> Fleet:
@@ -11,8 +10,10 @@ def fleet_of(cluster: Cluster, access: Access) -> Fleet:
         from benchwatch.fleet.kubernetes import KubernetesFleet
 
         return KubernetesFleet(access, cluster.namespace)
-    if isinstance(cluster, LocalCluster):
-        from benchwatch.fleet.local import LocalFleet
+    if isinstance(cluster, SlurmCluster):
+        from benchwatch.fleet.slurm import SlurmFleet
 
-        return LocalFleet(cluster.workdir)
-    raise InputError(f"this version of benchwatch cannot launch on {cluster.kind}")
+        return SlurmFleet(access, cluster)
+    from benchwatch.fleet.local import LocalFleet
+
+    return LocalFleet(cluster.workdir)

@@ -18,6 +18,7 @@ class Leftover(NamedTuple):
 class Fleet(ABC):
     key: Hashable
     """The same for two that reach the same place in the same way."""
+    look_every_s: float = 2
 
     @abstractmethod
     async def aclose(self) -> None: ...

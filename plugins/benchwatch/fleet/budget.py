@@ -2,17 +2,18 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Hashable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
 from contextlib import aclosing
+from functools import partial
 
 from pydantic import ValidationError
 
+from benchwatch.clusters.polling import answers
 from benchwatch.fleet.base import Fleet
 from benchwatch.fleet.turns import Place, Queue, Turn
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.notes import now
 
-LOOK_EVERY_S = 2
 _TRIES = 40
 
 
@@ -64,44 +65,8 @@ async def leave(fleet: Fleet, name: str, attempts: Collection[str]) -> None:
     await _change(fleet, change)
 
 
-class _Desk:
-    """Asks once for all the runs that wait for one cluster in this process."""
-
-    def __init__(self, fleet: Fleet) -> None:
-        self.waiting: dict[asyncio.Queue[Place | Exception], Turn] = {}
-        self.task = asyncio.create_task(self._serve(fleet))
-
-    async def _serve(self, fleet: Fleet) -> None:
-        async with aclosing(fleet):
-            while True:
-                asked = dict(self.waiting)
-                try:
-                    places = await ask(fleet, list(asked.values()))
-                    for inbox, turn in asked.items():
-                        inbox.put_nowait(places[turn.name])
-                except Exception as error:
-                    for inbox in asked:
-                        inbox.put_nowait(error)
-                await asyncio.sleep(LOOK_EVERY_S)
-
-
-_desks: dict[tuple[asyncio.AbstractEventLoop, Hashable], _Desk] = {}
-
-
 async def places_of(fleet: Fleet, turn: Turn) -> AsyncGenerator[Place | ServiceError]:
-    """Every few seconds, until it is closed. A cluster that is away is no reason to stop waiting."""
-    key, inbox = (asyncio.get_running_loop(), fleet.key), asyncio.Queue[Place | Exception]()
-    desk = _desks[key] = _desks.get(key) or _Desk(fleet)
-    desk.waiting[inbox] = turn
-    try:
-        while True:
-            news = await inbox.get()
-            if not isinstance(news, Place | ServiceError):
-                raise news
-            yield news
-    finally:
-        del desk.waiting[inbox]
-        if not desk.waiting:
-            del _desks[key]
-            desk.task.cancel()
-            await asyncio.wait([desk.task])
+    """Every few seconds, until it is closed. One question serves all the runs that wait here in this process."""
+    async with aclosing(answers(fleet.key, turn, partial(ask, fleet), fleet.look_every_s, fleet.aclose)) as found:
+        async for places in found:
+            yield places if isinstance(places, ServiceError) else places[turn.name]

@@ -1,6 +1,8 @@
-"""Turns a cluster's Kubernetes connection into a plain description of how to reach it."""
+"""Turns a cluster's connection into a plain description of how to reach it."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,48 +11,54 @@ from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from benchwatch.clusters.access import Access, access_outside_airflow, ambient_access, in_cluster_kubeconfig
+from benchwatch.hooks.ssh import ssh_from
 from benchwatch.model.errors import InputError
-from benchwatch.model.site import Cluster, KubernetesCluster
+from benchwatch.model.site import Cluster, LocalCluster, SlurmCluster
 
 
 class ClusterHook(BaseHook):
-    """Reads a connection of the cncf-kubernetes provider's type, with the same extras.
+    """Reads a connection of the cncf-kubernetes provider's type, or for Slurm of the SSH provider's, with their extras.
 
-    Unlike that provider's hook, it never falls back to another cluster when the connection is missing.
+    Unlike those providers' hooks, it never falls back to another cluster when the connection is missing.
 
     :param cluster: A cluster of the site.
     """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__()
-        self._cluster = cluster if isinstance(cluster, KubernetesCluster) else None
+        self._cluster = cluster
+        self._conn_id = None if isinstance(cluster, LocalCluster) else cluster.conn_id
 
     def access(self) -> Access:
-        if self._cluster and self._cluster.conn_id:
-            try:
-                return _from_connection(self.get_connection(self._cluster.conn_id))
-            except AirflowNotFoundException:
-                raise _missing(self._cluster.conn_id) from None
-        return access_outside_airflow("", self._cluster) if self._cluster else Access()
+        if not self._conn_id:
+            return access_outside_airflow("", self._cluster)
+        with self._naming_what_is_missing():
+            return self._read(self.get_connection(self._conn_id))
 
     async def aaccess(self) -> Access:
         """For a trigger."""
-        if self._cluster and self._cluster.conn_id:
-            try:
-                connection = await self.aget_connection(self._cluster.conn_id)
-            except AirflowNotFoundException:
-                raise _missing(self._cluster.conn_id) from None
-            return _from_connection(connection)
-        return self.access()
+        if not self._conn_id:
+            return self.access()
+        with self._naming_what_is_missing():
+            return self._read(await self.aget_connection(self._conn_id))
+
+    @contextmanager
+    def _naming_what_is_missing(self) -> Iterator[None]:
+        try:
+            yield
+        except AirflowNotFoundException:
+            kind = "SSH" if isinstance(self._cluster, SlurmCluster) else "Kubernetes"
+            raise InputError(f"Airflow has no connection '{self._conn_id}'. Add one of the type {kind}.") from None
+
+    def _read(self, connection: Connection) -> Access:
+        # Not `extra_dejson`, which makes a blocking call that a trigger must not.
+        extras: dict[str, Any] = json.loads(connection.extra or "{}")
+        if isinstance(self._cluster, SlurmCluster):
+            return Access(ssh=replace(ssh_from(connection, extras), config_file=self._cluster.ssh_config))
+        return _kubernetes_from(connection, extras)
 
 
-def _missing(conn_id: str) -> InputError:
-    return InputError(f"Airflow has no connection '{conn_id}'. Add one of the type Kubernetes.")
-
-
-def _from_connection(connection: Connection) -> Access:
-    # Not `extra_dejson`, which makes a blocking call that a trigger must not.
-    stored: dict[str, Any] = json.loads(connection.extra or "{}")
+def _kubernetes_from(connection: Connection, stored: dict[str, Any]) -> Access:
     extras = {name.removeprefix("extra__kubernetes__"): value for name, value in stored.items() if value}
 
     def flag(name: str) -> bool:

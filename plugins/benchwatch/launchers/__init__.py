@@ -4,21 +4,26 @@ from benchwatch.clusters.access import Access
 from benchwatch.launchers.base import Launcher
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
-from benchwatch.model.site import KubernetesCluster, LocalCluster
+from benchwatch.model.site import LocalCluster, SlurmCluster
 
 
 def launcher_for(run: Run, access: Access) -> Launcher:
     """Also for a run whose launch was never described, which can then at least be released by its label."""
+    launch = run.recipe.launch
+    if launch and (launch.slurm or launch.container) and not isinstance(run.cluster, SlurmCluster):
+        raise InputError(f"`launch.slurm` and `launch.container` are for Slurm, and '{run.recipe.cluster}' is not")
     if isinstance(run.cluster, LocalCluster):
         from benchwatch.launchers.command import CommandLauncher
 
         return CommandLauncher(run, run.cluster)
-    if isinstance(run.cluster, KubernetesCluster):
-        if run.is_serving and not (run.recipe.launch and run.recipe.launch.helm):
-            from benchwatch.launchers.manifests import ManifestsLauncher
+    if isinstance(run.cluster, SlurmCluster):
+        from benchwatch.launchers.slurm.launcher import SlurmLauncher
 
-            return ManifestsLauncher(run, run.cluster, access)
-        from benchwatch.launchers.helm.launcher import HelmLauncher
+        return SlurmLauncher(run, run.cluster, access)
+    if run.is_serving and not (run.recipe.launch and run.recipe.launch.helm):
+        from benchwatch.launchers.manifests import ManifestsLauncher
 
-        return HelmLauncher(run, run.cluster, access)
-    raise InputError(f"this version of benchwatch cannot launch on {run.cluster.kind} ('{run.recipe.cluster}')")
+        return ManifestsLauncher(run, run.cluster, access)
+    from benchwatch.launchers.helm.launcher import HelmLauncher
+
+    return HelmLauncher(run, run.cluster, access)

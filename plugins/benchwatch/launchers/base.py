@@ -37,6 +37,8 @@ class Preview:
 
 
 class Launcher(ABC):
+    logs_outlast_the_workload = False
+
     def __init__(self, run: Run) -> None:
         self.run = run
 
@@ -75,6 +77,10 @@ class Launcher(ABC):
     @abstractmethod
     async def scrubber(self) -> Scrubber:
         """Knows the secrets that the workload was given."""
+
+    def lasting_files(self, launched: Launched) -> list[str]:
+        """The places on the cluster that the release leaves, and the janitor empties later."""
+        return [each for each in (*self.run.output_locations, *launched.outputs) if each.startswith("pvc://")]
 
     @asynccontextmanager
     async def source(self, location: str) -> AsyncIterator[Source]:

@@ -5,8 +5,17 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchwatch.model.notes import Workload
+from benchwatch.load.orders import PROBE, probe_orders, sweep_orders
+from benchwatch.model.errors import RunError
+from benchwatch.model.notes import Status, Workload
 from benchwatch.model.run import Run
+from benchwatch.model.serving import Point
+
+
+class ServerEndedError(RunError):
+    def __init__(self, status: Status) -> None:
+        super().__init__(status.reason)
+        self.status = status
 
 
 class Client(ABC):
@@ -17,13 +26,19 @@ class Client(ABC):
     def check(self) -> None:
         """Refuses, without a cluster, a load that could not be started here."""
 
+    def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
+        return sweep_orders(self.run.recipe, self.aiperf_command, points, sweep)
+
+    async def start_probe(self, attempt: str) -> list[Workload]:
+        return [await self.start(PROBE, attempt, probe_orders(self.run.recipe))]
+
     @abstractmethod
     async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
         """Runs `runner.py` with those orders, or adopts the one that an earlier try started in that role."""
 
     @abstractmethod
     def output(self, job: Workload) -> AsyncGenerator[bytes]:
-        """Its lines from the first, perhaps repeated, until it has ended. Raises if it can never start."""
+        """Its lines from the first, perhaps repeated, until it has ended. Raises if it can never start or finish."""
 
     @abstractmethod
     async def fetch_files(self, job: Workload, target: Path) -> None:

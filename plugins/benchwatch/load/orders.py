@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchwatch.load import bench_serving
 from benchwatch.model.names import digest
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.serving import Load, Point, Slo
@@ -36,14 +38,21 @@ def probe_orders(recipe: Recipe) -> dict[str, Any]:
     return {"endpoint": recipe.endpoint, "model": recipe.model_in_requests, "type": load_of(recipe).endpoint_type}
 
 
-def sweep_orders(recipe: Recipe, command: Sequence[str], points: Sequence[Point], sweep: int) -> dict[str, Any]:
+def sweep_orders(
+    recipe: Recipe, command: Sequence[str], points: Sequence[Point], sweep: int, tokenizer: str | None = None
+) -> dict[str, Any]:
+    """`tokenizer` is for a recipe that names none."""
     load = load_of(recipe)
+    tokenizer = f"./{TOKENIZER}" if TOKENIZER in files_of(load) else load.tokenizer or tokenizer or recipe.model
+    load = load.model_copy(update={"tokenizer": tokenizer})
+    is_aiperf = load.generator == "aiperf"
+    orders_for = _point_orders if is_aiperf else partial(bench_serving.point_orders, command=command)
     # A lost sweep had sent some prompts of its last point already, so that point alone gets new ones.
     seeds = [int(digest([load.seed, point.name, 0 if place else sweep], 7), 16) for place, point in enumerate(points)]
     return {
         **probe_orders(recipe),
-        "command": [*command, "profile"],
-        "points": [_point_orders(recipe, load, point, seed) for point, seed in zip(points, seeds, strict=True)],
+        "command": [*command, *["profile"] * is_aiperf],
+        "points": [orders_for(recipe, load, point, seed) for point, seed in zip(points, seeds, strict=True)],
     }
 
 
@@ -78,7 +87,7 @@ def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[s
         "model": recipe.model_in_requests,
         "url": recipe.endpoint,
         "endpoint-type": load.endpoint_type,
-        "tokenizer": f"./{TOKENIZER}" if TOKENIZER in files_of(load) else load.tokenizer or recipe.model,
+        "tokenizer": load.tokenizer,
         "concurrency": point.concurrency,
         "request-rate": point.request_rate,
         "request-count": requests,

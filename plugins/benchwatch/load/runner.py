@@ -1,8 +1,8 @@
 """Runs beside the server: `python3 runner.py ORDERS.json`, in a folder that it may write to.
 
-Without points it waits until the endpoint serves. With points it runs aiperf for each, and prints one small checksummed
-frame as each ends. Bulk stays in `points/`, because a pod's log is rotated. The image has no benchwatch, and nothing is
-installed there, so this uses the standard library alone.
+Without points it waits until the endpoint serves. With points it runs the load generator for each, and prints one small
+checksummed frame as each ends. Bulk stays in `points/`, because a pod's log is rotated. The image has no benchwatch,
+and nothing is installed there, so this uses the standard library alone.
 """
 
 import base64
@@ -18,6 +18,7 @@ import urllib.error
 import urllib.request
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -56,7 +57,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def _ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
+def ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
     headers = {"Content-Type": "application/json"}
     if key := os.environ.get(API_KEY):
         headers["Authorization"] = f"Bearer {key.strip()}"
@@ -71,14 +72,14 @@ def _ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
 def why_not_serving(orders: dict[str, Any], *, generate: bool) -> str | None:
     url, model = f"{orders['endpoint']}/v1/models", orders["model"]
     try:
-        listed = [entry["id"] for entry in _ask(url, None, 10)["data"]]
+        listed = [entry["id"] for entry in ask(url, None, 10)["data"]]
         if model not in listed:
             return f"{url} does not list {model!r}, only {listed[:10]}"
         if generate:
             is_chat = orders["type"] == "chat"
             url = f"{orders['endpoint']}/v1/{'chat/' * is_chat}completions"
             prompt = {"messages": [{"role": "user", "content": "Hi"}]} if is_chat else {"prompt": "Hi"}
-            if not _ask(url, {"model": model, "max_tokens": 1, **prompt}, 120)["choices"]:
+            if not ask(url, {"model": model, "max_tokens": 1, **prompt}, 120)["choices"]:
                 return f"{url} gave no completion"
     except urllib.error.HTTPError as error:
         return f"{url} answered HTTP {error.code}: {error.read(200).decode(errors='replace')}"
@@ -109,7 +110,7 @@ def _why_dead(orders: dict[str, Any]) -> str | None:
     return why
 
 
-def _run_aiperf(command: list[str], env: dict[str, str], log: Path) -> int:
+def _run_generator(command: list[str], env: dict[str, str], log: Path) -> int:
     with log.open("wb") as output:
         process = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
         try:
@@ -162,16 +163,21 @@ def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
     folder, started = Path(POINTS, point["name"]), time.time()
     folder.mkdir(parents=True)
     key = os.environ.get(API_KEY, "").strip()
-    command = [*orders["command"], *point["arguments"], f"--artifact-dir={folder}", *[f"--api-key={key}"] * bool(key)]
-    log, summary = folder / "output.log", folder / _SUMMARY
+    command, env = [*orders["command"], *point["arguments"]], {**os.environ, **point["env"]}
+    log, summary = folder / "output.log", folder / point.get("summary", _SUMMARY)
+    if summary.name == _SUMMARY:
+        command += [f"--artifact-dir={folder}", *[f"--api-key={key}"] * bool(key)]
+    elif key:
+        env["OPENAI_API_KEY"] = key
     try:
         if point["prompts"]:
             write_prompts(Path("prompts.jsonl"), **point["prompts"])
             command += _quick_start(*orders["command"][:-1])
-        status = _run_aiperf(command, {**os.environ, **point["env"]}, log)
+        status = _run_generator([*orders["command"], *point["warmup"]], env, log) if point.get("warmup") else 0
+        status = status or _run_generator(command, env, log)
     except (OSError, ValueError) as error:
         status = 127
-        log.write_text(f"aiperf could not be started: {error}\n")
+        log.write_text(f"{orders['command'][0]} could not be started: {error}\n")
     (folder / "inputs.json").unlink(missing_ok=True)  # Every prompt again.
     if key:
         log.write_bytes(log.read_bytes().replace(key.encode(), b"***"))
@@ -188,7 +194,7 @@ def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
     return frame
 
 
-def sweep(orders: dict[str, Any], home: Path) -> None:
+def sweep(orders: dict[str, Any], home: Path, emit: Callable[..., None] = _emit) -> None:
     if (bundle := home / "files.tar.gz").exists():
         import tarfile
 
@@ -198,11 +204,11 @@ def sweep(orders: dict[str, Any], home: Path) -> None:
     dead = None
     for point in orders["points"]:
         if dead := dead or _why_dead(orders):
-            _emit(point=point["name"], not_run_because=f"the server no longer serves: {dead}")
+            emit(point=point["name"], not_run_because=f"the server no longer serves: {dead}")
         else:
-            _emit(point=point["name"], **_measure(orders, point))
+            emit(point=point["name"], **_measure(orders, point))
     has_files = any(file.is_file() and file.name != _SUMMARY for file in Path(POINTS).rglob("*"))
-    _emit(done=True, has_files=has_files)
+    emit(done=True, has_files=has_files)
     if has_files:
         time.sleep(orders.get("linger_s", 0))  # Files can be fetched only from a pod that still runs.
 

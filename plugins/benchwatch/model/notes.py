@@ -52,6 +52,14 @@ class Eviction(Record):
     gpu_hours: float = 0
 
 
+class FailedTry(Record):
+    """One that the cluster itself followed with a retry."""
+
+    reason: str
+    ended_at: dt.datetime | None = None
+    gpu_hours: float = 0
+
+
 class EarlierTries(Record):
     evictions: list[Eviction] = []
 
@@ -89,6 +97,11 @@ class Status(Record):
     eviction: str | None = None
     """Why the cluster took its pods away. A run that then fails is not its image's failure."""
     requeues: list[Eviction] = []
+    failed_tries: list[FailedTry] = []
+    keeps_its_own_time: bool = False
+    """The workload ends itself at the run's limits, and may then be retried."""
+    died_at: dt.datetime | None = None
+    """Of a server that had been ready."""
 
     @property
     def is_over(self) -> bool:

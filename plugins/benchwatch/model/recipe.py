@@ -24,12 +24,19 @@ from benchwatch.model.fields import (
 )
 from benchwatch.model.helm import Helm
 from benchwatch.model.measurement import Metrics, is_better_higher
+from benchwatch.model.profiler import with_its_load
 from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo, Variable
+from benchwatch.model.site import Cluster, SlurmCluster
+from benchwatch.model.slurm import Container, Slurm, Upload
 
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
+
+
+def _switched(value: Any) -> Any:
+    return {} if value is True else None if value is False else value
 
 
 class Launch(Section):
@@ -38,14 +45,26 @@ class Launch(Section):
     dynamo_version: Annotated[Text, Field(pattern=r"^\d+\.\d+\.\d+$")] | None = None
     command: Annotated[OneOrMany[Text], Field(min_length=1)] | None = None
     env: dict[Variable, Text] = {}
+    slurm: Slurm | None = None
+    container: Annotated[Container | None, BeforeValidator(_switched)] = None
+    files: OneOrMany[Upload] = []
 
     @model_validator(mode="after")
     def _one_launcher(self) -> Self:
-        if sum(way is not None for way in (self.helm, self.manifests, self.command)) != 1:
-            raise ValueError("give one of `helm`, `manifests` and `command`")
-        if self.env and not self.command:
-            raise ValueError("`env` goes with `command`; a chart takes its environment through `set`")
+        if sum(way is not None for way in (self.helm, self.manifests, self.command or self.slurm)) != 1:
+            raise ValueError("give one of `helm`, `manifests`, `slurm` and `command`")
+        if self.helm or self.manifests:
+            for key in (key for key in ("env", "container", "files") if getattr(self, key)):
+                raise ValueError(f"`{key}` goes with `command` or `slurm`; a chart takes such things through `set`")
+        if self.files and not self.command:
+            raise ValueError("`files` goes with `command`; a Dynamo server's are in `slurm.scripts_dir`")
+        if self.slurm:
+            self.slurm.check(has_command=bool(self.command))
         return self
+
+    def is_in_a_container(self, cluster: Cluster) -> bool:
+        """On Slurm: a command if it asks for one, and a Dynamo server wherever there are containers."""
+        return isinstance(cluster, SlurmCluster) and bool(self.container or (cluster.containers and not self.command))
 
 
 class ModelShape(Section):
@@ -166,6 +185,11 @@ class Recipe(Membership):
     load: Load | None = None
     slo: Slo | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _profiler_as_load(cls, data: Any) -> Any:
+        return with_its_load(data)
+
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
         if self.kind == "training":
@@ -173,6 +197,8 @@ class Recipe(Membership):
                 raise ValueError(f"`{key}` is for serving, and this recipe's kind is training")
             if self.launch and self.launch.manifests:
                 raise ValueError("`launch.manifests` deploys a server; training takes `helm` or `command`")
+            if self.launch and self.launch.slurm and not self.launch.command:
+                raise ValueError("`launch.slurm` alone starts a server; training takes a `command` too")
             return self
         if self.training != Training():
             raise ValueError("`training` is for training, and this recipe's kind is serving")
@@ -190,6 +216,16 @@ class Recipe(Membership):
     @property
     def model_in_requests(self) -> str:
         return self.served_model or self.model
+
+    @property
+    def tries(self) -> int:
+        """That its cluster makes by itself."""
+        return 1 + (self.launch.slurm.retries if self.launch and self.launch.slurm else 0)
+
+    @property
+    def longest_life(self) -> float:
+        """From its launch."""
+        return self.tries * (self.queue_timeout + self.timeout)
 
     @property
     def ready_within(self) -> float:

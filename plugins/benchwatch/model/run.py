@@ -7,7 +7,7 @@ from benchwatch.model.fields import Record
 from benchwatch.model.names import MAX_NAME_LENGTH, digest, slug, workload_name
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.row import Row
-from benchwatch.model.site import Cluster, LocalCluster
+from benchwatch.model.site import Cluster, LocalCluster, SlurmCluster
 
 # The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
 DEADLINE_MARGIN_S = 300
@@ -73,8 +73,8 @@ class Identity(Record):
         return f"{self.folder}/workload"
 
     def artifacts_on(self, cluster: Cluster) -> str:
-        """Where the workload may write. A local process always gets a folder."""
-        if isinstance(cluster, LocalCluster) and "://" in self.folder:
+        """Where the workload may write. Outside Kubernetes that is always a folder."""
+        if isinstance(cluster, SlurmCluster) or (isinstance(cluster, LocalCluster) and "://" in self.folder):
             return f"{cluster.workdir}/outputs/{self.name}"
         return self.workload_folder
 

@@ -64,7 +64,9 @@ class Load(Section):
     request_rate: OneOrMany[PositiveNumber] = []
     only: OneOrMany[Label] = []
     trace: File | None = None
+    generator: Literal["aiperf", "vllm", "sglang"] = "aiperf"
     requests: PositiveCount | None = None
+    rounds: PositiveCount | None = None
     duration: Duration | None = None
     warmup_requests: Count | None = None
     warmup_duration: Duration | None = None
@@ -96,6 +98,15 @@ class Load(Section):
             raise ValueError(f"`only` names '{name}', which is no point of this load. {suggest(name, names)}")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_generator(self) -> Self:
+        if self.rounds and (self.requests or not self.concurrency):
+            raise ValueError("`rounds` times `concurrency` is the number of requests, so it goes instead of `requests`")
+        for key in ("trace", "duration", "warmup_duration") if self.generator != "aiperf" else ():
+            if getattr(self, key):
+                raise ValueError(f"`{key}` needs the generator aiperf")
+        return self
+
     @property
     def points(self) -> list[Point]:
         return [point for point in self.all_points if point.name in self.only or not self.only]
@@ -112,6 +123,8 @@ class Load(Section):
 
     def requests_at(self, point: Point) -> int | None:
         """None if the duration or the trace alone ends the point."""
+        if self.rounds and point.concurrency:
+            return self.rounds * point.concurrency
         if self.requests or self.duration or self.trace:
             return self.requests
         return max(20 * (point.concurrency or 0), 640)

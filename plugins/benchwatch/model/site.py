@@ -21,6 +21,7 @@ from benchwatch.model.fields import (
     anchored_if_a_path,
 )
 from benchwatch.model.serving import SecretKey
+from benchwatch.model.slurm import ClusterPath, OneLine, SbatchOptions
 
 ANY_PRECISION = "any"
 NEVER = "never"
@@ -77,11 +78,30 @@ class KubernetesCluster(Hardware):
     helper_image: Image = "busybox:1.37"
 
 
+def _workdir(path: str) -> str:
+    if re.search(r"[%\\]", path):
+        raise ValueError(f"'{path}' holds % or a backslash, which Slurm would read in the names of its log files")
+    return path
+
+
+def _destination(text: str) -> str:
+    if not re.fullmatch(r"(\w[\w.@+-]*@)?\w[\w.-]*(:\d{1,5})?", text := text.strip().removeprefix("ssh://")):
+        raise ValueError(f"'{text}' is not like user@host, user@host:2222, or a host of your ssh configuration")
+    return text
+
+
 class SlurmCluster(Hardware):
     kind: Literal["slurm"] = "slurm"
-    account: Label | None = None
-    partition: Label | None = None
-    workdir: Label | None = None
+    workdir: Annotated[ClusterPath, AfterValidator(_workdir)]
+    conn_id: Label | None = None
+    ssh: Annotated[Text, AfterValidator(_destination)] | None = None
+    ssh_config: Location | None = None
+    account: OneLine | None = None
+    partition: OneLine | None = None
+    slurm_args: SbatchOptions = []
+    containers: bool = True
+    network_interface: OneLine | None = None
+    poll: Duration = 10
 
 
 Cluster = Annotated[LocalCluster | KubernetesCluster | SlurmCluster, Field(discriminator="kind")]

@@ -31,7 +31,13 @@ from benchwatch.operators.forms import (
 )
 from benchwatch.operators.janitor import JanitorOperator
 from benchwatch.operators.judging import JudgeCampaignOperator, JudgeOperator
-from benchwatch.operators.launch import CommandLaunchOperator, HelmLaunchOperator, KubectlLaunchOperator, LaunchOperator
+from benchwatch.operators.launch import (
+    CommandLaunchOperator,
+    HelmLaunchOperator,
+    KubectlLaunchOperator,
+    LaunchOperator,
+    SlurmLaunchOperator,
+)
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
 from benchwatch.operators.load import AiperfOperator
 from benchwatch.operators.plan import PlanRunOperator
@@ -61,6 +67,7 @@ __all__ = [
     "PlanRunOperator",
     "RecordResultOperator",
     "ReleaseOperator",
+    "SlurmLaunchOperator",
     "StartBisectOperator",
     "WaitOperator",
     "backfill_form",

@@ -168,3 +168,38 @@ class CommandLaunchOperator(LaunchOperator):
     def recipe_keys(self) -> dict[str, Any]:
         launch = {"command": self.command, "env": self.env}
         return {"launch": launch, "outputs": self.outputs, "endpoint": self.endpoint}
+
+
+class SlurmLaunchOperator(LaunchOperator):
+    """Submits a Slurm job: a Dynamo server, or a command under srun. Relative paths start at the DAG's file.
+
+    :param slurm: The keys of a recipe's `launch.slurm`: a topology, or for a command its nodes; and retries.
+    :param command: The program and its arguments. No shell reads them.
+    :param container: `True` or `{mounts}`, to run the command in the run's image.
+    :param files: Further files and folders to upload for the command.
+    :param env: Further environment variables.
+    :param outputs: Where else the workload writes: a folder on the cluster or a `gs://` URL that holds the run's name.
+    :param endpoint: For a command that serves, its URL from the job's first node.
+    """
+
+    template_fields: Sequence[str] = ("run", "slurm", "command", "container", "files", "env", "outputs", "endpoint")
+
+    def __init__(
+        self,
+        *,
+        slurm: dict[str, Any] | None = None,
+        command: Sequence[Any] | None = None,
+        container: bool | dict[str, Any] = False,
+        files: str | Sequence[str] = (),
+        env: dict[str, Any] | None = None,
+        outputs: str | None = None,
+        endpoint: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.slurm, self.command, self.container, self.files = slurm, command, container, files
+        self.env, self.outputs, self.endpoint = env, outputs, endpoint
+
+    def recipe_keys(self) -> dict[str, Any]:
+        launch = {key: getattr(self, key) for key in ("slurm", "command", "container", "files", "env")}
+        return {"launch": launch, "outputs": self.outputs, "endpoint": self.endpoint}

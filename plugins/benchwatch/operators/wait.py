@@ -28,7 +28,7 @@ class DeferringOperator(RunOperator):
         launched = Journal(run).read(Launched)
         if launched is None:
             raise RunError("there is nothing to wait for: the run was not launched")
-        limits = dt.timedelta(seconds=run.recipe.queue_timeout + run.recipe.timeout)
+        limits = dt.timedelta(seconds=run.recipe.longest_life)
         self.defer(
             trigger=trigger(self.run, launched.model_dump(mode="json")),
             method_name="execute_complete",

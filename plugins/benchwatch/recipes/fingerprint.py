@@ -43,6 +43,7 @@ def recipe_parts(run: Run) -> dict[str, str]:
         "training.profiler_steps": training.profiler_steps,
     }
     if load := recipe.load:
+        parts["load.generator"] = load.generator != "aiperf" and load.generator
         parts |= {f"load.{key}": getattr(load, key) for key in _SHARED_BY_POINTS}
         parts |= {"load.trace": _content(load.trace), "load.tokenizer": _content(load.tokenizer)}
     # Unset keys are left out, so that a key added in a later version starts no new series.

@@ -45,7 +45,7 @@ def needs_an_image(draft: Draft) -> bool:
     """Whether the recipe launches an image, but leaves it to the command line to say which."""
     if "image" in draft.names or set(draft.membership.campaigns) & {"nightly", "profile"}:
         return False
-    if dig(draft.data, "launch", "manifests"):
+    if any(dig(draft.data, "launch", key) for key in ("manifests", "container", "slurm")):
         return True
     with suppress(InputError):  # Resolving it will say what is wrong.
         return bool(Filler(draft.names, {}).names_behind(draft.data) & {*_IMAGE_NAMES, "image_repository"})
@@ -106,6 +106,7 @@ class _Resolution:
             is_used
             or recipe.launch is None
             or is_filled_in
+            or (recipe.launch and recipe.launch.is_in_a_container(self.cluster))
             or (recipe.image and any(map(dynamo.is_graph, self.objects)))
         ):
             return []
@@ -179,7 +180,7 @@ class _Resolution:
         return value
 
     def _gpus(self) -> Any:
-        if "gpus" not in self.written and isinstance(self.cluster, LocalCluster):
+        if "gpus" not in self.written and not isinstance(self.cluster, KubernetesCluster):
             return 0
         return self._own("gpus", int)
 

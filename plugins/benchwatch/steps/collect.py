@@ -41,10 +41,10 @@ async def collect(run: Run, access: Access) -> Collected:
         for location in dict.fromkeys([*run.output_locations, *launched.outputs]):
             async with launcher.source(location) as source:
                 copied = await asyncio.to_thread(copy_files, source, target, scrubber)
+                is_scratch = location == run.artifacts != run.workload_folder
+                if is_scratch and not any(file.left_because for file in copied):
+                    await asyncio.to_thread(source.clear)
             files |= {file.path: file for file in copied}
-            is_scratch = location == run.artifacts != run.workload_folder
-            if is_scratch and not any(file.left_because for file in copied):
-                source.clear()
         files |= {f"{POINTS}/{file.path}": file for file in await collect_points(run, access, scrubber)}
         collected = await asyncio.to_thread(with_profile, Collected(files=list(files.values())), run)
         journal.write(collected)

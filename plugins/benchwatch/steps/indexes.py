@@ -43,7 +43,7 @@ class Unwritten(Record):
     rows: list[Row]
 
 
-class OnClaims(Record):
+class LeftFiles(Record):
     folder: str
     locations: list[str]
     since: dt.datetime
@@ -52,4 +52,4 @@ class OnClaims(Record):
 OPEN_RUNS = Index("_open", OpenRun)
 """From `open` until the run is released and has its rows."""
 UNWRITTEN = Index("_unwritten", Unwritten)
-ON_CLAIMS = Index("_claims", OnClaims)
+LEFT_FILES = Index("_left", LeftFiles)

@@ -11,13 +11,12 @@ from benchwatch.fleet.turns import LAUNCH_LEASE
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher
 from benchwatch.load import client_for
-from benchwatch.load.orders import PROBE, probe_orders
 from benchwatch.model.errors import BenchwatchError, RunError, ServiceError
 from benchwatch.model.measurement import Measured
 from benchwatch.model.notes import Collected, EarlierTries, Eviction, Launched, Opened, Queued, Status, Sweep, now
 from benchwatch.model.row import Rows
 from benchwatch.model.run import Run
-from benchwatch.steps.indexes import ON_CLAIMS, OnClaims
+from benchwatch.steps.indexes import LEFT_FILES, LeftFiles
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.load import POINTS
 from benchwatch.steps.turn import hand_turn_to_workload, take_turn
@@ -73,10 +72,10 @@ async def _start(launched: Launched, journal: Journal, launcher: Launcher, acces
         except TimeoutError:
             raise ServiceError(f"the launch took more than {_START_WITHIN_S:g} s") from None
         if run.is_serving:  # Started now, it also pulls aiperf's image while the model loads.
-            workloads.append(await client_for(run, access).start(PROBE, attempt, probe_orders(run.recipe)))
+            workloads += await client_for(run, access).start_probe(attempt)
         complete = launched.with_(complete=True, workloads=workloads)
-        if claims := [each for each in (*run.output_locations, *complete.outputs) if each.startswith("pvc://")]:
-            ON_CLAIMS.add(run.store, run.run_id, OnClaims(folder=run.folder, locations=claims, since=now()))
+        if places := launcher.lasting_files(complete):
+            LEFT_FILES.add(run.store, run.run_id, LeftFiles(folder=run.folder, locations=places, since=now()))
         if journal.read(Opened) in (None, Opened(attempt=attempt)):
             journal.write(complete)
         # If this task was marked failed or cleared, the release may have come and gone while it started.

@@ -10,22 +10,26 @@ from benchwatch.artifacts.store import in_parallel
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_time
-from benchwatch.load import client_for
-from benchwatch.load.base import Client
-from benchwatch.load.orders import load_of, sweep_orders
+from benchwatch.load import bench_serving, client_for
+from benchwatch.load.base import Client, ServerEndedError
+from benchwatch.load.orders import load_of
 from benchwatch.load.runner import decode_frame
 from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
 from benchwatch.model.errors import RunError, ServiceError
 from benchwatch.model.notes import Launched, Opened, PointResult, Status, Sweep, moment, now
-from benchwatch.model.run import Run
+from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 from benchwatch.model.secrets import Scrubber
-from benchwatch.model.serving import Point
+from benchwatch.model.serving import Load, Point
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.wait import free_the_gpus, with_last_words
 
 log = logging.getLogger(__name__)
 POINTS = "points"
 _RESULT = "result.json"
+
+
+def summary_name(load: Load) -> str:
+    return SUMMARY if load.generator == "aiperf" else bench_serving.SUMMARY
 
 
 def results_of(run: Run) -> dict[str, PointResult]:
@@ -55,7 +59,7 @@ async def start_load(run: Run, access: Access) -> bool:
         number = sweep.number + 1 if sweep else 0
         if sweep:
             await client.stop(sweep.job)
-        orders = sweep_orders(run.recipe, client.aiperf_command, missing, number)
+        orders = client.orders(missing, number)
         journal.write(Sweep(number=number, job=await client.start(f"load{number}", launched.attempt, orders)))
     return True
 
@@ -81,7 +85,7 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
     deadline = (ready.started_at or launched.at) + dt.timedelta(seconds=run.recipe.timeout)
     try:
         # A wait that resumes late may find the sweep finished, so it always gets a moment to look.
-        patience = max(5, (deadline - now()).total_seconds())
+        patience = max(5, (deadline - now()).total_seconds()) + DEADLINE_MARGIN_S * ready.keeps_its_own_time
         done, _ = await asyncio.wait(tasks, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for task in tasks:
@@ -89,13 +93,14 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
         await asyncio.gather(*tasks, return_exceptions=True)
     try:
         failure = next(task for task in tasks if task in done).result() if done else ready.failed(out_of_time(run))
+    except ServerEndedError as ended:
+        failure = ended.status
     except RunError:
         await free_the_gpus(launcher, launched)
         raise
     await free_the_gpus(launcher, launched)
     if failure:
-        if failure.eviction:
-            await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction))
+        await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction, died_at=failure.ended_at))
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
@@ -129,7 +134,7 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
                     return await asyncio.to_thread(journal.write, sweep.with_(has_files=frame["has_files"]))
                 break
             elif frame["point"] in missing:
-                await asyncio.to_thread(_save, frame, journal, scrubber)
+                await asyncio.to_thread(_save, frame, load_of(run.recipe), journal, scrubber)
                 missing.remove(frame["point"])
                 log.info("%s: %s is %s", run.name, frame["point"], "not run" if "not_run_because" in frame else "done")
     if missing:
@@ -139,11 +144,11 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
     return None
 
 
-def _save(frame: dict[str, Any], journal: Journal, scrubber: Scrubber) -> None:
+def _save(frame: dict[str, Any], load: Load, journal: Journal, scrubber: Scrubber) -> None:
     journal.check_not_overtaken()
     folder = journal.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
-        folder.write(SUMMARY, scrubber.text(frame["summary"]).encode())
+        folder.write(summary_name(load), scrubber.text(frame["summary"]).encode())
     result = PointResult(
         point=frame["point"],
         not_run_because=scrubber.data(frame.get("not_run_because")),

@@ -7,7 +7,6 @@ from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Preview
 from benchwatch.load import client_for
-from benchwatch.load.orders import sweep_orders
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
 from benchwatch.recipes.fingerprint import recipe_parts
@@ -85,6 +84,6 @@ def _sweep(run: Run, launchable: bool) -> str:
     """As comments, so that what is shown stays a valid manifest."""
     if not run.recipe.load or not launchable:
         return ""
-    orders = sweep_orders(run.recipe, run.cluster.aiperf.command, run.recipe.load.points, 0)
+    orders = client_for(run, Access()).orders(run.recipe.load.points, 0)
     commands = (scrubber_of(run).data([*orders["command"], *point["arguments"]]) for point in orders["points"])
     return "".join(f"# {line}\n" for command in commands for line in shlex.join(command).splitlines())

@@ -157,14 +157,15 @@ def _seconds(start: dt.datetime | None, end: dt.datetime | None) -> float | None
 
 def _usage(point: str, notes: _Notes, points: int) -> dict[str, Any]:
     status, gpus, result = notes.status, notes.run.recipe.gpus, notes.results.get(point)
-    lost = sum(eviction.gpu_hours for eviction in notes.evictions) / points
+    retried = sum(each.gpu_hours for each in status.failed_tries) if status else 0
+    lost = (retried + sum(eviction.gpu_hours for eviction in notes.evictions)) / points
     if status is None:
         return {"gpu_hours": lost or None}
     is_serving = notes.run.is_serving and status.state == "succeeded"
     ended = None if is_serving else status.ended_at
     if is_serving and len(notes.results) == points:
         ended = max(filter(None, (each.ended_at for each in notes.results.values())), default=None)
-    ended = ended or (notes.released.at if notes.released else None)
+    ended = ended or status.died_at or (notes.released.at if notes.released else None)
     held = _seconds(status.started_at, ended)
     if held is not None:
         # A point has its own time and an equal share of the rest, so that a run's rows add up to what it cost.
@@ -186,6 +187,9 @@ def _warnings(notes: _Notes, measurement: Measurement | None) -> Iterator[str]:
     if notes.status and len(notes.status.image_digests) > 1:
         yield f"its pods ran different images: {', '.join(notes.status.image_digests)}"
     yield from (f"it was started again after {eviction.reason}" for eviction in notes.evictions)
+    yield from (
+        f"it was tried again after {each.reason}" for each in (notes.status.failed_tries if notes.status else [])
+    )
     yield from notes.collected.warnings
     if measurement and measurement.profiled and measurement.framework == "maxtext" and not notes.collected.profile:
         yield "the run was profiled, but no .xplane.pb profile was found"

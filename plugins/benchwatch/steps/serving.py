@@ -5,15 +5,15 @@ import re
 
 from benchwatch.artifacts.store import Store
 from benchwatch.load.orders import load_of, prompts_for
-from benchwatch.metrics.serving import aiperf
+from benchwatch.metrics.serving import aiperf, bench_serving
 from benchwatch.metrics.serving.measure import Setting, measure
 from benchwatch.metrics.serving.report import Report
 from benchwatch.model.errors import InputError
 from benchwatch.model.measurement import Measurement
 from benchwatch.model.notes import PointResult
 from benchwatch.model.run import Run
-from benchwatch.model.serving import Point
-from benchwatch.steps.load import POINTS, results_of
+from benchwatch.model.serving import Load, Point
+from benchwatch.steps.load import POINTS, results_of, summary_name
 
 # Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
 _EXACT_OUTPUT_SHARE = 0.8
@@ -33,15 +33,23 @@ def measure_points(run: Run, store: Store) -> dict[str, Measurement]:
     }
 
 
-def _measure_point(run: Run, point: Point, result: PointResult, folder: Store) -> Measurement:
-    load, report = load_of(run.recipe), _report(result, folder.read(aiperf.SUMMARY))
-    report.point, report.source = point, f"{POINTS}/{point.name}"
-    report.requested = None if load.duration else load.requests_at(point)
+def completed(report: Report, load: Load, point: Point) -> Report:
+    """With what was asked for, which a result does not always say."""
+    report.point, report.requested = point, None if load.duration else load.requests_at(point)
     report.min_output_share = _EXACT_OUTPUT_SHARE if load.exact_output else 0
+    if report.failures is None and report.successes is not None and report.requested and load.generator == "sglang":
+        report.failures = max(0, report.requested - report.successes)
+    return report
+
+
+def _measure_point(run: Run, point: Point, result: PointResult, folder: Store) -> Measurement:
+    load = load_of(run.recipe)
+    report = completed(_report(result, folder.read(summary_name(load)), load.generator), load, point)
+    report.source = f"{POINTS}/{point.name}"
     report.figures["load_startup_s"] = result.startup_s
     measurement = measure(report, setting_of(run))
     warnings, sent = [], measurement.metrics.input_tokens_mean
-    if point.isl and sent and abs(sent - point.isl) > 0.1 * point.isl + 1:
+    if point.isl and sent and load.generator != "vllm" and abs(sent - point.isl) > 0.1 * point.isl + 1:
         warnings.append(f"prompts had {sent:.0f} tokens on average, not {point.isl}")
     if load.prompts == "distinct" and not load.trace and not load.requests_at(point):
         prompts = prompts_for(point, None, load.duration)
@@ -50,16 +58,21 @@ def _measure_point(run: Run, point: Point, result: PointResult, folder: Store) -
     return measurement.with_(warnings=warnings)
 
 
-def _report(result: PointResult, summary: bytes | None) -> Report:
+def _report(result: PointResult, summary: bytes | None, generator: str) -> Report:
+    read = aiperf.read_summary if generator == "aiperf" else bench_serving.read_result
     try:
-        report = aiperf.read_summary(json.loads(summary)) if summary else None
+        report = read(json.loads(summary)) if summary else None
     except (ValueError, InputError, AttributeError, LookupError, TypeError) as error:
-        return Report("aiperf", "aiperf", problems=[f"aiperf's summary cannot be read: {error}"])
+        return Report(generator, generator, problems=[f"{generator}'s summary cannot be read: {error}"])
     if report is None:
-        report = aiperf.without_summary(result.successes, result.errors)
+        report = (
+            aiperf.without_summary(result.successes, result.errors)
+            if generator == "aiperf"
+            else Report(generator, generator)
+        )
         if not result.errors:
             plain = re.sub(r"\x1b\[[0-9;]*m|[─-╿]", "", result.last_output)
             lines = [line.strip() for line in plain.splitlines() if line.strip()][-8:]
             said = "".join(f"\n  {line}" for line in lines)
-            report.problems = [f"aiperf exited with status {result.exit_status} and wrote no known summary{said}"]
+            report.problems = [f"{generator} exited with status {result.exit_status} and wrote no known summary{said}"]
     return report

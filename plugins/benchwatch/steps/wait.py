@@ -62,7 +62,7 @@ def deadline_of(run: Run, launched: Launched, status: Status | None) -> dt.datet
 def _following(earlier: Status, status: Status, run: Run) -> Status:
     """What a look at the cluster no longer shows."""
     status = status.with_(requeues=earlier.requeues, admitted_at=status.admitted_at or earlier.admitted_at)
-    if not earlier.started_at:
+    if not earlier.started_at or len(status.failed_tries) > len(earlier.failed_tries):
         return status
     if status.is_suspended or earlier.admitted_at not in (None, status.admitted_at):
         # When an eviction came that nobody saw is not known, and so neither is what it cost.
@@ -72,6 +72,7 @@ def _following(earlier: Status, status: Status, run: Run) -> Status:
     # Pods that are gone by now still ran, and their time still counts.
     return status.with_(
         state="running" if status.state == "queued" else status.state,
+        failed_tries=earlier.failed_tries,
         started_at=min(earlier.started_at, status.started_at or earlier.started_at),
         node_names=sorted({*earlier.node_names, *status.node_names}),
         image_digests=sorted({*earlier.image_digests, *status.image_digests}),
@@ -85,14 +86,16 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
     if status.is_over:
         return status
     detail = f" ({status.reason})" if status.reason else ""
-    limit = run.recipe.ready_within if run.is_serving else run.recipe.timeout
+    limit, late = run.recipe.timeout + DEADLINE_MARGIN_S * status.keeps_its_own_time, out_of_time(run)
+    if run.is_serving and not status.keeps_its_own_time:
+        limit, late = run.recipe.ready_within, f"it was not serving within {format_duration(run.recipe.ready_within)}"
     if status.started_at and now() > status.started_at + dt.timedelta(seconds=limit):
-        late = f"it was not serving within {format_duration(limit)}" if run.is_serving else out_of_time(run)
         return status.failed(late + detail)
-    if not status.started_at and now() > launched.at + dt.timedelta(seconds=run.recipe.queue_timeout):
+    queued_at = (status.failed_tries[-1].ended_at if status.failed_tries else None) or launched.at
+    if not status.started_at and now() > queued_at + dt.timedelta(seconds=run.recipe.queue_timeout):
         eviction = status.requeues[-1].reason if status.requeues else None
         return status.failed(out_of_queue_time(run) + detail).with_(eviction=eviction)
-    if not status.started_at and run.start_by and launched.at <= run.start_by < now():
+    if not status.started_at and run.start_by and queued_at <= run.start_by < now():
         return status.too_late(detail)
     return status
 
@@ -113,7 +116,11 @@ async def _conclude(status: Status, launched: Launched, launcher: Launcher, jour
 
 
 async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
-    """The logs go with the pods, so they come first."""
+    """Logs that go with their pods come first."""
+    if launcher.logs_outlast_the_workload:
+        await _best_effort(launcher.halt(launched), "halt the workload")
+        await _best_effort(launcher.fetch(launched), "fetch the logs")
+        return
     try:
         await _best_effort(asyncio.wait_for(launcher.fetch(launched), _FETCH_BEFORE_HALT_S), "fetch the logs")
     finally:

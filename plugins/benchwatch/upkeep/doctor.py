@@ -14,12 +14,13 @@ from benchwatch.model.errors import BenchwatchError, InputError
 from benchwatch.model.fields import dig
 from benchwatch.model.images import split_image
 from benchwatch.model.run import Request, Run
-from benchwatch.model.site import KubernetesCluster, LocalCluster, Site
+from benchwatch.model.site import KubernetesCluster, LocalCluster, Site, SlurmCluster
 from benchwatch.registry.builds import Builds
 from benchwatch.registry.client import Repository
 from benchwatch.results import open_results
 from benchwatch.upkeep.cluster_checks import check_cluster
 from benchwatch.upkeep.findings import Finding
+from benchwatch.upkeep.slurm_checks import check_slurm
 
 _LEAST_HELM = (3, 13)
 _LOG_IN = "Log in with `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
@@ -38,6 +39,8 @@ def examine(site: Site, request: Request) -> list[Finding]:
     for name, cluster in site.clusters.items():
         if isinstance(cluster, KubernetesCluster):
             findings += asyncio.run(check_cluster(name, cluster, [r for r in checked.runs if r.recipe.cluster == name]))
+        elif isinstance(cluster, SlurmCluster):
+            findings += asyncio.run(check_slurm(name, cluster))
     return [*findings, *_buckets(site, checked.runs), _dataset(site.results), *_registries(site, checked)]
 
 

@@ -16,8 +16,8 @@ from benchwatch.model.errors import ServiceError, explain
 from benchwatch.model.fields import Record
 from benchwatch.model.notes import Opened, now
 from benchwatch.model.run import Run
-from benchwatch.model.site import Cluster, Site, SlurmCluster
-from benchwatch.steps.indexes import ON_CLAIMS, OPEN_RUNS, UNWRITTEN, OnClaims, OpenRun
+from benchwatch.model.site import Cluster, Site
+from benchwatch.steps.indexes import LEFT_FILES, OPEN_RUNS, UNWRITTEN, LeftFiles, OpenRun
 from benchwatch.steps.journal import Journal
 from benchwatch.steps.judge import write_what_was_kept
 from benchwatch.upkeep.dead_runs import HasEnded, finish, why_dead
@@ -64,11 +64,11 @@ class Janitor:
                 with self._trying(Chore(subject=run_id, action="look at it")):
                     self._end_if_dead(run_id, entry)
         for name, cluster in self._site.clusters.items():
-            if self._looks_after(name) and not isinstance(cluster, SlurmCluster):
+            if self._looks_after(name):
                 with self._trying(Chore(subject="What is left", cluster=name, action="list it")):
                     asyncio.run(self._sweep_cluster(name, cluster, self._access_to(name, cluster)))
-        with self._trying(Chore(subject=artifacts, action="list the files on claims")):
-            for run_id, kept in ON_CLAIMS.all(artifacts).items():
+        with self._trying(Chore(subject=artifacts, action="list the files on clusters")):
+            for run_id, kept in LEFT_FILES.all(artifacts).items():
                 with self._trying(Chore(subject=run_id, action="look at its files")):
                     self._remove_if_old(run_id, kept)
         with self._trying(Chore(subject=self._site.results, action="write the rows that were kept")):
@@ -129,7 +129,7 @@ class Janitor:
                 return "its run is over"
         return "it is past its deadline" if leftover.deadline and now() > leftover.deadline else None
 
-    def _remove_if_old(self, run_id: str, kept: OnClaims) -> None:
+    def _remove_if_old(self, run_id: str, kept: LeftFiles) -> None:
         if now() < kept.since + dt.timedelta(seconds=self._site.janitor.keep_files):
             return
         run = self._run_in(kept.folder)
@@ -138,7 +138,7 @@ class Janitor:
             chore = Chore(subject=run.name, cluster=run.recipe.cluster, action=action, why=why)
             self._do(chore, partial(self._remove_files, run, kept))
 
-    def _remove_files(self, run: Run, kept: OnClaims) -> None:
+    def _remove_files(self, run: Run, kept: LeftFiles) -> None:
         async def clear(location: str, access: Access) -> None:
             with suppress(NoSuchSourceError):
                 async with launcher_for(run, access).source(location) as source:
@@ -146,7 +146,7 @@ class Janitor:
 
         for location in kept.locations:
             asyncio.run(clear(location, self._access_for(run)))
-        ON_CLAIMS.remove(self._site.artifacts, run.run_id)
+        LEFT_FILES.remove(self._site.artifacts, run.run_id)
 
     def _write_what_was_kept(self) -> None:
         kept = UNWRITTEN.all(self._site.artifacts)

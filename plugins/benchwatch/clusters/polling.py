@@ -1,0 +1,67 @@
+"""One question to a cluster at a time, for all that wait on it in this process."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from benchwatch.model.errors import ServiceError
+
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
+_LEAST_PAUSE_S = 0.5
+
+
+class _Poll(Generic[Question, Answer]):
+    def __init__(self, ask: Callable[[list[Question]], Awaitable[Answer]], every_s: float) -> None:
+        self.waiting: dict[asyncio.Queue[Answer | Exception], Question] = {}
+        self.newcomer = asyncio.Event()
+        self.task = asyncio.create_task(self._serve(ask, every_s))
+
+    async def _serve(self, ask: Callable[[list[Question]], Awaitable[Answer]], every_s: float) -> None:
+        while True:
+            self.newcomer.clear()
+            asked = dict(self.waiting)
+            try:
+                answer: Answer | Exception = await ask(list(asked.values()))
+            except Exception as error:
+                answer = error
+            for inbox in asked:
+                if inbox.full():  # Only the newest answer is of use.
+                    inbox.get_nowait()
+                inbox.put_nowait(answer)
+            await asyncio.sleep(min(every_s, _LEAST_PAUSE_S))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.newcomer.wait(), every_s - _LEAST_PAUSE_S)
+
+
+_polls: dict[tuple[asyncio.AbstractEventLoop, Hashable], tuple[_Poll[Any, Any], Callable[[], Awaitable[None]] | None]]
+_polls = {}
+
+
+async def answers(
+    key: Hashable,
+    question: Question,
+    ask: Callable[[list[Question]], Awaitable[Answer]],
+    every_s: float,
+    close: Callable[[], Awaitable[None]] | None = None,
+) -> AsyncGenerator[Answer | ServiceError]:
+    """Until it is closed. All with one `key` share the first one's `ask`. A cluster that is away ends no wait."""
+    place, inbox = (asyncio.get_running_loop(), key), asyncio.Queue[Answer | Exception](1)
+    poll, close = _polls[place] = _polls.get(place) or (_Poll(ask, every_s), close)
+    poll.waiting[inbox] = question
+    poll.newcomer.set()
+    try:
+        while True:
+            news = await inbox.get()
+            if isinstance(news, Exception) and not isinstance(news, ServiceError):
+                raise news
+            yield news
+    finally:
+        del poll.waiting[inbox]
+        if not poll.waiting:
+            del _polls[place]
+            poll.task.cancel()
+            await asyncio.wait([poll.task])
+            if close:
+                await close()

@@ -1,0 +1,1 @@
+"""Talking to Slurm, on this machine or over SSH."""

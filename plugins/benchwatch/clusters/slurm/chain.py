@@ -1,0 +1,70 @@
+"""A job and its retries. They are submitted on hold, so that none can start before its log folder is whole."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.queue import ENDING, Job, Member, live_jobs
+from benchwatch.model.errors import RunError, ServiceError
+
+_REJECTED = re.compile(r"^sbatch: .*(?:submission failed|nvalid|unrecognized|ambiguous|requires an arg)", re.M | re.S)
+_MAY_PASS = re.compile(r"timed out|Unable to contact|temporarily|Connection|Zero Bytes|SubmitJob|submit limit")
+_GONE_WITHIN_S = 300
+
+
+class Submission(NamedTuple):
+    script: str
+    folder: str
+    """The jobs' working folder, by which they are found again."""
+    log_folder: Callable[[str], str]
+    """For a job id."""
+    retries: int = 0
+    dependency: str | None = None
+    options: Sequence[str] = ()
+
+
+async def submit_on_hold(login: Login, submission: Submission, members: list[Member]) -> None:
+    """Adds to `members` as it goes, so that a caller who is cut short knows what to cancel."""
+    script = 'mkdir -p "$1"; cd "$1"; sbatch --parsable --hold --chdir="$1" "${@:2}"'
+    for _ in range(submission.retries + 1):
+        # On all the earlier ones: a copy that is cancelled after a success has not ended well either.
+        earlier = ":".join(member.id for member in members)
+        dependency = ",".join(filter(None, [submission.dependency, earlier and f"afternotok:{earlier}"]))
+        options = [*submission.options, *[f"--dependency={dependency}", "--kill-on-invalid-dep=yes"] * bool(dependency)]
+        try:
+            said = await login.run("sbatch", script, submission.folder, *options, stdin=submission.script.encode())
+        except ServiceError as error:
+            said = str(error).partition(" failed: ")[2]
+            if _REJECTED.search(said) and not _MAY_PASS.search(said):
+                raise RunError(f"Slurm refused the job: {said}") from None
+            raise
+        if not (found := re.findall(r"^(\d+)(?:;\S+)?$", said, re.MULTILINE)):
+            raise ServiceError(f"sbatch printed no job id, but: {said.strip()[:500]}")
+        members.append(Member(found[-1], submission.log_folder(found[-1])))
+
+
+async def let_run(login: Login, members: Sequence[Member]) -> None:
+    """It can be repeated, and leaves an administrator's hold alone."""
+    ids = {member.id for member in members}
+    waiting = (job for job in await live_jobs(login) if job.id in ids and job.state == "PENDING")
+    if held := [job.id for job in waiting if job.reason != "JobHeldAdmin"]:
+        await login.run("scontrol release", 'scontrol release "$1"', ",".join(held))
+
+
+async def cancel(login: Login, is_meant: Callable[[Job], bool]) -> list[Job]:
+    """Newest first, since the end of one would start the next. Returns those that were not gone."""
+    jobs = [job for job in await live_jobs(login) if is_meant(job)]
+    if ids := sorted((job.id for job in jobs if job.state not in ENDING), key=int, reverse=True):
+        await login.run("scancel", 'for job; do scancel --quiet "$job"; done', *ids)
+    return jobs
+
+
+async def cancel_and_wait(login: Login, is_meant: Callable[[Job], bool]) -> None:
+    deadline, pause_s = time.monotonic() + _GONE_WITHIN_S, 0.2
+    while left := await cancel(login, is_meant):
+        if time.monotonic() > deadline:
+            raise ServiceError(f"Job {left[0].id} is still {left[0].state}, {_GONE_WITHIN_S} s after it was cancelled")
+        await asyncio.sleep(pause_s := min(5, 2 * pause_s))

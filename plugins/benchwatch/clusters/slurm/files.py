@@ -1,0 +1,72 @@
+"""Files to and from a Slurm cluster, with which no disk is shared. Each transfer is one archive."""
+
+import asyncio
+import gzip
+import io
+import os
+import tarfile
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from benchwatch.clusters.slurm.login import Login
+from benchwatch.model.errors import ServiceError
+
+Uploads = Mapping[str, bytes | Path]
+_TRANSFER_S = 1800
+
+
+def packed(files: Uploads) -> bytes:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        for name, source in files.items():
+            content = source if isinstance(source, bytes) else source.read_bytes()
+            if name.endswith(".sh") or content.startswith(b"#!"):
+                content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")  # bash reads neither
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(content), int(time.time())
+            is_program = isinstance(source, Path) and os.access(source, os.X_OK)
+            member.mode = 0o600 if isinstance(source, bytes) else 0o755 if is_program else 0o644
+            tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()
+
+
+async def upload(login: Login, files: Uploads, folders: Sequence[str]) -> None:
+    """A copy into each folder. What benchwatch generated may hold a token, so only its owner can read that."""
+    script = """
+        archive=$(mktemp); trap 'rm -f "$archive"' EXIT; cat >"$archive"
+        for folder; do mkdir -p "$folder" && (cd "$folder" && tar --no-same-owner -xmzf "$archive") || exit; done"""
+    await login.run("the upload", script, *folders, stdin=packed(files), limit_s=_TRANSFER_S)
+
+
+async def sizes(login: Login, folder: str, depth: int = 1000) -> dict[str, int]:
+    """Of every regular file; none if the folder does not exist."""
+    script = r"""[[ ! -d $1 ]] || find "$1/" -maxdepth "$2" -type f -printf '%s %P\0'"""
+    listed = await login.run(f"listing {folder}", script, folder, str(depth))
+    return {path: int(size) for size, _, path in (each.partition(" ") for each in listed.split("\0")[:-1])}
+
+
+async def download(login: Login, folder: str, paths: Sequence[str], target: Path) -> None:
+    """gzip's checksum covers the copy."""
+    if not paths:
+        return
+    # tar exits 1 for a log that grew while it was read.
+    script = 'cd "$1"; tar --null --hard-dereference --no-recursion -czf - -T - || [[ $? == 1 ]]'
+    names = "".join(f"./{path}\0" for path in paths).encode()
+    async with login.streaming(f"fetching {folder}", script, folder, stdin=names, limit_s=_TRANSFER_S) as archive:
+        await asyncio.to_thread(_unpack, archive, target, folder)
+
+
+def _unpack(archive: IO[bytes], target: Path, folder: str) -> None:
+    try:
+        with gzip.GzipFile(fileobj=archive, mode="rb") as plain, tarfile.open(fileobj=plain, mode="r|") as tar:
+            tar.extractall(target, filter="data")
+            plain.read()
+    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
+        raise ServiceError(f"The copy of {folder} is damaged: {error}") from None
+
+
+async def remove(login: Login, folder: str) -> None:
+    await login.run(f"removing {folder}", 'rm -rf -- "$1"', folder, limit_s=_TRANSFER_S)

@@ -1,0 +1,133 @@
+"""What Slurm says of jobs. A job that it does not know is unknown, never done."""
+
+import re
+from collections.abc import AsyncGenerator, Collection, Sequence
+from contextlib import aclosing
+from typing import NamedTuple
+
+from benchwatch.clusters.polling import answers
+from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.progress import READ_PROGRESS, Progress
+from benchwatch.model.errors import ServiceError
+
+WAITING = ("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
+ENDING = ("COMPLETING", "STAGE_OUT")
+FINAL = {
+    "COMPLETED": "completed",
+    "FAILED": "failed",
+    "CANCELLED": "was cancelled",
+    "TIMEOUT": "reached its time limit",
+    "OUT_OF_MEMORY": "ran out of memory",
+    "NODE_FAIL": "lost a node",
+    "BOOT_FAIL": "lost a node that did not boot",
+    "LAUNCH_FAILED": "could not be started on its nodes",
+    "DEADLINE": "got no nodes before its deadline",
+    "PREEMPTED": "was preempted",
+    "REVOKED": "was revoked, since another cluster started it",
+}
+"""Any other state has nodes: RUNNING, CONFIGURING, SUSPENDED, STOPPED, RESIZING, SIGNALING, and what is yet to come."""
+
+_SQUEUE = 'SLURM_TIME_FORMAT=%s squeue --noheader --all --user="$(id -u)" --format="%i|%T|%S|%e|%N|%r|%Z"'
+_FILES_FOLLOW = "progress:"
+_FIRST_QUERY = f"{_SQUEUE} --states=all 2>&1 || true; echo {_FILES_FOLLOW}; {READ_PROGRESS}"
+# A controller that does not answer would take its time-out for each job.
+_SCONTROL = """
+    for job; do
+      said=$(SLURM_TIME_FORMAT=%s scontrol --oneliner show job "$job" 2>&1) && echo "$said" && continue
+      [[ $said == *"Invalid job id"* ]] || break
+    done"""
+_SACCT = """SLURM_TIME_FORMAT=%s sacct -X -n -P --format=JobIDRaw,State,Start,End,NodeList --jobs="$1" 2>&1 || true"""
+
+
+class Job(NamedTuple):
+    id: str
+    state: str
+    started_at: float | None = None
+    ended_at: float | None = None
+    has_nodes: bool = False
+    reason: str = ""
+    folder: str = ""
+
+
+class Member(NamedTuple):
+    """A job of a chain."""
+
+    id: str
+    log_folder: str
+
+
+class Look(NamedTuple):
+    member: Member
+    job: Job | None
+    progress: Progress
+    trouble: str = ""
+    """What squeue said instead of an answer."""
+
+
+def _job(id_: str, state: str, start: str, end: str, nodes: str, reason: str = "", folder: str = "") -> Job:
+    """sacct adds who cancelled it to the state."""
+    started, ended = (float(each) if each.isdigit() else None for each in (start, end))
+    has_nodes = nodes not in ("", "(null)", "None assigned")
+    return Job(id_, state.partition(" ")[0], started, ended, has_nodes, "" if reason == "None" else reason, folder)
+
+
+def jobs_in(table: str) -> dict[str, Job]:
+    """From squeue or sacct."""
+    rows = (line.split("|", 6) for line in table.splitlines())
+    return {row[0]: _job(*row) for row in rows if len(row) >= 5 and row[0].isdigit()}
+
+
+def jobs_shown_in(text: str) -> dict[str, Job]:
+    """From scontrol. A job's name comes before its state, and may look like one."""
+    jobs = {}
+    for line in text.splitlines():
+        if found := re.match(r"JobId=(\d+) .* (JobState=.*)", line):
+            fields = dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", found[2])))
+            keys = ("JobState", "StartTime", "EndTime", "NodeList", "Reason")
+            jobs[found[1]] = _job(found[1], *(fields.get(key, "") for key in keys))
+    return jobs
+
+
+async def live_jobs(login: Login) -> list[Job]:
+    """All of this user's that wait for nodes or have them. It raises unless the controller answers."""
+    return [job for job in jobs_in(await login.run("squeue", _SQUEUE)).values() if job.state not in FINAL]
+
+
+class _Asker:
+    """Remembers how jobs ended, since Slurm forgets that after five minutes."""
+
+    def __init__(self, login: Login) -> None:
+        self._login, self._ended = login, dict[str, Job]()
+
+    async def __call__(self, chains: list[Sequence[Member]]) -> dict[Member, Look]:
+        members = list(dict.fromkeys(member for chain in chains for member in chain))
+        said = await self._login.run("squeue", _FIRST_QUERY, *(member.log_folder for member in members))
+        table, _, notes = said.rpartition(f"{_FILES_FOLLOW}\n")
+        jobs = self._ended | jobs_in(table)
+        jobs |= await self._from_elsewhere({member.id for member in members} - jobs.keys())
+        self._ended = {each.id: job for each in members if (job := jobs.get(each.id)) and job.state in FINAL}
+        trouble = next((line for line in reversed(table.splitlines()) if "|" not in line), "")
+        return {
+            member: Look(member, jobs.get(member.id), Progress.read(line), trouble)
+            for member, line in zip(members, notes.split("\n"), strict=False)
+        }
+
+    async def _from_elsewhere(self, ids: Collection[str]) -> dict[str, Job]:
+        jobs = jobs_shown_in(await self._login.run("scontrol", _SCONTROL, *ids)) if ids else {}
+        if missing := ",".join(sorted(set(ids) - jobs.keys())):
+            jobs |= jobs_in(await self._login.run("sacct", _SACCT, missing))
+        return jobs
+
+
+async def looks_at(login: Login, chain: Sequence[Member], every_s: float) -> AsyncGenerator[list[Look] | ServiceError]:
+    """Until it is closed. One query serves all that wait on this cluster in this process."""
+    async with aclosing(answers(login, chain, _Asker(login), every_s)) as found:
+        async for answer in found:
+            yield answer if isinstance(answer, ServiceError) else [answer[member] for member in chain]
+
+
+async def look_once(login: Login, chain: Sequence[Member], every_s: float) -> list[Look]:
+    async with aclosing(looks_at(login, chain, every_s)) as answers:
+        if isinstance(looks := await anext(answers), ServiceError):
+            raise looks
+        return looks

@@ -1,0 +1,1 @@
+"""Jobs on Slurm: a Dynamo server, or a command under srun."""

@@ -1,0 +1,139 @@
+"""A run as a chain of Slurm jobs. A server's job holds its load too, so it needs nobody to bring it to an end."""
+
+import datetime as dt
+import logging
+import tempfile
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.store import Source
+from benchwatch.clusters.access import Access
+from benchwatch.clusters.slurm.chain import cancel, let_run
+from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.queue import Member, look_once, looks_at
+from benchwatch.clusters.slurm.runs import Runs
+from benchwatch.launchers.base import Launcher, Preview
+from benchwatch.launchers.slurm.assessment import standing_of
+from benchwatch.launchers.slurm.job import ENDPOINT, Job, minutes_for
+from benchwatch.launchers.slurm.logs import save_logs
+from benchwatch.launchers.slurm.recipe import fingerprint_parts, job_of, uploads_of
+from benchwatch.launchers.slurm.script import script_of
+from benchwatch.launchers.slurm.source import ClusterFolder
+from benchwatch.launchers.slurm.submission import engine_files, how_to_follow, submit
+from benchwatch.model.errors import InputError, ServiceError
+from benchwatch.model.notes import Launched, Status, Workload
+from benchwatch.model.run import DEADLINE_MARGIN_S, Run
+from benchwatch.model.secrets import Scrubber, find_secrets
+from benchwatch.model.site import SlurmCluster
+
+log = logging.getLogger(__name__)
+_USABLE_NODES = "sinfo --noheader --Node --states=idle,alloc,mix,comp --format='%N %a %t' ${1:+--partition=\"$1\"}"
+
+
+def _chain_of(launched: Launched) -> list[Member]:
+    return [Member(each.name, each.uid) for each in launched.workloads]
+
+
+class SlurmLauncher(Launcher):
+    logs_outlast_the_workload = True
+
+    def __init__(self, run: Run, cluster: SlurmCluster, access: Access) -> None:
+        super().__init__(run)
+        self._cluster, self._login = cluster, Login(access.ssh)
+        self._runs = Runs(self._login, cluster.workdir)
+
+    async def preview(self, *, launchable: bool) -> Preview:
+        files = uploads_of(self.run)
+        job = job_of(self.run, self._cluster, files.folder)
+        if job.stays_on_hold:
+            raise InputError("extra_slurm_args: nobody would release a run that is on `hold`")
+        scrubber, slurm = await self.scrubber(), job.slurm
+        shown = script_of(replace(job, env=scrubber.data(job.env), command=scrubber.data(job.command)))
+        return Preview(
+            "".join([shown, *(f"# Uploads {name!r}\n" for name in (*files.by_name, *engine_files(job)))]),
+            self.run.recipe.launch,
+            nodes=job.nodes if self.run.recipe.launch else None,
+            gpus=job.nodes * job.gpus_per_node if slurm.roles else None,
+            decode_gpus=slurm.decode_nodes and slurm.decode_nodes * job.gpus_per_node,
+            fingerprint_parts=fingerprint_parts(job, files),
+            facts={"endpoint": self.run.recipe.endpoint or ENDPOINT} if slurm.roles else {},
+        )
+
+    async def start(self, attempt: str) -> list[Workload]:
+        """A server's chain stays on hold until its load has been added."""
+        name = self.run.name
+        chain = await self._runs.settle_on(
+            name, attempt, await self._runs.chain_of(name, attempt) or await self._submit(attempt)
+        )
+        if not self.run.is_serving:
+            await let_run(self._login, chain)
+        for line in how_to_follow(self._login, chain):
+            log.info("%s", line)
+        return [Workload(kind="Slurm job", name=member.id, uid=member.log_folder) for member in chain]
+
+    async def _submit(self, attempt: str) -> list[Member]:
+        run, files, members = self.run, uploads_of(self.run), list[Member]()
+        job, lasts_s = job_of(run, self._cluster, files.folder), run.recipe.longest_life + DEADLINE_MARGIN_S
+        await self._runs.mark(
+            run.name, attempt, {"name": run.name, "folder": run.folder, "deadline": time.time() + lasts_s}
+        )
+        # Slurm then drops a job that is still waiting when nobody is left to want it.
+        has_own_limits = "deadline" in job.directives or job.directives["time"] != job.time_limit
+        options = [] if has_own_limits else [f"--deadline=now+{minutes_for(lasts_s)}minutes"]
+        options += await self._away_from_suspect_nodes(job)
+        await submit(self._login, job, self._runs.folder(run.name, attempt), files.by_name, members, options)
+        return members
+
+    async def _away_from_suspect_nodes(self, job: Job) -> list[str]:
+        """Slurm knows no mere preference, so only where enough other nodes are up."""
+        if not self.run.avoid_nodes or {"exclude", "nodelist"} & job.directives.keys():
+            return []
+        listed = await self._login.run("sinfo", _USABLE_NODES, job.directives.get("partition") or "")
+        nodes = {line.split()[0] for line in listed.splitlines() if line.endswith(("idle", "alloc", "mix", "comp"))}
+        suspect = nodes & set(self.run.avoid_nodes)
+        return [f"--exclude={','.join(sorted(suspect))}"] if suspect and len(nodes - suspect) >= job.nodes else []
+
+    async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
+        status = Status(state="queued", keeps_its_own_time=True)
+        async with aclosing(looks_at(self._login, _chain_of(launched), self._cluster.poll)) as answers:
+            async for looks in answers:
+                if isinstance(looks, ServiceError):  # Unknown is not failed, and the deadline still holds.
+                    status = status.with_(reason=f"Slurm cannot be asked: {looks}")
+                else:
+                    standing = standing_of(looks, self.run.recipe.gpus or 0)
+                    status = standing.as_a_server if self.run.is_serving else standing.status
+                yield status
+
+    async def fetch(self, launched: Launched) -> None:
+        looks = await look_once(self._login, _chain_of(launched), self._cluster.poll)
+        deciding, scrubber = standing_of(looks).look, await self.scrubber()
+        for look in looks[: looks.index(deciding) + 1]:
+            await save_logs(self._login, look, open_store(self.run.folder), scrubber, decides=look is deciding)
+
+    async def halt(self, launched: Launched) -> None:
+        await cancel(self._login, lambda job: self._runs.owner_of(job) == (self.run.name, launched.attempt))
+
+    async def stop(self, attempts: Collection[str] = ()) -> None:
+        await self._runs.remove(self.run.name, attempts)
+
+    async def end_by(self, deadline: dt.datetime) -> None:
+        """The job counts from its start."""
+
+    async def scrubber(self) -> Scrubber:
+        return Scrubber(find_secrets([self.run.recipe.model_dump(mode="json")]))
+
+    def lasting_files(self, launched: Launched) -> list[str]:
+        written = [each for each in (self.run.artifacts, self.run.recipe.outputs) if each and "://" not in each]
+        return [*written, *(member.log_folder for member in _chain_of(launched))]
+
+    @asynccontextmanager
+    async def source(self, location: str) -> AsyncIterator[Source]:
+        if "://" in location or location == self.run.workload_folder:
+            yield open_store(location)
+            return
+        with tempfile.TemporaryDirectory(prefix="benchwatch-") as scratch:
+            yield ClusterFolder(self._login, location, Path(scratch))

@@ -1,0 +1,10 @@
+# shellcheck shell=bash
+# One task of a command. The first to fail is noted, since the others are then killed.
+task() {
+  export NODE_RANK=$SLURM_NODEID
+  cd "$LOG_DIR/$1" || exit
+  "${@:2}" && return
+  local status=$?
+  echo "$SLURM_PROCID" >>"$LOG_DIR/state/failed_ranks"
+  return "$status"
+}

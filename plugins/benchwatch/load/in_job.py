@@ -1,0 +1,96 @@
+"""The load inside a Slurm job: `python3 in_job.py`, in `load/` of the job's log folder, beside `runner.py`.
+
+It waits until every worker serves, sweeps, and exits 0 only if each point has a result.
+It uses the standard library alone.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any, NoReturn
+
+import runner  # type: ignore[import-not-found]  # It lies beside this script.
+
+_STATE = Path("../state")
+
+
+def _fail(why: str) -> NoReturn:
+    (_STATE / "why").write_text(" ".join(why.split()) + "\n")
+    sys.exit(why)
+
+
+def _why_workers_are_missing(orders: dict[str, Any]) -> str | None:
+    """Each frontend finds the workers by itself, and serves as soon as it has one."""
+    for address in os.environ["FRONTENDS"].split(",") if orders["workers"] else []:
+        url = f"http://{address}:8000/health"
+        try:
+            instances = runner.ask(url, None, 10)["instances"]
+            names = [each["component"] for each in instances if each["endpoint"] == "generate"]
+        except Exception as error:
+            return f"{url} failed: {error!r}"
+        found = Counter("prefill" if name == "prefill" else "decode" for name in names)
+        for role, wanted in orders["workers"].items():
+            if (count := found["prefill" if role == "prefill" else "decode"]) < wanted:
+                return f"{count} of {wanted} {role} workers serve"
+        if why := runner.why_not_serving({**orders, "endpoint": f"http://{address}:8000"}, generate=False):
+            return str(why)
+    return None
+
+
+def _check_the_generator(command: list[str]) -> None:
+    """Now, and not after the model has been loaded."""
+    if not shutil.which(command[0]):
+        _fail(f"the load generator `{command[0]}` is not installed where the load runs")
+    if command[1:2] == ["-m"]:
+        search = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+        if subprocess.run([command[0], "-c", search, package := command[2].partition(".")[0]]).returncode:
+            _fail(f"the load generator's package `{package}` is not installed where the load runs")
+
+
+def _wait_until_ready(orders: dict[str, Any]) -> None:
+    said, deadline = None, time.monotonic() + orders["ready_within_s"]
+    while why := _why_workers_are_missing(orders) or runner.why_not_serving(orders, generate=True):
+        if time.monotonic() > deadline:
+            _fail(f"it was not serving within {orders['ready_within']} ({why})")
+        if why != said:
+            print(f"Waiting: {(said := why)}", flush=True)
+        time.sleep(1)
+    (_STATE / "ready").write_text(f"{time.time()}\n")
+    print("Every worker serves.", flush=True)
+
+
+def _sweep(orders: dict[str, Any]) -> None:
+    failed, result_files = [], {point["name"]: point["result_file"] for point in orders["points"]}
+
+    def emit(**frame: Any) -> None:
+        if point := frame.get("point"):
+            print(f"{point}: {frame.get('not_run_because') or 'done'}", flush=True)
+            if frame.get("summary"):
+                (result := Path("..", result_files[point])).parent.mkdir(exist_ok=True)
+                result.write_text(frame["summary"])
+            if not frame.get("summary") or frame["exit_status"]:
+                failed.append(point)
+                print(frame.get("last_output", ""), file=sys.stderr, flush=True)
+        with (_STATE / "frames").open("ab") as frames:
+            frames.write(runner.encode_frame(frame))
+
+    shutil.rmtree(runner.POINTS, ignore_errors=True)  # A job that was requeued has been here before.
+    runner.sweep(orders, Path(), emit)
+    if failed:
+        _fail(f"the load has no result for {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    os.chdir(Path(__file__).parent)
+    given = json.loads(Path("orders.json").read_text())
+    os.environ.update(given["env"])
+    _check_the_generator(given["command"])
+    _wait_until_ready(given)
+    _sweep(given)

@@ -1,0 +1,84 @@
+"""Slurm's states, and a controller that is away or has forgotten. Its programs are scripts here."""
+
+import asyncio
+
+import pytest
+
+from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.progress import Ending, Progress
+from benchwatch.clusters.slurm.queue import Job, Look, Member, look_once
+from benchwatch.launchers.slurm.assessment import standing_of
+
+STARTED = Progress(started_at=100, nodes=("a",))
+TIMED_OUT = "echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2; exit 1"
+FORGOTTEN = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
+SHOWN = "echo 'JobId=7 JobName=a JobState=RUNNING b UserId=u(1) JobState=TIMEOUT Reason=TimeLimit ExitCode=0:0 StartTime=100 EndTime=160 ReqNodeList=(null) NodeList=a'"  # noqa: E501
+NO_ACCOUNTING = "echo 'Slurm accounting storage is disabled' >&2; exit 1"
+
+
+def look(state, progress=STARTED, id_="7", reason=""):
+    return Look(Member(id_, "/logs"), state and Job(id_, state, 100, 160, bool(progress.nodes), reason), progress)
+
+
+@pytest.mark.parametrize(
+    ("expected", "states"),
+    [
+        (("queued", False), "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT"),
+        (("running", False), "RUNNING CONFIGURING COMPLETING SUSPENDED STOPPED RESIZING SIGNALING STAGE_OUT BRAND_NEW"),
+        (("succeeded", False), "COMPLETED"),
+        (("failed", False), "FAILED CANCELLED TIMEOUT OUT_OF_MEMORY DEADLINE REVOKED"),
+        (("failed", True), "NODE_FAIL BOOT_FAIL PREEMPTED LAUNCH_FAILED"),
+    ],
+)
+def test_every_state(expected, states):
+    for state in states.split():
+        status = standing_of([look(state, Progress() if expected[0] == "queued" else STARTED)]).status
+        assert (status.state, bool(status.eviction)) == expected, state
+
+
+def test_a_jobs_own_note_counts_only_where_slurm_says_nothing_else():
+    well, badly = (STARTED._replace(ending=Ending(150, status, "log.err", "so")) for status in (0, 1))
+    looks = [
+        look(None, well),
+        look(None, badly),
+        look("TIMEOUT", well),
+        look("COMPLETING", well),
+        look("COMPLETING", badly),
+    ]
+    assert [standing_of([each]).status.state for each in looks] == [
+        "succeeded",
+        "failed",
+        "failed",
+        "succeeded",
+        "running",
+    ]
+
+
+def test_retries_and_the_run_s_own_second_try_do_not_multiply():
+    status = standing_of([look("NODE_FAIL"), look("PREEMPTED", id_="8")], gpus=60).status
+    assert (status.state, status.eviction, [each.gpu_hours for each in status.failed_tries]) == ("failed", None, [1])
+
+
+def test_a_forgotten_job_is_over_only_once_its_retry_has_started():
+    assert standing_of([look(None), look("PENDING", Progress(), "8")]).look.member.id == "7"
+    assert standing_of([look(None), look("RUNNING", id_="8")]).look.member.id == "8"
+
+
+@pytest.mark.parametrize(
+    ("programs", "state", "reason"),
+    [
+        ({"squeue": TIMED_OUT, "scontrol": TIMED_OUT}, "running", "unknown: slurm_load_jobs error: Socket timed out"),
+        ({}, "running", "unknown: Slurm does not list it"),
+        ({"sacct": "true"}, "running", "unknown"),
+        ({"scontrol": SHOWN}, "failed", "reached its time limit"),
+        ({"squeue": TIMED_OUT, "sacct": "echo '7|CANCELLED by 1000|100|160|a'"}, "failed", "was cancelled"),
+        ({"squeue": "echo '7|COMPLETED|100|160|a|None|/a|b'", "scontrol": SHOWN}, "succeeded", ""),
+    ],
+)
+def test_it_falls_back_from_squeue_to_scontrol_to_sacct(project, monkeypatch, programs, state, reason):
+    for name, script in ({"squeue": "true", "scontrol": FORGOTTEN, "sacct": NO_ACCOUNTING} | programs).items():
+        project.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.folder / "bin"), prepend=":")
+    folder = project.write("logs/state/started", "100 a\n").parents[1]
+    status = standing_of(asyncio.run(look_once(Login(), [Member("7", str(folder))], 1))).status
+    assert (status.state, reason in (status.reason or "")) == (state, True), status.reason
