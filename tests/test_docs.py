@@ -12,6 +12,7 @@ from benchwatch.model import recipe, serving, site
 from benchwatch.model.helm import GitSource, Helm
 from benchwatch.model.images import ImageSource
 from benchwatch.model.row import Acceptance
+from benchwatch.model.slurm import Container, Slurm
 from benchwatch.results import open_results
 from benchwatch.results.schema import COLUMNS
 from tests.support.project import ROOT
@@ -54,6 +55,7 @@ def keys(*models):
         (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf, site.Nightly, site.Notify)),
         (["site"], keys(site.Gke, site.Janitor)),
         (["existing-setups"], keys(site.RecipeRepository, GitSource)),
+        (["slurm", "site"], keys(site.SlurmCluster, Slurm, Container)),
         (["results"], keys(Acceptance)),
         (["verdicts", "campaigns"], keys(recipe.Judge, recipe.Reproducibility, recipe.Membership, ImageSource)),
         (
