@@ -49,13 +49,15 @@ def test_a_fortnight_has_one_alarm_and_then_each_campaign_runs(deployment, proje
     project.write("recipes/slow-once", "")
     hold = project.write("recipes/hold", "")
     night(7)
-    eventually(lambda: deployment.api("GET", "/dags/~/dagRuns/~/taskInstances?state=deferred")["task_instances"], 300)
+    eventually(
+        lambda: deployment.api("GET", "/dags/~/dagRuns/~/taskInstances?state=deferred")["task_instances"], 300, 1
+    )
     hold.unlink()
     deployment.settled("nightly", 7)
     for day in range(8, 15):
         night(day)
         deployment.settled("nightly", day)
-    eventually(lambda: ["Bisection"] in headlines(), 600)
+    eventually(lambda: ["Bisection"] in headlines(), 600, 1)
 
     states = {each["logical_date"][8:10]: each["state"] for each in deployment.dag_runs("nightly")}
     assert sorted(day for day, state in states.items() if state == "failed") == ["09", "12", "13", "14"]

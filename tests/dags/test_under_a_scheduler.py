@@ -40,7 +40,7 @@ def test_waits_defer_and_whatever_is_stopped_by_hand_is_released(deployment, pro
     eventually(lambda: not [name for name in lab.leftovers() if "stopped" in name])
     [pod] = lab.running_pods()
     lab.kubectl("exec", pod["metadata"]["name"], "--", "touch", "/dev/shm/go")
-    eventually(lambda: deployment.api("GET", f"{RUNS}/one")["state"] == "failed", 300)
+    eventually(lambda: deployment.api("GET", f"{RUNS}/one")["state"] == "failed", 300, 1)
     finished, stopped = project.rows()
     assert (finished["status"], finished["metrics"]["step_time_s"], finished["released"]) == ("ok", 0.5, True)
     assert (stopped["status"], "stopped" in stopped["reason"], stopped["released"]) == ("failed", True, True)

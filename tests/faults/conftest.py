@@ -75,7 +75,7 @@ class Night:
         self._let_go |= self._held
 
     def open_the_gates(self):
-        for pod in eventually(self._at_the_gate, 400):
+        for pod in eventually(self._at_the_gate, 400, 2):
             self.lab.kubectl("exec", pod, "--", "touch", "/dev/shm/go")
 
     def gpu_pods(self):

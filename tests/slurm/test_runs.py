@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -184,7 +185,7 @@ def test_a_lost_node_is_no_fault_of_the_image(project, slurm):
         eventually(lambda: not once.exists())
         node = slurm.control("squeue", "-ho%N", "-j", slurm.running()).strip()
         slurm.control("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-        slurm.control("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        subprocess.run(["scontrol", "update", f"NodeName={node}", "State=RESUME"])  # It may be back by itself.
         [row] = json.loads(process.communicate()[0])
     assert (row["status"], row["evictions"], slurm.endings()) == ("ok", 1, ["NODE_FAIL", "COMPLETED"])
 

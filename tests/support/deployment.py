@@ -13,6 +13,11 @@ from tests.support.project import ROOT, eventually
 from tests.support.registry import free_port
 
 RUNS = "/dags/benchwatch_nightly/dagRuns"
+# Tasks are forked from the scheduler, and would each spend longer on these imports than on their work.
+_PRELOADED = "campaigns.by_hand campaigns.nightly artifacts.gcs results.bigquery clusters.kubernetes.api"
+_SCHEDULER = (
+    "".join(f"import benchwatch.{name}; " for name in _PRELOADED.split()) + "import airflow.__main__ as a; a.main()"
+)
 
 
 class Deployment:
@@ -21,6 +26,7 @@ class Deployment:
     def __init__(self, home, slots=1, env=None):
         port = free_port()
         self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", {}
+        self._http = httpx.Client(base_url=self.url, timeout=300, trust_env=False, headers={"Connection": "close"})
         settings = {
             "CORE__DAGS_FOLDER": ROOT / "dags",
             "CORE__PLUGINS_FOLDER": ROOT / "plugins",
@@ -44,11 +50,13 @@ class Deployment:
     def start(self):
         for part in ("api-server", "dag-processor", "scheduler", "triggerer"):
             self.start_part(part)
-        self.token = eventually(self._login)
-        eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300)
+        self.token = eventually(self._login, 300, 1)
+        self._http.get("/execution/health")  # The first such request builds that API, for longer than a task waits.
+        eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300, 1)
 
     def start_part(self, part):
-        command = [sys.executable, "-m", "airflow", part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
+        program = ["-c", _SCHEDULER] if part == "scheduler" else ["-m", "airflow"]
+        command = [sys.executable, *program, part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
         with (self.home / f"{part}.out").open("a") as log:
             self.processes[part] = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0)
 
@@ -63,13 +71,12 @@ class Deployment:
 
     def _login(self):
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/auth/token", trust_env=False).json()["access_token"]
+            return self._http.get("/auth/token").json()["access_token"]
 
     def api(self, method, path, **body):
         headers = {"Authorization": f"Bearer {self.token}"}
-        url = f"{self.url}/api/v2{path}"
         for _ in range(10):
-            response = httpx.request(method, url, json=body or None, headers=headers, timeout=60, trust_env=False)
+            response = self._http.request(method, f"/api/v2{path}", json=body or None, headers=headers)
             if "Database is locked" not in response.text:  # SQLite, while the scheduler writes
                 break
         assert response.is_success, response.text
@@ -96,8 +103,9 @@ class Deployment:
         return {(each["rendered_map_index"] or "?").split()[0]: each for each in instances}
 
     def reaches(self, run, task, **states):
-        return eventually(lambda: {name: ti["state"] for name, ti in self.tasks(run, task).items()} == states, 300)
+        return eventually(lambda: {name: ti["state"] for name, ti in self.tasks(run, task).items()} == states, 300, 1)
 
     def stop(self):
         for part in list(self.processes):
             self.kill_part(part)
+        self._http.close()
