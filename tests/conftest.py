@@ -24,7 +24,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that none is left to run alone at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("faults", "dags", "slurm"))
+    longest = ["faults", "dags", "slurm", "upkeep", "launchers", "load"]
+    items.sort(key=lambda item: [*longest, item.path.parent.name].index(item.path.parent.name))
 
 
 @pytest.hookimpl(wrapper=True)

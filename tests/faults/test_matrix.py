@@ -28,6 +28,7 @@ LAST_WORDS = {
 }
 
 
+@exhaustive
 def test_the_worker_is_killed_at_each_step(night):
     killed = set()
 

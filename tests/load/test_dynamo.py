@@ -25,7 +25,10 @@ def test_successful_with_a_worker_missing_is_not_ready(project, serving, serving
         eventually(lambda: [job for job in serving_lab.get("jobs") if job["status"].get("succeeded")])
         [note] = project.folder.glob("var/artifacts/*/*/notes/status.json")
         eventually(lambda: "has 1 of 2 replicas of VllmDecodeWorker ready" in note.read_text())
-        assert [job["metadata"]["labels"]["benchwatch/role"] for job in serving_lab.get("jobs")] == ["probe"]
+        assert [job["metadata"]["labels"]["benchwatch/role"] for job in serving_lab.get("jobs")] == [
+            "deadline",
+            "probe",
+        ]
         operator.missing_workers = 0
         [row] = json.loads(run.communicate()[0])
     assert (row["status"], row["gpus"], row["decode_gpus"]) == ("ok", 6, 4), row["reason"]

@@ -35,7 +35,7 @@ def test_a_file_as_people_save_it(project):
     )
     project.write("recipes/demo.yml", text.replace("\n", "\r\n").encode("utf-8-sig"))
     recipe = project.plan()["resolved"]
-    assert recipe["launch"] == {"command": ["echo", "1.10", "bf16"], "env": {"A": "1", "B": "2"}}
+    assert recipe["launch"] == {"command": ["echo", "1.10", "bf16"], "env": {"A": "1", "B": "2"}, "files": []}
     assert (recipe["campaigns"], recipe["training"]) == (["nightly"], {"window": "10:29", "flops_per_sample": 3.94e15})
 
 
@@ -85,7 +85,7 @@ def test_extends_merges_mappings_and_keeps_each_files_paths(project):
     own = "extends: ../../shared/_base.yaml\nlaunch: {command: [echo], env: {B: null, C: c}}\n"
     project.write("recipes/team/demo.yaml", own)
     plan = project.plan()
-    assert plan["resolved"]["launch"] == {"command": ["echo"], "env": {"A": "a", "C": "c"}}
+    assert plan["resolved"]["launch"] == {"command": ["echo"], "env": {"A": "a", "C": "c"}, "files": []}
     assert plan["resolved"]["outputs"] == str(project.folder / "shared/out" / plan["name"])
 
 

@@ -1,6 +1,7 @@
 """Recipes on the real Slurm."""
 
 import asyncio
+import datetime as dt
 import json
 import signal
 import subprocess
@@ -132,6 +133,10 @@ def test_a_server_that_exits_0_under_load_has_failed_and_keeps_its_points(projec
     status, rows = serving.run()
     assert (status, statuses(rows), slurm.endings()) == (1, ["ok", "failed", "not_run"], ["FAILED"])
     assert ("exited with status 0" in rows[1]["reason"], "goodbye" in rows[1]["reason"]) == (True, True)
+    start, end = map(
+        dt.datetime.fromisoformat, slurm.control("squeue", "-htall", "-o%S %e", "-j", *slurm.jobs()).split()
+    )
+    assert sum(column(rows, "gpu_hours")) * 3600 / 8 == pytest.approx((end - start).total_seconds(), abs=1)
 
 
 def test_a_worker_that_never_serves_is_named(project, slurm, serving):

@@ -101,7 +101,7 @@ class Status(Record):
     keeps_its_own_time: bool = False
     """The workload ends itself at the run's limits, and may then be retried."""
     died_at: dt.datetime | None = None
-    """Of a server that had been ready."""
+    """When a server that had been ready gave up its GPUs by itself."""
 
     @property
     def is_over(self) -> bool:

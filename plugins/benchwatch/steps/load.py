@@ -94,13 +94,13 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
     try:
         failure = next(task for task in tasks if task in done).result() if done else ready.failed(out_of_time(run))
     except ServerEndedError as ended:
-        failure = ended.status
+        failure, ready = ended.status, ready.with_(died_at=ended.status.ended_at)
     except RunError:
         await free_the_gpus(launcher, launched)
         raise
     await free_the_gpus(launcher, launched)
     if failure:
-        await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction, died_at=failure.ended_at))
+        await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction))
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
