@@ -25,6 +25,11 @@ def precision_bits(precision: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def gpu_family(gpu: str) -> str:
+    words = re.split(r"[\s_-]+", gpu.lower())
+    return _MACHINE_TYPES.get("".join(words)) or "".join(w for w in words if not _DECORATION.fullmatch(w))
+
+
 def peak_tflops(gpu: str | None, precision: str | None, stated: Mapping[str, float]) -> float | None:
     """The peak that the site states, else the GPU's; None when either is unknown."""
     bits = precision_bits(precision) if precision else None
@@ -34,6 +39,4 @@ def peak_tflops(gpu: str | None, precision: str | None, stated: Mapping[str, flo
             return stated[name]
     if not gpu or not bits:
         return None
-    words = re.split(r"[\s_-]+", gpu.lower())
-    name = _MACHINE_TYPES.get("".join(words)) or "".join(w for w in words if not _DECORATION.fullmatch(w))
-    return _PEAKS.get(name, {}).get(bits)
+    return _PEAKS.get(gpu_family(gpu), {}).get(bits)

@@ -47,6 +47,7 @@ class Aiperf(Section):
 
 class Hardware(Section):
     gpu: LowerCase | None = None
+    gpu_memory_mib: PositiveCount | None = None
     gpus_per_node: PositiveCount | None = None
     peak_tflops: Annotated[dict[LowerCase, PositiveNumber], BeforeValidator(_by_precision)] = {}
     gpu_budget: PositiveCount | None = None

@@ -40,7 +40,7 @@ def with_objects(run: Run, written: Sequence[Object], filler: Filler, volatile: 
     version = recipe.launch.dynamo_version if recipe.launch else None
     if sum(map(dynamo.is_graph, written)) > 1:
         raise InputError(f"the manifests hold more than one {dynamo.KIND}")
-    for thing in _typed(filler.fill(list(written))):
+    for thing in typed(filler.fill(list(written))):
         if dynamo.is_graph(thing):
             length = dynamo.name_budget(thing)
             name = run.name if len(run.name) <= length else workload_name(recipe.name, run.run_id, length)
@@ -51,10 +51,7 @@ def with_objects(run: Run, written: Sequence[Object], filler: Filler, volatile: 
                 f"{thing['kind']} {thing['metadata']['name']} lacks {{{{ name }}}}, so two runs cannot overlap"
             )
         things.append(thing)
-    for image in (image for image in _images(things) if "${" in image):
-        raise InputError(
-            f"the image '{image}' has a leftover ${{...}}. Write {{{{ image }}}}, or give the recipe an `image`."
-        )
+    check_images(things, "Write {{ image }}, or give the recipe an `image`.")
     stable = [_without_identity(thing) if dynamo.is_graph(thing) else thing for thing in written]
     part = digest(without_secrets(filler.apart_from(volatile, stable)))
     run = run.with_(
@@ -63,12 +60,17 @@ def with_objects(run: Run, written: Sequence[Object], filler: Filler, volatile: 
     return run.with_recipe(endpoint=recipe.endpoint or _endpoint(things))
 
 
-def _typed(data: Any, under: str = "") -> Any:
+def check_images(things: Sequence[Object], advice: str) -> None:
+    for image in (image for image in _images(list(things)) if "${" in image):
+        raise InputError(f"the image '{image}' has a leftover ${{...}}. {advice}")
+
+
+def typed(data: Any, under: str = "") -> Any:
     if isinstance(data, dict):
         is_text = under in _TEXT_UNDER
-        return {str(key): _typed(value, under if is_text else str(key)) for key, value in data.items()}
+        return {str(key): typed(value, under if is_text else str(key)) for key, value in data.items()}
     if isinstance(data, list):
-        return [_typed(value, under) for value in data]
+        return [typed(value, under) for value in data]
     if under in _OCTAL_UNDER and re.fullmatch(r"0o?[0-7]{3,4}", str(data)):
         return int(data, 8)
     data = as_text(data) if under in _TEXT_UNDER else data

@@ -1,0 +1,47 @@
+"""The GPUs to size a model for: what was given, else what the site says, else what the cluster's nodes do."""
+
+import asyncio
+import json
+
+from benchwatch.clusters.access import access_outside_airflow
+from benchwatch.clusters.kubernetes.tools import Tools
+from benchwatch.model.errors import BenchwatchError, InputError, suggest
+from benchwatch.model.site import Cluster, KubernetesCluster
+from benchwatch.sizing.gpus import MEMORY_MIB, Gpus, among, known_as
+
+
+def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None) -> tuple[Gpus, list[str]]:
+    """It only lists the nodes. If the GPU is known, a cluster that cannot tell, or is empty, costs a warning."""
+    try:
+        tools = Tools(access_outside_airflow(name, cluster), cluster.namespace)
+        listed = asyncio.run(tools.kubectl("get", "nodes", "-ojson", "--request-timeout=20s"))
+        return among(json.loads(listed)["items"], wanted)
+    except BenchwatchError as error:
+        if not wanted:
+            raise InputError(
+                f"The GPUs of '{name}' cannot be told: {error}\nGive --gpu, or the cluster's `gpu`."
+            ) from None
+        return Gpus(), [f"the size of '{name}' is not known: {error}"]
+
+
+def hardware_for(given: Gpus, named: tuple[str, Cluster] | None) -> tuple[Gpus, list[str]]:
+    """And warnings."""
+    sources, warnings = [given], list[str]()
+    if named:
+        name, cluster = named
+        stated = Gpus(gpu=cluster.gpu, gpu_memory_mib=cluster.gpu_memory_mib, gpus_per_node=cluster.gpus_per_node)
+        if not (given.gpu and cluster.gpu) or known_as(given.gpu) == known_as(cluster.gpu):
+            sources.append(stated)
+        if isinstance(cluster, KubernetesCluster):
+            found, warnings = _discovered(name, cluster, given.gpu or cluster.gpu)
+            sources.append(found)
+        sources.append(Gpus(cluster_gpus=cluster.gpu_budget))
+    gpus = Gpus(**{key: value for source in reversed(sources) for key, value in source if value})
+    memory = gpus.gpu_memory_mib or MEMORY_MIB.get(known_as(gpus.gpu or ""))
+    if not memory and (gpus.gpu or (named and isinstance(named[1], KubernetesCluster))):
+        raise InputError(
+            f"The memory of the GPU '{gpus.gpu or 'that those nodes have'}' is not known. Give --gpu-memory-mib, the "
+            f"cluster's `gpu_memory_mib`, or --gpu. {suggest(gpus.gpu or '', MEMORY_MIB)}"
+        )
+    total = min(filter(None, (source.cluster_gpus for source in sources)), default=None)
+    return gpus.with_(gpu_memory_mib=memory, cluster_gpus=total), warnings

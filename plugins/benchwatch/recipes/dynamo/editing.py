@@ -1,0 +1,147 @@
+"""Gives a DynamoGraphDeployment a name, a model and an image. What is not asked for stays as it was."""
+
+import copy
+import re
+from typing import Any, NamedTuple
+
+from benchwatch.model.errors import InputError
+from benchwatch.model.fields import dig
+from benchwatch.model.images import split_image
+from benchwatch.recipes.dynamo.parts import KIND, Part, made, parts_of
+
+ASSUMED_VERSION = "1.3.1"
+_SEMANTIC = re.compile(r"v?((?:0|[1-9]\d*)\.(?:0|[1-9]\d*)\.(?:0|[1-9]\d*))")
+_WEIGHTS_FLAGS, _NAME_FLAGS = ("--model", "--model-path"), ("--served-model-name",)
+
+
+class Claim(NamedTuple):
+    """A volume claim that holds the weights."""
+
+    name: str
+    mount_path: str
+    sub_path: str = ""
+
+    @property
+    def weights(self) -> str:
+        return "/".join(filter(None, [self.mount_path.rstrip("/"), self.sub_path.strip("/")])) or "/"
+
+
+class Served(NamedTuple):
+    name: str | None
+    """None where only a path is known."""
+    weights: str
+
+
+def workers_of(thing: dict[str, Any]) -> list[Part]:
+    parts = parts_of(thing)
+    for part in parts:
+        if not part.is_worker and part.role not in ("frontend", "planner", "epp") and part.backend_in_command:
+            raise InputError(f"the part {part.name} runs an engine, but its type is not worker, prefill or decode")
+    if not (workers := [part for part in parts if part.is_worker]):
+        raise InputError(f"the {KIND} has no worker")
+    return workers
+
+
+def model_of(thing: dict[str, Any]) -> Served:
+    """What its decode worker serves."""
+    worker = min(workers_of(thing), key=lambda part: part.role != "decode")
+    line = worker.command_line
+    if not (weights := line.option(_WEIGHTS_FLAGS)) or "$" in weights:
+        raise InputError(f"the worker {worker.name} does not say which model it serves, by --model or --model-path")
+    names = (line.option(_NAME_FLAGS), weights)
+    return Served(next((name for name in names if name and not name.startswith(("/", ".", "$"))), None), weights)
+
+
+def edited(
+    thing: dict[str, Any],
+    name: str,
+    model: str,
+    image: str | None,
+    version: str | None,
+    weights: str | Claim | None = None,
+) -> tuple[dict[str, Any], list[str]]:
+    """A copy, and warnings. `weights` is where they are, if not under the model's own name."""
+    thing, warnings = copy.deepcopy(thing), set()
+    made(thing, "metadata")["name"] = name
+    workers_of(thing)
+    for part in parts_of(thing):
+        if "dynamoNamespace" in part.spec:  # Two graphs that share one would serve each other's requests.
+            part.spec["dynamoNamespace"] = name
+        if part.is_worker or part.role == "frontend":
+            _set_model(part, model)
+            if isinstance(weights, Claim):
+                _mount(part, weights)
+            if weights:
+                _set_weights(part, model, weights.weights if isinstance(weights, Claim) else weights)
+            if image and not _set_image(part, image, version):
+                warnings.add(f"the image is taken to hold Dynamo {ASSUMED_VERSION}; set launch.dynamo_version")
+    return thing, sorted(warnings)
+
+
+def _name_flags(part: Part) -> tuple[str, ...]:
+    return _NAME_FLAGS if part.is_worker else ("--model-name",)
+
+
+def _set_model(part: Part, model: str) -> None:
+    """A part that serves this model already keeps its weights, which may be a path on a claim."""
+    line = part.command_line
+    served = line.option(_name_flags(part)) or line.option(_WEIGHTS_FLAGS)
+    if part.is_worker and not served:
+        raise InputError(f"the worker {part.name} has no --model or --model-path to give the recipe's model to")
+    if served != model:
+        line.replace(_WEIGHTS_FLAGS, model)
+        line.replace(_name_flags(part), model)
+
+
+def _set_weights(part: Part, model: str, path: str) -> None:
+    """A frontend reads the tokenizer from there too."""
+    if not part.is_worker and not (part.container.get("command") or part.container.get("args")):
+        part.container["command"] = ["python3", "-m", "dynamo.frontend"]
+    part.command_line.put(_WEIGHTS_FLAGS if part.is_worker else ("--model-path",), path)
+    if part.command_line.option(_name_flags(part)) != model:  # It had none, or shared a variable with the weights.
+        part.command_line.put(_name_flags(part), model, through_variables=False)
+
+
+def _mount(part: Part, claim: Claim) -> None:
+    if part.is_alpha:
+        volume, mounts, key = claim.name, _listed(part.spec, "volumeMounts"), "mountPoint"
+        if all(each.get("name") != claim.name for each in _listed(part.graph, "pvcs")):
+            part.graph["pvcs"].append({"name": claim.name, "create": False})
+    else:
+        mounts, key, volumes = (
+            _listed(part.container, "volumeMounts"),
+            "mountPath",
+            _listed(part.spec["podTemplate"]["spec"], "volumes"),
+        )
+        own = (each["name"] for each in volumes if dig(each, "persistentVolumeClaim", "claimName") == claim.name)
+        if not (volume := next(own, "")):
+            volumes.append(
+                {"name": (volume := "benchwatch-weights"), "persistentVolumeClaim": {"claimName": claim.name}}
+            )
+    there = [each for each in mounts if str(each.get(key)).rstrip("/") == claim.mount_path.rstrip("/")]
+    if any(each.get("name") != volume or each.get("subPath") for each in there):
+        raise InputError(f"{part.name} has another volume at {claim.mount_path}; choose another mount path")
+    elsewhere = [each.get(key) for each in mounts if each.get("name") == volume and not there]
+    if elsewhere and part.is_alpha:  # The operator makes a volume of each entry, and their names would clash.
+        raise InputError(f"{part.name} mounts {claim.name} at {elsewhere[0]} already; give that as the mount path")
+    if not there:
+        mounts.append({"name": volume, key: claim.mount_path})
+
+
+def _listed(owner: dict[str, Any], key: str) -> list[Any]:
+    owner[key] = entries = owner.get(key) or []
+    return entries
+
+
+def _set_image(part: Part, image: str, stated: str | None) -> bool:
+    """Returns whether Dynamo's version is known. Admission needs it for any tag that is not one."""
+    tags = [split_image(each or "")[1] or "" for each in (image, part.container.get("image"))]
+    part.container["image"] = image
+    if not stated and _SEMANTIC.fullmatch(tags[0]):
+        part.spec.pop("runtimeVersionOverride", None)
+        return True
+    # A date such as 2026.10.12 only looks like a version.
+    in_tags = [match[1] for tag in tags if (match := _SEMANTIC.match(tag)) and not re.match(r"\d{4}", match[1])]
+    known = stated or part.spec.get("runtimeVersionOverride") or next(iter(in_tags), None)
+    part.spec["runtimeVersionOverride"] = known or ASSUMED_VERSION
+    return bool(known)

@@ -1,0 +1,1 @@
+"""Which layouts of a model are worth GPU time."""

@@ -1,0 +1,98 @@
+"""A model's config.json, under whichever names its family uses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from benchwatch.model.errors import InputError
+
+_NAMES = {
+    "layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers"),
+    "hidden": ("hidden_size", "n_embd", "d_model"),
+    "heads": ("num_attention_heads", "n_head", "n_heads", "num_heads"),
+    "kv_heads": ("num_key_value_heads", "num_kv_heads", "kv_n_heads", "n_head_kv"),
+    "head_size": ("head_dim", "kv_channels", "d_kv"),
+    "ffn": ("intermediate_size", "ffn_dim", "ffn_hidden_size", "n_inner", "d_ff"),
+    "experts": ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"),
+    "context": (
+        *("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length"),
+        *("model_max_length", "max_seq_len", "sliding_window"),
+    ),
+}
+_LANGUAGE_MODEL = ("text_config", "llm_config", "language_config", "thinker_config")
+_PARTS = ("ffn_config", "attn_config")
+_BLOCK = ("weight_block_size", "block_size", "block_structure", "group_size", "q_group_size")
+
+
+def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The language model's keys outrank those around it. A vision tower's are left out."""
+    flat = {key: value for key, value in config.items() if value is not None}
+    for key in (*_LANGUAGE_MODEL, *_PARTS):
+        if isinstance(config.get(key), dict):
+            flat |= _flattened(config[key])
+    return flat
+
+
+class ModelConfig:
+    def __init__(self, config: Mapping[str, Any], where: str) -> None:
+        self._keys, self.where = _flattened(config), where
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._keys.get(key, default)
+
+    def count(self, name: str) -> int | None:
+        """By our name for it, or the config's own. None if it is missing or 0."""
+        for key in (key for key in _NAMES.get(name, (name,)) if key in self._keys):
+            value = self._keys[key]
+            value = (
+                max(value) if isinstance(value, list) and value and all(type(each) is int for each in value) else value
+            )
+            if type(value) not in (int, float) or not 0 <= value < 1e12 or value != int(value):
+                raise InputError(f"{self.where}: {key} is {value!r}, which is not a whole number")
+            return int(value) or None
+        return None
+
+    def needed(self, name: str) -> int:
+        if (count := self.count(name)) is None:
+            key = _NAMES.get(name, (name,))[0]
+            raise InputError(f"{self.where} has no {key}, and there are no weight files to take the size from")
+        return count
+
+    @property
+    def experts(self) -> int | None:
+        """None for a dense model."""
+        return count if (count := self.count("experts") or 0) > 1 else None
+
+    @property
+    def kv_heads(self) -> int | None:
+        is_shared = self.get("multi_query") and not self.get("new_decoder_architecture")
+        return 1 if is_shared else self.count("kv_heads") or self.count("heads")
+
+    @property
+    def head_size(self) -> int | None:
+        hidden, heads = self.count("hidden"), self.count("heads")
+        return self.count("head_size") or (hidden and heads and hidden // heads)
+
+    @property
+    def attention_layers(self) -> int | None:
+        """Those whose cache grows with each token, unlike a hybrid model's linear ones."""
+        if isinstance(kinds := self.get("layer_types"), list):
+            return sum("attention" in str(kind) and "linear" not in str(kind) for kind in kinds)
+        if pattern := self.get("hybrid_override_pattern"):
+            return str(pattern).count("*")
+        return (layers := self.count("layers")) and layers // (self.count("full_attention_interval") or 1)
+
+    @property
+    def quantization(self) -> dict[str, Any]:
+        """With the settings of its first group of weights, if it has groups."""
+        found = self.get("quantization_config")
+        found = found if isinstance(found, dict) else {}
+        groups = found.get("config_groups")
+        first = next(iter(groups.values()), None) if isinstance(groups, dict) else None
+        return found | (first.get("weights") or {} if isinstance(first, dict) else {})
+
+    @property
+    def quantization_block(self) -> int | None:
+        for value in filter(None, map(self.quantization.get, _BLOCK)):
+            sizes = [each for each in (value if isinstance(value, list) else [value]) if type(each) is int]
+            return max(sizes) if sizes and max(sizes) > 0 else None  # -1 means a whole row.
+        return None
