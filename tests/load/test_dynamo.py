@@ -57,5 +57,5 @@ def test_a_graph_deploys_unedited(serving, serving_lab, file):
     assert {(part.container["image"], "runtimeVersionOverride" in part.spec) for part in parts} == {
         ("runtime:2026-03-01", True)
     }
-    assert {part.option(("--model", "--model-path")) for part in parts if part.is_worker} == {"org/new"}
+    assert {part.command_line.option(("--model", "--model-path")) for part in parts if part.is_worker} == {"org/new"}
     assert is_empty(serving_lab)

@@ -64,7 +64,8 @@ class Operator:
     def _start_frontend(self, graph):
         parts = parts_of(graph)
         [frontend] = [part for part in parts if part.role == "frontend"]
-        models = [part.option(("--served-model-name",)) or part.option(("--model", "--model-path")) for part in parts]
+        lines = [part.command_line for part in parts]
+        models = [line.option(("--served-model-name",)) or line.option(("--model", "--model-path")) for line in lines]
         container = server_container(named_by("PYTHON_IMAGE"), *filter(None, models))
         container["command"][2] = SERVER.read_text()
         name = f"{graph['metadata']['name']}-{frontend.name}".lower().replace(".", "-")
