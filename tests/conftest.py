@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("project", "lab", "airflow", "serving", "registry", "inbox", "slurm")
+    f"tests.support.{name}" for name in ("project", "lab", "airflow", "serving", "registry", "inbox", "slurm", "models")
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

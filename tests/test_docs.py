@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from benchwatch import operators
-from benchwatch.model import recipe, serving, site
+from benchwatch.model import recipe, scaling, serving, site
 from benchwatch.model.helm import GitSource, Helm
 from benchwatch.model.images import ImageSource
 from benchwatch.model.row import Acceptance
@@ -29,11 +29,11 @@ def test_the_yaml_examples_make_a_valid_site(project, helm):
     for folder in ("charts", "values", "manifests"):
         shutil.copytree(ROOT / "include" / folder, project.folder / folder)
     for path, content in re.findall(
-        r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving", "campaigns"), re.DOTALL
+        r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving", "campaigns", "autoscaling"), re.DOTALL
     ):
         project.write(path, content)
     outcome = project.cli("check", "--json")
-    assert (outcome.status, len(outcome.json)) == (0, 7), outcome.err
+    assert (outcome.status, len(outcome.json)) == (0, 8), outcome.err
 
 
 def test_the_sql_example_runs(tmp_path):
@@ -50,7 +50,8 @@ def keys(*models):
 @pytest.mark.parametrize(
     ("pages", "names"),
     [
-        (["results", "metrics"], COLUMNS),
+        (["results", "metrics", "autoscaling"], COLUMNS),
+        (["autoscaling"], keys(scaling.Scaling, scaling.Phase)),
         (["operators"], operators.__all__),
         (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf, site.Nightly, site.Notify)),
         (["site"], keys(site.Gke, site.Janitor)),

@@ -145,7 +145,7 @@ def test_one_bad_image_starts_one_bisection_on_the_cheapest_recipe_which_goes_ro
     assert headlines(inbox) == [["demo:2026-03-10 is slower"], ["Bisection"]]
 
 
-@pytest.mark.parametrize("campaign", ["nightly", "reproducibility", "backfill", "bisect"])
+@pytest.mark.parametrize("campaign", ["nightly", "reproducibility", "backfill", "bisect", "profile"])
 def test_a_form_has_the_fields_that_its_campaign_reads(airflow, project, campaign):
     module = importlib.import_module(f"benchwatch.campaigns.{campaign}")
     assert set(airflow.load(f"benchwatch_{campaign}").params) == set(

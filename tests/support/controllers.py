@@ -8,11 +8,11 @@ from tests.support.project import eventually
 
 
 @contextmanager
-def repeating(action):
+def repeating(action, every_s=0.5):
     stop, errors = threading.Event(), []
 
     def loop():
-        while not stop.wait(0.5):
+        while not stop.wait(every_s):
             try:
                 action()
             except AssertionError as error:

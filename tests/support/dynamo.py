@@ -1,10 +1,10 @@
 """Graphs of our own in both schemas, and a stand-in for Dynamo's operator."""
 
 import json
-import threading
 from contextlib import contextmanager
 
 from benchwatch.recipes.dynamo import parts_of
+from tests.support.controllers import owned_by, repeating
 from tests.support.lab import named_by
 from tests.support.serving import SERVER, deployment_and_service, server_container
 
@@ -47,18 +47,22 @@ def beta():
 
 
 class Operator:
-    """Runs the fixed-latency server as a graph's frontend, and reports its workers without running them."""
+    """Runs the fixed-latency server as a graph's frontend, and reports its workers without running them.
 
-    def __init__(self, lab):
-        self.lab, self.seen, self.missing_workers, self._reported = lab, [], 0, None
+    With `runs_the_worker`, the frontend is the layout server instead, with the one worker's arguments and GPUs.
+    """
+
+    def __init__(self, lab, missing_workers, runs_the_worker):
+        self.lab, self.missing_workers, self._runs_the_worker = lab, missing_workers, runs_the_worker
+        self.seen, self._reported = [], {}
 
     def reconcile(self):
         for graph in self.lab.get(GRAPHS):
-            if not self.seen:
+            if (uid := graph["metadata"]["uid"]) not in self._reported:
                 self._start_frontend(graph)
                 self.seen.append(graph)
-            if self._reported != self.missing_workers:
-                self._reported = self.missing_workers
+            if self._reported.get(uid) != self.missing_workers:
+                self._reported[uid] = self.missing_workers
                 self._report(graph)
 
     def _start_frontend(self, graph):
@@ -68,15 +72,21 @@ class Operator:
         models = [line.option(("--served-model-name",)) or line.option(("--model", "--model-path")) for line in lines]
         container = server_container(named_by("PYTHON_IMAGE"), *filter(None, models))
         container["command"][2] = SERVER.read_text()
+        if self._runs_the_worker:
+            [worker] = [part for part in parts if part.is_worker]
+            script = SERVER.with_name("layout_server.py").read_text()
+            container["command"] = ["python3", "-c", script, *worker.container["args"]]
+            container["resources"] = {"limits": {"nvidia.com/gpu": worker.gpus_per_pod}}
         name = f"{graph['metadata']['name']}-{frontend.name}".lower().replace(".", "-")
         deployment, service = deployment_and_service(container, name)
         given = frontend.spec.get("extraPodMetadata") or frontend.spec["podTemplate"]["metadata"]
         deployment["spec"]["template"]["metadata"]["labels"] |= given["labels"]
-        owner = {key: graph[key] for key in ("apiVersion", "kind")} | {
-            key: graph["metadata"][key] for key in ("name", "uid")
+        service["spec"]["selector"] = deployment["spec"]["selector"]["matchLabels"] = {
+            "app": "server",
+            **given["labels"],
         }
         for thing in (deployment, service):
-            self.lab.apply({**thing, "metadata": {"name": name, "ownerReferences": [owner]}})
+            self.lab.apply({**thing, "metadata": {"name": name, "ownerReferences": owned_by(graph)}})
 
     def _report(self, graph):
         counts = {
@@ -95,19 +105,8 @@ class Operator:
 
 
 @contextmanager
-def operating(lab, missing_workers=0):
+def operating(lab, missing_workers=0, runs_the_worker=False):
     lab.define("nvidia.com", "DynamoGraphDeployment", "v1alpha1", "v1beta1")
-    operator, stop = Operator(lab), threading.Event()
-    operator.missing_workers = missing_workers
-
-    def loop():
-        while not stop.wait(0.5):
-            operator.reconcile()
-
-    thread = threading.Thread(target=loop)
-    thread.start()
-    try:
+    operator = Operator(lab, missing_workers, runs_the_worker)
+    with repeating(operator.reconcile):
         yield operator
-    finally:
-        stop.set()
-        thread.join()

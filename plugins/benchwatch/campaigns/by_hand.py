@@ -5,6 +5,8 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from itertools import count
+from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_exponential
 from tenacity.stop import stop_base
@@ -12,7 +14,8 @@ from tenacity.stop import stop_base
 from benchwatch.campaigns.planning import Plan
 from benchwatch.campaigns.reruns import plan_reruns
 from benchwatch.clusters.access import Access, access_outside_airflow
-from benchwatch.model.errors import InputError, ServiceError, explain
+from benchwatch.model.errors import InputError, RunError, ServiceError, explain
+from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.notes import Launched, Queued, Status
 from benchwatch.model.run import Refusal, Run
@@ -33,6 +36,7 @@ from benchwatch.steps.turn import wait_for_turn
 from benchwatch.steps.wait import wait
 
 log = logging.getLogger(__name__)
+Outcome = TypeVar("Outcome", bound=Record)
 _RELEASE_PATIENCE_S = 120
 _THREE_TRIES = stop_after_attempt(3)
 
@@ -171,3 +175,13 @@ def run_with_reruns(plan: Plan, drafts: Sequence[Draft]) -> Session:
     with suppress(ServiceError):  # Judging reports a store that is down.
         session.run([] if session.interruption else plan_reruns(plan.runs, drafts, plan.site, evicted=False))
     return session
+
+
+def in_rounds(campaign: str, next_step: Callable[[int], list[Run] | Outcome]) -> Outcome:
+    """`next_step` is given the round's number."""
+    session, rounds = Session(), count()
+    while isinstance(step := next_step(next(rounds)), list):
+        session.run(step)
+        if troubles := session.judge().troubles:
+            raise RunError("\n".join([*troubles, f"The {campaign} has stopped. Run it again to go on from its rows."]))
+    return step

@@ -2,18 +2,22 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 
-from benchwatch.clusters.access import access_outside_airflow
+from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.model.errors import BenchwatchError, InputError, suggest
 from benchwatch.model.site import Cluster, KubernetesCluster
 from benchwatch.sizing.gpus import MEMORY_MIB, Gpus, among, known_as
 
+Reach = Callable[[str, Cluster], Access]
+"""How this front reaches the cluster of that name."""
 
-def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None) -> tuple[Gpus, list[str]]:
+
+def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None, reach: Reach) -> tuple[Gpus, list[str]]:
     """It only lists the nodes. If the GPU is known, a cluster that cannot tell, or is empty, costs a warning."""
     try:
-        tools = Tools(access_outside_airflow(name, cluster), cluster.namespace)
+        tools = Tools(reach(name, cluster), cluster.namespace)
         listed = asyncio.run(tools.kubectl("get", "nodes", "-ojson", "--request-timeout=20s"))
         return among(json.loads(listed)["items"], wanted)
     except BenchwatchError as error:
@@ -24,7 +28,7 @@ def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None) -> tu
         return Gpus(), [f"the size of '{name}' is not known: {error}"]
 
 
-def hardware_for(given: Gpus, named: tuple[str, Cluster] | None) -> tuple[Gpus, list[str]]:
+def hardware_for(given: Gpus, named: tuple[str, Cluster] | None, reach: Reach) -> tuple[Gpus, list[str]]:
     """And warnings."""
     sources, warnings = [given], list[str]()
     if named:
@@ -33,7 +37,7 @@ def hardware_for(given: Gpus, named: tuple[str, Cluster] | None) -> tuple[Gpus, 
         if not (given.gpu and cluster.gpu) or known_as(given.gpu) == known_as(cluster.gpu):
             sources.append(stated)
         if isinstance(cluster, KubernetesCluster):
-            found, warnings = _discovered(name, cluster, given.gpu or cluster.gpu)
+            found, warnings = _discovered(name, cluster, given.gpu or cluster.gpu, reach)
             sources.append(found)
         sources.append(Gpus(cluster_gpus=cluster.gpu_budget))
     gpus = Gpus(**{key: value for source in reversed(sources) for key, value in source if value})

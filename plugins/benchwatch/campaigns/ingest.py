@@ -58,6 +58,8 @@ def _measurements(path: Path, run: Run) -> Sequence[tuple[Point | None, Measurem
         return [(None, training.measure(trace, expectation_of(run))) for trace in read_path(path)]
     if not (reports := read_reports(path)):
         raise InputError(f"{path} holds no result of aiperf, genai-perf, vLLM or SGLang")
+    if load.phases:
+        raise InputError(f"{run.recipe.name} is a staged load, whose phases cannot be told from result files")
     for report in reports:
         report.point = _point_of(report, load)
     return [(report.point, serving.measure(report, setting_of(run))) for report in reports]

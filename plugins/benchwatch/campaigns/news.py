@@ -19,7 +19,7 @@ from benchwatch.steps.judge import Judgement
 
 def news_of(judgement: Judgement) -> list[News]:
     """The most urgent first. Much of it may have been told before."""
-    rows = [row for row in judgement.rows if not row.quarantined and row.campaign != "bisect"]
+    rows = [row for row in judgement.rows if not row.may_fail]
     return [
         *_regressions(judgement),
         *_streaks(rows, judgement.stored, "Failed", "Running again", lambda row: row.has_failed and row.reason),

@@ -40,6 +40,8 @@ class Plan:
     unlaunched: list[Row] = field(default_factory=list)
     news: list[News] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    troubles: list[str] = field(default_factory=list)
+    """What fails the campaign, though no row says so."""
 
     @property
     def refusal(self) -> Refusal:

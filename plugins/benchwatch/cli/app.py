@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 from benchwatch import __version__
-from benchwatch.cli import accept, campaigns, check, detect, ingest, parse, plan, results, run, size, slurm, upkeep
+from benchwatch.cli import (
+    accept,
+    campaigns,
+    capacity,
+    check,
+    detect,
+    ingest,
+    parse,
+    plan,
+    results,
+    run,
+    scale_test,
+    slurm,
+    upkeep,
+)
 from benchwatch.cli.options import Exit, tell
 from benchwatch.model.errors import BenchwatchError, InputError
 
@@ -15,7 +29,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest, accept.accept, detect.detect),
     *(campaigns.nightly, campaigns.reproducibility, campaigns.backfill, campaigns.bisect),
-    *(upkeep.doctor, upkeep.janitor, slurm.slurm, size.size),
+    *(upkeep.doctor, upkeep.janitor, slurm.slurm, capacity.size, capacity.profile, scale_test.scale_test),
 ):
     app.command()(command)
 

@@ -12,6 +12,7 @@ from benchwatch.cli.options import Exit, print_json, tell
 
 if TYPE_CHECKING:
     from benchwatch.campaigns.bisect import BisectChoice, Outcome
+    from benchwatch.model.run import Run
     from benchwatch.model.site import Site
     from benchwatch.recipes.drafts import Draft
 
@@ -141,16 +142,15 @@ def bisect(
 
 
 def _bisect(site: "Site", choice: "BisectChoice", draft: "Draft") -> "Outcome":
-    from benchwatch.campaigns.bisect import Outcome, Round
-    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.campaigns.bisect import Round
+    from benchwatch.campaigns.by_hand import in_rounds
     from benchwatch.cli.orders import request_for
-    from benchwatch.model.errors import RunError
     from benchwatch.model.notes import now
 
-    choice, session = choice.model_copy(update={"started": now()}), Session()
-    while not isinstance(step := Round(site, request_for(campaign="bisect"), choice, draft).next(), Outcome):
-        session.run(step)
-        if troubles := session.judge().troubles:
-            raise RunError("\n".join([*troubles, "The bisection has stopped. Run it again to go on from its rows."]))
-        choice = choice.model_copy(update={"round": choice.round + 1})
-    return step
+    started = now()
+
+    def next_step(number: int) -> "list[Run] | Outcome":
+        own = choice.model_copy(update={"started": started, "round": number})
+        return Round(site, request_for(campaign="bisect"), own, draft).next()
+
+    return in_rounds("bisection", next_step)

@@ -8,21 +8,13 @@ import typer
 from rich.console import Console
 
 from benchwatch.campaigns.conclusion import conclusion_of
-from benchwatch.cli.options import Exit, print_json, tell
-from benchwatch.model.errors import InputError
+from benchwatch.cli.options import Exit, print_json, tell, write_file
 from benchwatch.model.news import unheard
 from benchwatch.model.run import Run
 from benchwatch.report.digest import as_text
 from benchwatch.report.markdown import as_markdown
 from benchwatch.report.table import print_rows
 from benchwatch.steps.judge import Judgement
-
-
-def write_markdown(file: Path, text: str) -> None:
-    try:
-        file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"--markdown: {file} cannot be written: {error.strerror}") from None
 
 
 def end_run(judgement: Judgement, as_json: bool, markdown: Path | None = None) -> NoReturn:
@@ -34,7 +26,7 @@ def end_run(judgement: Judgement, as_json: bool, markdown: Path | None = None) -
             print(f"Artifacts: {folder}")
         _print_warnings(judgement)
     if markdown:
-        write_markdown(markdown, as_markdown(judgement.rows, judgement.failures, judgement.regressions))
+        write_file(markdown, as_markdown(judgement.rows, judgement.failures, judgement.regressions), "--markdown")
     _exit(judgement.failures, judgement.regressions)
 
 

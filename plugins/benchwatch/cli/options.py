@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from benchwatch.model.errors import InputError
+
 
 class Exit(IntEnum):
     FINE = 0
@@ -39,6 +41,15 @@ Artifacts = Annotated[
 
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def write_file(file: Path, text: str, option: str, mode: str = "w") -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open(mode, encoding="utf-8") as opened:
+            opened.write(text)
+    except OSError as error:
+        raise InputError(f"{option}: {file} cannot be written: {error.strerror}") from None
 
 
 def tell(message: str) -> None:

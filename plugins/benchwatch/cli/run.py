@@ -35,7 +35,7 @@ def run(
     from benchwatch.campaigns.by_hand import Session
     from benchwatch.campaigns.change import Comparison, check_change
     from benchwatch.campaigns.planning import plan_all
-    from benchwatch.cli.ending import end_run, write_markdown
+    from benchwatch.cli.ending import end_run
     from benchwatch.cli.orders import orders_of, request_for, site_for
 
     if paired and against is None:
@@ -43,7 +43,7 @@ def run(
     if against is not None and (publish or len(images or []) != 1):
         raise InputError("--against checks one --image, as a trial: give one, and no --publish")
     if markdown:  # Before any GPU is asked for, and so that no earlier result is left there.
-        write_markdown(markdown, "")
+        options.write_file(markdown, "", "--markdown")
     own_site, request = site_for(site, artifacts), request_for(date, publish=publish, comment=comment)
     orders = orders_of(recipe, own_site, request, images or [], settings or [], timeout, track)
     repeats = repeat or (_PAIRS if paired else 1)

@@ -2,18 +2,22 @@
 
 from benchwatch.clusters.access import Access
 from benchwatch.load.base import Client
+from benchwatch.load.orders import load_of
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
 from benchwatch.model.site import KubernetesCluster, SlurmCluster
 
 
 def client_for(run: Run, access: Access) -> Client:
+    load = load_of(run.recipe)
     if isinstance(run.cluster, SlurmCluster):
+        if load.phases or load.generator == "genai-perf":
+            raise InputError("load: `phases` and genai-perf run on Kubernetes or locally, not on Slurm")
         from benchwatch.load.slurm import SlurmClient
 
         return SlurmClient(run, run.cluster, access)
-    if run.recipe.load and run.recipe.load.generator != "aiperf":
-        raise InputError(f"load.generator: {run.recipe.load.generator} runs in its engine's image, and only on Slurm")
+    if load.generator in ("vllm", "sglang"):
+        raise InputError(f"load.generator: {load.generator} runs in its engine's image, and only on Slurm")
     if isinstance(run.cluster, KubernetesCluster):
         from benchwatch.load.kubernetes import KubernetesClient
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchwatch.load.orders import PROBE, probe_orders, sweep_orders
+from benchwatch.load.orders import PROBE, load_of, probe_orders, sweep_orders
 from benchwatch.model.errors import RunError
 from benchwatch.model.notes import Status, Workload
 from benchwatch.model.run import Run
@@ -19,15 +19,15 @@ class ServerEndedError(RunError):
 
 
 class Client(ABC):
-    def __init__(self, run: Run, aiperf_command: Sequence[str]) -> None:
-        self.run, self.aiperf_command = run, aiperf_command
+    def __init__(self, run: Run) -> None:
+        self.run, self.command = run, run.cluster.generator(load_of(run.recipe).generator).command
 
     @abstractmethod
     def check(self) -> None:
         """Refuses, without a cluster, a load that could not be started here."""
 
     def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
-        return sweep_orders(self.run.recipe, self.aiperf_command, points, sweep)
+        return sweep_orders(self.run.recipe, self.command, points, sweep)
 
     async def start_probe(self, attempt: str) -> list[Workload]:
         return [await self.start(PROBE, attempt, probe_orders(self.run.recipe))]

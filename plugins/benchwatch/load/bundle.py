@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from benchwatch.load import prompts, runner
+from benchwatch.load import prompts, records, runner
 from benchwatch.load.orders import files_of
 from benchwatch.model.files import files_under
 from benchwatch.model.serving import Load
@@ -19,6 +19,7 @@ def bundle(orders: dict[str, Any], load: Load) -> dict[str, bytes]:
     files = {
         SCRIPT: Path(runner.__file__).read_bytes(),
         "prompts.py": Path(prompts.__file__).read_bytes(),
+        "records.py": Path(records.__file__).read_bytes(),
         ORDERS: json.dumps(orders).encode(),
     }
     if "points" in orders and files_of(load):

@@ -21,7 +21,7 @@ def metadata_for(run: Run, role: str, attempt: str) -> Object:
 
 
 def job_for(run: Run, role: str, attempt: str) -> Object:
-    aiperf, metadata = run.cluster.aiperf, metadata_for(run, role, attempt)
+    aiperf, metadata = run.cluster.generator(load_of(run.recipe).generator), metadata_for(run, role, attempt)
     claim = aiperf.model_cache_claim if role != PROBE else None
     container = {
         "name": "aiperf",

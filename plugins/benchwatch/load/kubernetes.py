@@ -44,7 +44,7 @@ with gzip.open(sys.stdout.buffer, "wb", 1) as out, tarfile.open(fileobj=out, mod
 
 class KubernetesClient(Client):
     def __init__(self, run: Run, cluster: KubernetesCluster, access: Access) -> None:
-        super().__init__(run, cluster.aiperf.command)
+        super().__init__(run)
         self._access, self._namespace = access, cluster.namespace
 
     def _api(self) -> "Api":
@@ -56,6 +56,8 @@ class KubernetesClient(Client):
         load, key = load_of(self.run.recipe), self.run.recipe.api_key
         if key and not key.secret:
             raise InputError("api_key: on Kubernetes it comes from a Secret, as `secret: {name, key}`")
+        if self.run.recipe.scaling and self.run.recipe.scaling.context:
+            raise InputError("scaling.context is for a local cluster; this one's replicas are counted on itself")
         if files_of(load) and (size := len(packed_files(load))) > _MAX_FILE_BYTES:
             raise InputError(
                 f"load: the trace and tokenizer take {size:,} bytes compressed, and a ConfigMap carries "

@@ -22,21 +22,21 @@ from benchwatch.model.site import LocalCluster
 
 class LocalClient(Client):
     def __init__(self, run: Run, cluster: LocalCluster) -> None:
-        super().__init__(run, cluster.aiperf.command)
-        self._cluster = cluster
+        super().__init__(run)
         self._server = LocalJob(cluster.workdir, run.name)
 
     def check(self) -> None:
-        program, key = self._cluster.aiperf.command[0], self.run.recipe.api_key
+        program, key = self.command[0], self.run.recipe.api_key
         if key and not key.env:
             raise InputError("api_key: a local cluster has no Secrets; name a variable with `env`")
         tokenizer = load_of(self.run.recipe).tokenizer or ""
         if tokenizer.startswith("/") and not Path(tokenizer).is_dir():
             raise InputError(f"load.tokenizer: {tokenizer} is not a folder")
         if not shutil.which(program):
+            name = load_of(self.run.recipe).generator
             raise MissingProgramError(
-                f"`{program}` is not a program that can be run. Install aiperf in an environment of its own, "
-                f"and name it in the site as clusters.{self.run.recipe.cluster}.aiperf.command."
+                f"`{program}` is not a program that can be run. Install {name} in an environment of its own, "
+                f"and name it in the site as clusters.{self.run.recipe.cluster}.{name.replace('-', '_')}.command."
             )
 
     async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchwatch.load import bench_serving
+from benchwatch.load import bench_serving, genai_perf
 from benchwatch.model.names import digest
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.serving import Load, Point, Slo
@@ -14,7 +14,6 @@ from benchwatch.model.serving import Load, Point, Slo
 # A point that a duration alone ends still needs a number of prompts: enough for a server that is this fast.
 _FASTEST_TOKEN_S, _FASTEST_INPUT_TOKEN_S, _FASTEST_REQUEST_S = 0.004, 2e-5, 0.02
 _MAX_PROMPT_TOKENS, _MAX_PROMPTS = 10**8, 500_000
-_SLOWEST_REQUEST_S = 30
 _REQUESTS_PER_WORKER = 64
 _GOODPUT_METRICS = {"ttft": "time_to_first_token", "tpot": "inter_token_latency", "latency": "request_latency"}
 PROBE = "probe"
@@ -45,24 +44,27 @@ def sweep_orders(
     load = load_of(recipe)
     tokenizer = f"./{TOKENIZER}" if TOKENIZER in files_of(load) else load.tokenizer or tokenizer or recipe.model
     load = load.model_copy(update={"tokenizer": tokenizer})
-    is_aiperf = load.generator == "aiperf"
-    orders_for = _point_orders if is_aiperf else partial(bench_serving.point_orders, command=command)
+    profilers = {"aiperf": _point_orders, "genai-perf": genai_perf.point_orders}
+    orders_for = profilers.get(load.generator) or partial(bench_serving.point_orders, command=command)
     # A lost sweep had sent some prompts of its last point already, so that point alone gets new ones.
     seeds = [int(digest([load.seed, point.name, 0 if place else sweep], 7), 16) for place, point in enumerate(points)]
     return {
         **probe_orders(recipe),
-        "command": [*command, *["profile"] * is_aiperf],
-        "points": [orders_for(recipe, load, point, seed) for point, seed in zip(points, seeds, strict=True)],
+        "command": [*command, *["profile"] * (load.generator in profilers)],
+        "points": [
+            orders_for(recipe, load, point, seed) | _stage_orders(load, point)
+            for point, seed in zip(points, seeds, strict=True)
+        ],
     }
 
 
-def in_flight(point: Point) -> int:
-    return point.concurrency or math.ceil((point.request_rate or 1) * _SLOWEST_REQUEST_S)
+def _stage_orders(load: Load, point: Point) -> dict[str, Any]:
+    return {"stage": load.phases_up_to(point)[-1].model_dump(include={"duration", "pause"})} if point.phase else {}
 
 
 def processes_for(point: Point) -> tuple[int, int]:
     """Workers and record processors. Each takes about 250 MB."""
-    workers = min(32, math.ceil(in_flight(point) / _REQUESTS_PER_WORKER))
+    workers = min(32, math.ceil(point.in_flight / _REQUESTS_PER_WORKER))
     return workers, math.ceil(workers / 4)
 
 
@@ -71,17 +73,16 @@ def prompts_for(point: Point, count: int | None, duration: float | None) -> int:
         return count or 0
     isl, osl = point.isl or 1, point.osl or 1
     fastest = _FASTEST_REQUEST_S + osl * _FASTEST_TOKEN_S + isl * _FASTEST_INPUT_TOKEN_S
-    rate = 1.5 * point.request_rate if point.request_rate else in_flight(point) / fastest
+    rate = 1.5 * point.request_rate if point.request_rate else point.in_flight / fastest
     enough = min(math.ceil(rate * duration), _MAX_PROMPT_TOKENS // isl, _MAX_PROMPTS)
     return enough + (point.concurrency or 10)
 
 
 def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
-    requests, warmup = load.requests_at(point), load.warmup_at(point)
-    is_distinct = load.prompts == "distinct" and not load.trace
-    if is_distinct:  # aiperf starts over when it runs out of prompts, so their number ends the point too.
-        requests = prompts_for(point, requests, load.duration)
-        warmup = prompts_for(point, warmup, load.warmup_duration)
+    requests, warmup, duration = load.requests_at(point), load.warmup_at(point), load.duration_at(point)
+    enough = prompts_for(point, requests, duration), prompts_for(point, warmup, load.warmup_duration)
+    if (prompts := load.prompts_at(point, sum(enough))) and not point.cached_prompts:
+        requests, warmup = enough  # So that none is repeated, their number ends the point too.
     workers, processors = processes_for(point)
     options = {
         "model": recipe.model_in_requests,
@@ -91,9 +92,9 @@ def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[s
         "concurrency": point.concurrency,
         "request-rate": point.request_rate,
         "request-count": requests,
-        "benchmark-duration": load.duration,
+        "benchmark-duration": duration,
         # Requests that are still under way when the grace period ends are dropped without a trace.
-        "benchmark-grace-period": load.duration and load.request_timeout,
+        "benchmark-grace-period": duration and load.request_timeout,
         "warmup-request-count": warmup,
         "warmup-duration": load.warmup_duration,
         "request-timeout-seconds": load.request_timeout,
@@ -103,7 +104,7 @@ def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[s
         "export-level": load.export_level,
         "goodput": _goodput(recipe.slo),
         "ui": "none",
-        **_dataset_options(load, point),
+        **_dataset_options(load, point, has_prompts=bool(prompts)),
     }
     switches = {"streaming": load.streaming, "fixed-schedule": point.name == Point().name}
     return {
@@ -111,35 +112,25 @@ def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[s
         "arguments": [
             *(f"--{name}={value}" for name, value in options.items() if value),
             *(f"--{name}" for name, is_on in switches.items() if is_on),
-            *(f"--extra-inputs={name}:{value}" for name, value in _request_fields(load, point).items()),
+            *(f"--extra-inputs={name}:{value}" for name, value in load.request_fields(point).items()),
             *("--no-gpu-telemetry", "--no-server-metrics"),
             *load.extra_args,
         ],
-        "env": {"AIPERF_HTTP_CONNECTION_LIMIT": str(min(65000, max(2500, 2 * in_flight(point)))), **load.env},
-        "prompts": {"count": (requests or 0) + (warmup or 0), "words": point.isl, "seed": seed}
-        if is_distinct
-        else None,
+        "env": {"AIPERF_HTTP_CONNECTION_LIMIT": str(min(65000, max(2500, 2 * point.in_flight))), **load.env},
+        "prompts": prompts and {"count": prompts, "words": point.isl, "seed": seed},
     }
 
 
-def _dataset_options(load: Load, point: Point) -> dict[str, Any]:
+def _dataset_options(load: Load, point: Point, *, has_prompts: bool) -> dict[str, Any]:
     if load.trace:
         return {"input-file": TRACE, "custom-dataset-type": "mooncake_trace"}
-    if load.prompts == "aiperf":
+    if not has_prompts:
         return {"isl": point.isl, "osl": point.osl}
     return {
         "input-file": "prompts.jsonl",
         "custom-dataset-type": "single_turn",
         "dataset-sampling-strategy": "sequential",
     }
-
-
-def _request_fields(load: Load, point: Point) -> dict[str, Any]:
-    fields: dict[str, Any] = {"max_tokens": point.osl} if point.osl else {}
-    if load.exact_output:
-        fields |= {"min_tokens": point.osl} if point.osl else {}
-        fields |= {"ignore_eos": "true", "temperature": 0, "repetition_penalty": 1}
-    return fields
 
 
 def _goodput(slo: Slo | None) -> str:

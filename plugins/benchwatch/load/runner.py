@@ -17,7 +17,6 @@ import time
 import urllib.error
 import urllib.request
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -29,6 +28,7 @@ API_KEY = "BENCHWATCH_API_KEY"
 POINTS = "points"
 SERVING_AT_ONCE = "serving at the first try"
 _SUMMARY = "profile_export_aiperf.json"
+_GENAI_PERF_SUMMARY = "profile_export_genai_perf.json"
 _DEAD_AFTER_S = 30
 
 
@@ -125,28 +125,6 @@ def _run_generator(command: list[str], env: dict[str, str], log: Path) -> int:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def _tally(records: Path) -> dict[str, Any]:
-    """The only account of a point in which every request failed."""
-    outcomes: Counter[str] = Counter()
-    first_ns = None
-    with suppress(OSError), records.open(errors="replace") as lines:
-        for line in lines:
-            with suppress(ValueError, LookupError, TypeError):
-                record = json.loads(line)
-                first_ns = min(filter(None, [first_ns, record["metadata"]["request_start_ns"]]))
-                if record["metadata"].get("benchmark_phase") != "warmup":
-                    error = record.get("error") or {}
-                    details = {
-                        key: str(error[key])[:300] for key in ("code", "type", "message", "cause") if error.get(key)
-                    }
-                    outcomes[json.dumps(details)] += 1
-    successes, commonest = outcomes.pop("{}", 0), outcomes.most_common(5)
-    errors = [(json.loads(details), times) for details, times in commonest]
-    if others := outcomes.total() - sum(times for _, times in commonest):
-        errors.append(({"type": "other errors", "message": "of several kinds"}, others))
-    return {"successes": successes, "errors": errors, "first_request": first_ns and first_ns / 1e9}
-
-
 @cache
 def _quick_start(*aiperf: str) -> list[str]:
     """aiperf tokenizes its corpus at each start, even when given prompts. From 0.13 on, one corpus needs none."""
@@ -157,41 +135,63 @@ def _quick_start(*aiperf: str) -> list[str]:
     return []
 
 
+def _own_options(summary: Path, key: str) -> list[str]:
+    """They come first: what follows a `--` is for genai-perf's perf_analyzer."""
+    with_key = {_SUMMARY: f"--api-key={key}", _GENAI_PERF_SUMMARY: f"--header=Authorization:Bearer {key}"}
+    return (
+        [f"--artifact-dir={summary.parent}", *[with_key[summary.name]] * bool(key)] if summary.name in with_key else []
+    )
+
+
+def _tidy(folder: Path, key: str) -> None:
+    for file in folder.glob("*/profile_export*") if any(folder.glob(f"*/{_GENAI_PERF_SUMMARY}")) else ():
+        file.rename(folder / file.name)  # genai-perf adds a folder of its own.
+    for file in [*folder.rglob("inputs.json")]:  # Every prompt again.
+        file.unlink()
+    for file in (folder / "output.log", folder / _GENAI_PERF_SUMMARY):
+        if key and file.exists():
+            file.write_bytes(file.read_bytes().replace(key.encode(), b"***"))
+
+
 def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
-    from prompts import write_prompts  # type: ignore[import-not-found]  # It lies beside this script.
+    from prompts import write_prompts  # type: ignore[import-not-found]  # They lie beside this script.
+    from records import tally  # type: ignore[import-not-found]
 
     folder, started = Path(POINTS, point["name"]), time.time()
     folder.mkdir(parents=True)
     key = os.environ.get(API_KEY, "").strip()
-    command, env = [*orders["command"], *point["arguments"]], {**os.environ, **point["env"]}
     log, summary = folder / "output.log", folder / point.get("summary", _SUMMARY)
-    if summary.name == _SUMMARY:
-        command += [f"--artifact-dir={folder}", *[f"--api-key={key}"] * bool(key)]
-    elif key:
-        env["OPENAI_API_KEY"] = key
+    command = [*orders["command"], *(own := _own_options(summary, key)), *point["arguments"]]
+    env = {**os.environ, **point["env"], **({"OPENAI_API_KEY": key} if key and not own else {})}
     try:
         if point["prompts"]:
             write_prompts(Path("prompts.jsonl"), **point["prompts"])
-            command += _quick_start(*orders["command"][:-1])
+            command += _quick_start(*orders["command"][:-1]) if summary.name == _SUMMARY else []
         status = _run_generator([*orders["command"], *point["warmup"]], env, log) if point.get("warmup") else 0
         status = status or _run_generator(command, env, log)
     except (OSError, ValueError) as error:
         status = 127
         log.write_text(f"{orders['command'][0]} could not be started: {error}\n")
-    (folder / "inputs.json").unlink(missing_ok=True)  # Every prompt again.
-    if key:
-        log.write_bytes(log.read_bytes().replace(key.encode(), b"***"))
+    _tidy(folder, key)
     frame = {
         "started": started,
         "ended": time.time(),
         "exit_status": status,
         "summary": summary.read_text() if summary.exists() else None,
         "last_output": log.read_bytes()[-3000:].decode(errors="replace"),
-        **_tally(folder / "profile_export.jsonl"),
+        **tally(folder, with_timings="stage" in point),
     }
     if not log.stat().st_size:
         log.unlink()
     return frame
+
+
+def _rested(frame: dict[str, Any], stage: dict[str, float], *, is_last: bool) -> dict[str, Any]:
+    """The pause counts from the end of the load, and includes the start-up of the next phase's generator."""
+    if first := frame["first_request"]:
+        startup = 0 if is_last else first - frame["started"]
+        time.sleep(max(0, first + stage["duration"] + stage["pause"] - startup - time.time()))
+    return frame | {"ended": time.time()}
 
 
 def sweep(orders: dict[str, Any], home: Path, emit: Callable[..., None] = _emit) -> None:
@@ -206,7 +206,8 @@ def sweep(orders: dict[str, Any], home: Path, emit: Callable[..., None] = _emit)
         if dead := dead or _why_dead(orders):
             emit(point=point["name"], not_run_because=f"the server no longer serves: {dead}")
         else:
-            emit(point=point["name"], **_measure(orders, point))
+            frame, is_last = _measure(orders, point), point is orders["points"][-1]
+            emit(point=point["name"], **_rested(frame, point["stage"], is_last=is_last) if "stage" in point else frame)
     has_files = any(file.is_file() and file.name != _SUMMARY for file in Path(POINTS).rglob("*"))
     emit(done=True, has_files=has_files)
     if has_files:

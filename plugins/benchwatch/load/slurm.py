@@ -72,7 +72,7 @@ def load_files(recipe: Recipe, orders: dict[str, Any]) -> dict[str, bytes]:
 
 class SlurmClient(Client):
     def __init__(self, run: Run, cluster: SlurmCluster, access: Access) -> None:
-        super().__init__(run, cluster.aiperf.command)
+        super().__init__(run)
         self._cluster, self._login = cluster, Login(access.ssh)
 
     def check(self) -> None:

@@ -89,7 +89,7 @@ def _not_a_boolean(value: Any) -> Any:
     return value
 
 
-def _percentage(value: Any) -> Any:
+def percentage(value: Any) -> Any:
     written = re.fullmatch(r"(\d*\.?\d+) ?%", str(value))
     return float(written[1]) / 100 if written else value
 
@@ -182,12 +182,13 @@ Text = Annotated[str, BeforeValidator(as_text)]
 Label = Annotated[Text, Field(min_length=1)]
 LowerCase = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
 Image = Annotated[Text, AfterValidator(str.strip), AfterValidator(_image)]
+Namespace = Annotated[Text, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_boolean)]
 PositiveCount = Annotated[Count, Field(gt=0)]
 PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
-Share = Annotated[float, BeforeValidator(_percentage), Field(gt=0, lt=1)]
+Share = Annotated[float, BeforeValidator(percentage), Field(gt=0, lt=1)]
 """`0.03`, or `3%`."""
 Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
 Location = Annotated[str, BeforeValidator(anchored)]

@@ -40,6 +40,13 @@ class Metrics(Record):
     time_to_ready_s: float | None = None
     load_startup_s: float | None = None
 
+    time_to_scale_s: float | None = None
+    scaling_ttft_p50_ms: float | None = None
+    scaling_ttft_p99_ms: float | None = None
+    scaling_latency_p50_ms: float | None = None
+    scaling_latency_p99_ms: float | None = None
+    gpus_mean: float | None = None
+
 
 def is_better_higher(metric: str) -> bool:
     return "_per_s" in metric or metric in ("tflops_per_gpu", "mfu")
@@ -66,10 +73,29 @@ class Basis(Record):
     osl: int | None = None
     concurrency: int | None = None
     request_rate: float | None = None
+    phase: str | None = None
+    cached_prompts: bool | None = None
     requests: int | None = None
 
 
+class ReplicaColumns(Record):
+    replicas: str | None = None
+    replicas_met: bool | None = None
+    flaps: int | None = None
+    replica_timeline: str | None = None
+
+
+class Scaled(ReplicaColumns):
+    """What the replicas did in a phase."""
+
+    missed: str | None = None
+    warning: str | None = None
+    extra_gpu_hours: float = 0
+    """Beyond those of the GPUs that it was launched with; below 0 if it shrank."""
+
+
 class Measurement(Basis):
+    scaled: Scaled | None = None
     source: str | None = None
     profiled: bool = False
     problems: list[str] = []

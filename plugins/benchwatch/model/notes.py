@@ -5,6 +5,8 @@ from typing import Literal
 
 from benchwatch.model.fields import Record
 
+DIED_UNDER_LOAD = "the server died under load"
+
 
 def now() -> dt.datetime:
     return dt.datetime.now(dt.UTC)

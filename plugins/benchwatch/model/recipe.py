@@ -25,11 +25,12 @@ from benchwatch.model.fields import (
 from benchwatch.model.helm import Helm
 from benchwatch.model.measurement import Metrics, is_better_higher
 from benchwatch.model.profiler import with_its_load
+from benchwatch.model.scaling import Scaling
 from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo, Variable
 from benchwatch.model.site import Cluster, SlurmCluster
 from benchwatch.model.slurm import Container, Slurm, Upload
 
-Campaign = Literal["nightly", "reproducibility", "backfill", "bisect", "profile"]
+Campaign = Literal["nightly", "reproducibility", "backfill", "bisect"]
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
@@ -155,7 +156,7 @@ def _outputs(location: str) -> str:
     return location.rstrip("/")
 
 
-_SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_timeout", "load", "slo")
+_SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_timeout", "load", "slo", "scaling")
 
 
 class Recipe(Membership):
@@ -184,6 +185,7 @@ class Recipe(Membership):
     ready_timeout: Duration | None = None
     load: Load | None = None
     slo: Slo | None = None
+    scaling: Scaling | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -212,6 +214,21 @@ class Recipe(Membership):
         if "," in self.model_in_requests:
             raise ValueError("aiperf would read a model's name with a comma as two models")
         return self
+
+    @model_validator(mode="after")
+    def _can_be_staged(self) -> Self:
+        phases = self.load.phases if self.load else []
+        if self.scaling and not phases:
+            raise ValueError("`scaling` goes with `load.phases`")
+        if not self.scaling and any(phase.replicas for phase in phases):
+            raise ValueError("a phase expects `replicas`, so give those at the start too: `scaling.replicas`")
+        if self.load and self.load.staged_seconds >= self.timeout:
+            raise ValueError(f"the phases and their pauses take {self.load.staged_seconds:g}s: raise `timeout`")
+        return self
+
+    @property
+    def most_gpus(self) -> int:
+        return max(self.gpus or 0, (self.scaling and self.scaling.max_gpus) or 0)
 
     @property
     def model_in_requests(self) -> str:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
-from benchwatch.model.measurement import Basis, Metrics
+from benchwatch.model.measurement import Basis, Metrics, ReplicaColumns
 
 SCHEMA_VERSION = 1
 TRAINING_POINT = "train"
@@ -20,7 +20,7 @@ VERDICT_COLUMNS = (
 )
 
 
-class Row(Basis):
+class Row(Basis, ReplicaColumns):
     run_id: str
     point: str = TRAINING_POINT
     date: dt.date
@@ -114,6 +114,11 @@ class Row(Basis):
     @property
     def has_failed(self) -> bool:
         return self.status in ("failed", "invalid")
+
+    @property
+    def may_fail(self) -> bool:
+        """A bisection expects images that do not run, and a profile layouts that do not."""
+        return self.quarantined or self.campaign in ("bisect", "profile")
 
     @property
     def is_in_a_series(self) -> bool:

@@ -1,5 +1,7 @@
 """What a serving recipe asks for: the load, its points, and the objectives."""
 
+import math
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,8 +23,10 @@ from benchwatch.model.fields import (
     anchored,
     anchored_if_a_path,
 )
+from benchwatch.model.scaling import Pause, Phase
 
 MAX_POINTS = 500
+_SLOWEST_REQUEST_S = 30
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Variable = Annotated[Text, Field(pattern=r"^[^=]+$")]
 
@@ -34,11 +38,19 @@ class Point(Record):
     osl: int | None = None
     concurrency: int | None = None
     request_rate: float | None = None
+    phase: str | None = None
+    cached_prompts: bool | None = None
+
+    @property
+    def in_flight(self) -> int:
+        """At most."""
+        return self.concurrency or math.ceil((self.request_rate or 1) * _SLOWEST_REQUEST_S)
 
     @property
     def name(self) -> str:
         parts = (("isl", self.isl), ("osl", self.osl), ("c", self.concurrency), ("r", self.request_rate))
-        return "-".join(f"{prefix}{value:.12g}" for prefix, value in parts if value) or "all"
+        level = "-".join(f"{prefix}{value:.12g}" for prefix, value in parts if value) or "all"
+        return self.phase or level + "-cached" * bool(self.cached_prompts)
 
     def agrees_with(self, other: "Point") -> bool:
         """In all that `other` states."""
@@ -48,6 +60,8 @@ class Point(Record):
 class Lengths(Section):
     isl: PositiveCount
     osl: PositiveCount
+    concurrency: OneOrMany[PositiveCount] = []
+    cached_prompts: bool = False
 
 
 def _tokenizer(name: Any, info: ValidationInfo) -> Any:
@@ -62,9 +76,11 @@ class Load(Section):
     lengths: OneOrMany[Lengths] = []
     concurrency: OneOrMany[PositiveCount] = []
     request_rate: OneOrMany[PositiveNumber] = []
+    phases: OneOrMany[Phase] = []
+    pause: Pause = 0
     only: OneOrMany[Label] = []
     trace: File | None = None
-    generator: Literal["aiperf", "vllm", "sglang"] = "aiperf"
+    generator: Literal["aiperf", "genai-perf", "vllm", "sglang"] = "aiperf"
     requests: PositiveCount | None = None
     rounds: PositiveCount | None = None
     duration: Duration | None = None
@@ -82,15 +98,31 @@ class Load(Section):
     extra_args: OneOrMany[Text] = []
     env: dict[Variable, Text] = {}
 
+    @property
+    def _has_concurrency(self) -> bool:
+        return bool(self.concurrency or (self.lengths and all(each.concurrency for each in self.lengths)))
+
+    @model_validator(mode="after")
+    def _phases_stand_alone(self) -> Self:
+        others = ("lengths", "trace", "concurrency", "request_rate", "requests", "duration", "warmup_duration")
+        for key in (key for key in others if self.phases and getattr(self, key)):
+            raise ValueError(f"`{key}` does not go with `phases`, each of which has its own rate and duration")
+        if self.phases and len(self.isl) * len(self.osl) > 1:
+            raise ValueError("`phases` take one `isl` and one `osl`")
+        if self.pause and not self.phases:
+            raise ValueError("`pause` goes with `phases`")
+        return self
+
     @model_validator(mode="after")
     def _has_points(self) -> Self:
         ways = [bool(self.isl or self.osl), bool(self.lengths), bool(self.trace)]
         if sum(ways) != 1 or bool(self.isl) != bool(self.osl):
             raise ValueError("give one of: `isl` with `osl`, `lengths`, or `trace`")
-        if not (self.concurrency or self.request_rate or self.trace):
-            raise ValueError("give `concurrency`, `request_rate` or both")
-        pairs = len(self.isl) * len(self.osl) + len(self.lengths)
-        if (count := (pairs or 1) * (len(self.concurrency) or 1) * (len(self.request_rate) or 1)) > MAX_POINTS:
+        if not (self._has_concurrency or self.request_rate or self.trace or self.phases):
+            raise ValueError("give `concurrency`, `request_rate` or both, or `phases`")
+        levels = len(self.concurrency) or 1
+        own = sum(len(each.concurrency) or levels for each in self.lengths) + len(self.isl) * len(self.osl) * levels
+        if (count := (own or levels) * (len(self.request_rate) + len(self.phases) or 1)) > MAX_POINTS:
             raise ValueError(f"{count} points is more than the {MAX_POINTS} that a sweep may have")
         if len(names := {point.name for point in self.all_points}) < count:
             raise ValueError("a point is listed twice")
@@ -100,32 +132,62 @@ class Load(Section):
 
     @model_validator(mode="after")
     def _suits_its_generator(self) -> Self:
-        if self.rounds and (self.requests or not self.concurrency):
+        if self.rounds and (self.requests or not self._has_concurrency):
             raise ValueError("`rounds` times `concurrency` is the number of requests, so it goes instead of `requests`")
         for key in ("trace", "duration", "warmup_duration") if self.generator != "aiperf" else ():
             if getattr(self, key):
                 raise ValueError(f"`{key}` needs the generator aiperf")
+        if self.generator == "genai-perf" and any(each.concurrency and each.request_rate for each in self.all_points):
+            raise ValueError("genai-perf takes `concurrency` or `request_rate`, not both")
+        for point in (point for point in self.all_points if point.cached_prompts):
+            if not point.concurrency or self.generator in ("vllm", "sglang"):
+                raise ValueError("`cached_prompts` needs a `concurrency`, and the generator aiperf or genai-perf")
         return self
 
     @property
+    def is_whole(self) -> bool:
+        """A phase means nothing without those before it, so none is ever left out."""
+        return bool(self.phases or not self.only)
+
+    @property
     def points(self) -> list[Point]:
-        return [point for point in self.all_points if point.name in self.only or not self.only]
+        return [point for point in self.all_points if self.is_whole or point.name in self.only]
 
     @property
     def all_points(self) -> list[Point]:
-        pairs = [*product(self.isl, self.osl), *((pair.isl, pair.osl) for pair in self.lengths)]
-        return [
-            Point(isl=isl or None, osl=osl or None, concurrency=concurrency or None, request_rate=rate or None)
-            for isl, osl in pairs or [(0, 0)]
-            for concurrency in self.concurrency or [0]
-            for rate in self.request_rate or [0]
-        ]
+        staged = [{"phase": phase.name, "request_rate": phase.request_rate} for phase in self.phases]
+        paces: list[dict[str, Any]] = staged or [{"request_rate": rate or None} for rate in self.request_rate or [0]]
+        return [point.with_(**pace) for point in self._shapes() for pace in paces]
+
+    def _shapes(self) -> Iterator[Point]:
+        for each in [*self.lengths, *(Lengths(isl=isl, osl=osl) for isl, osl in product(self.isl, self.osl))]:
+            shape = Point(isl=each.isl, osl=each.osl, cached_prompts=each.cached_prompts or None)
+            yield from (shape.with_(concurrency=level or None) for level in each.concurrency or self.concurrency or [0])
+        if self.trace:
+            yield from (Point(concurrency=level or None) for level in self.concurrency or [0])
+
+    def phases_up_to(self, point: Point) -> list[Phase]:
+        """With their pauses filled in. Its own is the last."""
+        count = next((place + 1 for place, phase in enumerate(self.phases) if phase.name == point.phase), 0)
+        return [each.model_copy(update={"pause": self._pause_after(each)}) for each in self.phases[:count]]
+
+    def _pause_after(self, phase: Phase) -> float:
+        return self.pause if phase.pause is None else phase.pause
+
+    @property
+    def staged_seconds(self) -> float:
+        return sum(phase.duration + self._pause_after(phase) for phase in self.phases)
+
+    def duration_at(self, point: Point) -> float | None:
+        return self.phases_up_to(point)[-1].duration if point.phase else self.duration
 
     def requests_at(self, point: Point) -> int | None:
         """None if the duration or the trace alone ends the point."""
         if self.rounds and point.concurrency:
             return self.rounds * point.concurrency
-        if self.requests or self.duration or self.trace:
+        if point.phase and self.generator == "genai-perf":  # It ends by a count alone.
+            return math.ceil((point.request_rate or 0) * (self.duration_at(point) or 0))
+        if self.requests or self.duration_at(point) or self.trace:
             return self.requests
         return max(20 * (point.concurrency or 0), 640)
 
@@ -133,7 +195,20 @@ class Load(Section):
         """None if the duration alone ends the warm-up."""
         if self.warmup_requests is not None or self.warmup_duration:
             return self.warmup_requests
-        return 0 if self.trace else point.concurrency or 1
+        return 0 if self.trace or point.phase else point.concurrency or 1
+
+    def prompts_at(self, point: Point, requests: int) -> int | None:
+        """How many benchwatch writes; None if the generator brings its own. It starts over when they run out."""
+        if point.cached_prompts:
+            return point.concurrency
+        return requests if self.prompts == "distinct" and not self.trace else None
+
+    def request_fields(self, point: Point) -> dict[str, Any]:
+        fields: dict[str, Any] = {"max_tokens": point.osl} if point.osl else {}
+        if self.exact_output:
+            fields |= {"min_tokens": point.osl} if point.osl else {}
+            fields |= {"ignore_eos": "true", "temperature": 0, "repetition_penalty": 1}
+        return fields
 
 
 class At(Section):
@@ -141,6 +216,7 @@ class At(Section):
     osl: PositiveCount | None = None
     concurrency: PositiveCount | None = None
     request_rate: PositiveNumber | None = None
+    phase: Label | None = None
 
     def names(self, point: Point) -> bool:
         return point.agrees_with(Point(**dict(self)))

@@ -13,6 +13,7 @@ from benchwatch.model.fields import (
     Label,
     Location,
     LowerCase,
+    Namespace,
     OneOrMany,
     PositiveCount,
     PositiveNumber,
@@ -31,10 +32,16 @@ def _by_precision(peak: Any) -> Any:
     return peak if isinstance(peak, dict) else {ANY_PRECISION: peak}
 
 
+Program = Annotated[OneOrMany[Annotated[Text, BeforeValidator(anchored_if_a_path)]], Field(min_length=1)]
+
+
+class GenaiPerf(Section):
+    command: Program = ["genai-perf"]
+    image: Image = "nvcr.io/nvidia/tritonserver:25.08-py3-sdk"
+
+
 class Aiperf(Section):
-    command: Annotated[OneOrMany[Annotated[Text, BeforeValidator(anchored_if_a_path)]], Field(min_length=1)] = [
-        "aiperf"
-    ]
+    command: Program = ["aiperf"]
     image: Image = "nvcr.io/nvidia/ai-dynamo/aiperf:0.12.0"
     pull_secret: Label | None = None
     huggingface_secret: SecretKey | None = None
@@ -53,6 +60,11 @@ class Hardware(Section):
     gpu_budget: PositiveCount | None = None
     gpu_hour_price: PositiveNumber | None = None
     aiperf: Aiperf = Field(default_factory=Aiperf)
+    genai_perf: GenaiPerf = Field(default_factory=GenaiPerf)
+
+    def generator(self, name: str) -> Aiperf:
+        """genai-perf runs as aiperf does, but for its command and image."""
+        return self.aiperf.model_copy(update=dict(self.genai_perf)) if name == "genai-perf" else self.aiperf
 
 
 class LocalCluster(Hardware):
@@ -74,7 +86,7 @@ class KubernetesCluster(Hardware):
     gke: Gke | None = None
     conn_id: Label | None = None
     context: Label | None = None
-    namespace: Annotated[Text, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")] = "default"
+    namespace: Namespace = "default"
     queue: Label | None = None
     helper_image: Image = "busybox:1.37"
 

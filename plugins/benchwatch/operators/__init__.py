@@ -1,11 +1,9 @@
 """The public operators. Each is a thin shell around one step, which it imports only when it runs."""
 
 from benchwatch.operators.artifacts import CollectArtifactsOperator, CopyArtifactsOperator
-from benchwatch.operators.bisect import StartBisectOperator
 from benchwatch.operators.campaigns import (
     PlanBackfillOperator,
     PlanBisectionsOperator,
-    PlanBisectOperator,
     PlanNightlyOperator,
     PlanReproducibilityOperator,
     PlanRerunsOperator,
@@ -17,6 +15,7 @@ from benchwatch.operators.chain import (
     plan_backfill,
     plan_bisect,
     plan_nightly,
+    plan_profile,
     plan_reproducibility,
     plan_reruns,
     start_bisections,
@@ -26,6 +25,7 @@ from benchwatch.operators.forms import (
     bisect_form,
     janitor_form,
     nightly_form,
+    profile_form,
     reproducibility_form,
     schedule_of,
 )
@@ -42,6 +42,8 @@ from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
 from benchwatch.operators.load import AiperfOperator
 from benchwatch.operators.plan import PlanRunOperator
 from benchwatch.operators.results import RESULTS, ParseMetricsOperator, RecordResultOperator
+from benchwatch.operators.rounds import PlanBisectOperator, PlanProfileOperator
+from benchwatch.operators.trigger import StartDagRunOperator
 from benchwatch.operators.wait import WaitOperator
 
 __all__ = [
@@ -62,13 +64,14 @@ __all__ = [
     "PlanBisectOperator",
     "PlanBisectionsOperator",
     "PlanNightlyOperator",
+    "PlanProfileOperator",
     "PlanReproducibilityOperator",
     "PlanRerunsOperator",
     "PlanRunOperator",
     "RecordResultOperator",
     "ReleaseOperator",
     "SlurmLaunchOperator",
-    "StartBisectOperator",
+    "StartDagRunOperator",
     "WaitOperator",
     "backfill_form",
     "benchmark",
@@ -80,8 +83,10 @@ __all__ = [
     "plan_backfill",
     "plan_bisect",
     "plan_nightly",
+    "plan_profile",
     "plan_reproducibility",
     "plan_reruns",
+    "profile_form",
     "reproducibility_form",
     "schedule_of",
     "start_bisections",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow.sdk import BaseOperator, conf
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from benchwatch.recipes.drafts import Draft
 
 Choice = TypeVar("Choice", bound="Section")
-REFUSALS, NEWS, NEXT_ROUND = "refusals", "news", "next_round"
+REFUSALS, NEWS, TROUBLES = "refusals", "news", "troubles"
 
 
 class SiteOperator(BaseOperator):
@@ -54,14 +55,14 @@ class PlanCampaignOperator(SiteOperator):
     def plan(self, site: Site, context: Context) -> Plan:
         raise NotImplementedError
 
-    def chosen(self, form: type[Choice], context: Context) -> Choice:
+    def chosen(self, form: type[Choice], context: Context, folder: Path | None = None) -> Choice:
         from benchwatch.model.validation import validated
 
         def typed(value: Any) -> Any:
             return [line for line in value if str(line).strip()] if isinstance(value, list) else value
 
         stated = {key: typed(value) for key, value in context["params"].items() if value != ""}
-        return validated(form, stated, "The trigger form")
+        return validated(form, stated, "The trigger form", folder)
 
     def perform(self, site: Site, context: Context) -> list[dict[str, Any]]:
         try:
@@ -74,6 +75,8 @@ class PlanCampaignOperator(SiteOperator):
             self.log.warning("%s", line)
         context["ti"].xcom_push(REFUSALS, [plan.refusal.model_dump(mode="json")])
         context["ti"].xcom_push(NEWS, [news.model_dump(mode="json") for news in plan.news])
+        if plan.troubles:
+            context["ti"].xcom_push(TROUBLES, plan.troubles)
         return runs
 
 
@@ -124,37 +127,6 @@ class PlanBackfillOperator(PlanCampaignOperator):
             self.log.info("%s", line)
         context["ti"].xcom_push("preview", backfill.preview())
         return Plan(site, request) if choice.dry_run else backfill.plan
-
-
-class PlanBisectOperator(PlanCampaignOperator):
-    """One round of a bisection, and the XCom `next_round`. The last round has no runs, and the XCom `outcome`."""
-
-    def execute(self, context: Context) -> Any:
-        context["ti"].xcom_push(NEXT_ROUND, {})  # For a round that is the last, or that fails.
-        return super().execute(context)
-
-    def plan(self, site: Site, context: Context) -> Plan:
-        from benchwatch.campaigns.bisect import BisectChoice, Outcome, Round
-        from benchwatch.campaigns.planning import Plan, one_recipe
-        from benchwatch.model.news import News
-        from benchwatch.model.notes import now
-
-        choice, plan = self.chosen(BisectChoice, context), Plan(site, request_of(context, campaign="bisect"))
-        choice = choice.model_copy(update={"started": choice.started or now()})
-        step = Round(site, plan.request, choice, one_recipe(site, choice.recipe)).next()
-        if isinstance(step, Outcome):
-            if step.probability is None:
-                raise InputError(step.sentence)
-            context["ti"].xcom_push("outcome", step.model_dump(mode="json"))
-            plan.notes.append(step.sentence)
-            plan.news.append(News(headline="Bisection", line=step.sentence, keys=[plan.request.origin]))
-        else:
-            plan.runs, next_choice = step, choice.model_copy(update={"round": choice.round + 1})
-            name = context["dag_run"].run_id.removesuffix(f"-round{choice.round}")
-            # Airflow keeps names like `manual__` for the runs that it names itself.
-            run_id = f"{name.replace('__', '-')[:200]}-round{next_choice.round}"
-            context["ti"].xcom_push(NEXT_ROUND, {"run_id": run_id, "conf": next_choice.model_dump(mode="json")})
-        return plan
 
 
 class _FollowingOperator(SiteOperator):

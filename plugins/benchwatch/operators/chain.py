@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow.sdk import XComArg, chain, task_group
 
 from benchwatch.operators.artifacts import CollectArtifactsOperator
-from benchwatch.operators.bisect import BISECT_DAG, StartBisectOperator
 from benchwatch.operators.campaigns import (
-    NEXT_ROUND,
     PlanBackfillOperator,
     PlanBisectionsOperator,
-    PlanBisectOperator,
     PlanCampaignOperator,
     PlanNightlyOperator,
     PlanReproducibilityOperator,
@@ -25,6 +22,8 @@ from benchwatch.operators.launch import LaunchOperator
 from benchwatch.operators.lifecycle import OpenRunOperator, ReleaseOperator
 from benchwatch.operators.load import AiperfOperator
 from benchwatch.operators.results import ParseMetricsOperator, RecordResultOperator
+from benchwatch.operators.rounds import NEXT_ROUND, PlanBisectOperator, PlanProfileOperator
+from benchwatch.operators.trigger import StartDagRunOperator
 from benchwatch.operators.wait import WaitOperator
 
 if TYPE_CHECKING:
@@ -58,6 +57,10 @@ def plan_bisect(site: str | None = None) -> PlanBisectOperator:
     return PlanBisectOperator(task_id="plan", site=site)
 
 
+def plan_profile(site: str | None = None) -> PlanProfileOperator:
+    return PlanProfileOperator(task_id="plan", site=site)
+
+
 def benchmark(plan: SiteOperator, group_id: str | None = None) -> Benchmarks:
     """The steps of a run, once for each run of the plan."""
     group_id = group_id or ("rerun" if isinstance(plan, PlanRerunsOperator) else "benchmark")
@@ -86,19 +89,21 @@ def plan_reruns(benchmarks: Benchmarks) -> PlanRerunsOperator:
     return reruns
 
 
-def start_bisections(plan: PlanNightlyOperator, benchmarks: Benchmarks, dag_id: str = BISECT_DAG) -> Benchmarks:
+def start_bisections(
+    plan: PlanNightlyOperator, benchmarks: Benchmarks, dag_id: str = "benchwatch_bisect"
+) -> Benchmarks:
     wanted = PlanBisectionsOperator(task_id="plan_bisections", runs=plan.output, site=plan.site)
     benchmarks.last >> wanted
-    start = StartBisectOperator.partial(task_id="start_bisection", bisect_dag_id=dag_id).expand(start=wanted.output)
+    start = StartDagRunOperator.partial(task_id="start_bisection", trigger_dag_id=dag_id).expand(start=wanted.output)
     return replace(benchmarks, last=cast("BaseOperator", start), helpers=(wanted.task_id, start.task_id))
 
 
 def next_round(benchmarks: Benchmarks) -> Benchmarks:
-    """It also follows a run that failed: the bisection steps around that image."""
+    """It also follows a run that failed: the campaign steps around it."""
     plan = benchmarks.plan
     following = XComArg(plan, NEXT_ROUND)
-    start = StartBisectOperator(
-        task_id="next_round", start=following, bisect_dag_id=plan.dag_id, trigger_rule="all_done"
+    start = StartDagRunOperator(
+        task_id="next_round", start=following, trigger_dag_id=plan.dag_id, trigger_rule="all_done"
     )
     benchmarks.last >> start
     return replace(benchmarks, last=start, helpers=(start.task_id,))

@@ -67,8 +67,15 @@ def backfill_form() -> dict[str, Any]:
     }
 
 
-def bisect_form() -> dict[str, Any]:
+def _round() -> dict[str, Any]:
     own: dict[str, Any] = {"section": "Passed from round to round"}
+    return {
+        "started": _optional("string", "When the first round began.", **own),
+        "round": Param(0, type="integer", minimum=0, **own),
+    }
+
+
+def bisect_form() -> dict[str, Any]:
     return {
         "recipe": _optional("string", "Its name. Required."),
         "good": _optional("string", "The older end. The registry, or the dates, give the images between."),
@@ -77,6 +84,47 @@ def bisect_form() -> dict[str, Any]:
         "track": _track(),
         "point": _optional("string", "Serving: measure only this point, like isl4000-osl150-c64."),
         "max_runs": Param(30, type="integer", minimum=2, description="The budget."),
-        "started": _optional("string", "When the first round began.", **own),
-        "round": Param(0, type="integer", minimum=0, **own),
+        **_round(),
     }
+
+
+def profile_form() -> dict[str, Any]:
+    sections = {
+        None: {
+            "model": ("string", "A Hugging Face name or an absolute folder; else what `config` deploys."),
+            "cluster": ("string", "One of the site's Kubernetes clusters."),
+            "isl": ("integer", "Input tokens of a request; 4000."),
+            "osl": ("integer", "Its output tokens; 150."),
+            "ttft_ms": ("number", "The target for the time to the first token. Required."),
+            "tpot_ms": ("number", "The target for the time per output token. Required."),
+            "percentile": ("integer", "That the targets are for: 50 or 99; 99."),
+            "request_rate": ("number", "Requests a second to find the replicas for."),
+            "utilization": ("number", "Of a replica's measured capacity, at that rate; 0.8."),
+            "gpu_hour_price": ("number", "Else the cluster's."),
+        },
+        "The search": {
+            "gpu_hours": ("number", "The most that it may spend."),
+            "timeout": ("number", "Seconds for one run; 3600."),
+            "fresh": ("boolean", "Measure anew what earlier profiles have measured."),
+            "max_concurrency": ("integer", "For one worker; 2000."),
+            "tokenizer": ("string", "Else the model's."),
+            "gpu": ("string", "Like h100; else the cluster's."),
+            **dict.fromkeys(("gpu_memory_mib", "min_gpus", "max_gpus", "gpus_per_node"), ("integer", "As in `size`.")),
+        },
+        "The deployment": {
+            "backend": ("string", "vllm, sglang or trtllm."),
+            "config": ("string", "Your DynamoGraphDeployment, instead of a shipped one."),
+            "image": ("string", "For the frontend and the workers."),
+            "dynamo_version": ("string", "In that image, if its tag is no version."),
+            "served_model_name": ("string", "Else the model's own."),
+            "model_cache_pvc_name": ("string", "A claim that holds the weights."),
+            "model_cache_pvc_mount_path": ("string", "Else /opt/model-cache."),
+            "model_cache_pvc_path": ("string", "The weights' folder on the claim."),
+        },
+    }
+    fields = {
+        key: _optional(*field, **({"section": section} if section else {}))
+        for section, own in sections.items()
+        for key, field in own.items()
+    }
+    return fields | _round()

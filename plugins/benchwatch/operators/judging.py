@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.operators.base import retrying_only_what_may_pass, with_retries
-from benchwatch.operators.campaigns import NEWS, REFUSALS
+from benchwatch.operators.campaigns import NEWS, REFUSALS, TROUBLES
 from benchwatch.operators.project import dag_file_of, request_of, site_beside
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ class JudgeCampaignOperator(BaseOperator):
             judgement = _judged(self, runs, [Refusal.model_validate(each) for each in of_the_plan(REFUSALS) or []])
             if of_the_plan("return_value") is None:
                 judgement.troubles.append(f"{_NO_PLAN}: {of_the_plan('error') or 'see the log of its task.'}")
+            judgement.troubles += of_the_plan(TROUBLES) or []
             judgement.troubles += [f"The task {task} failed: see its log." for task in self._failed_helpers(context)]
             conclusion = conclusion_of(runs, judgement)
             for report in conclusion.reports:

@@ -23,8 +23,9 @@ def _content(name: str | None) -> Any:
 
 
 def point_parts(load: Load, point: Point) -> dict[str, str]:
-    """Other points do not count, so a sweep can grow without losing its history."""
+    """Other points do not count, so a sweep can grow without losing its history. Earlier phases do."""
     own = {**dict(point), "requests": load.requests_at(point), "warmup_requests": load.warmup_at(point)}
+    own |= {"phase": None, "phases": [(p.request_rate, p.duration, p.pause) for p in load.phases_up_to(point)]}
     return {f"load.{key}": digest(value) for key, value in own.items() if value}
 
 

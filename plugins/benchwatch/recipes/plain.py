@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from benchwatch.model.images import split_image
-from benchwatch.model.recipe import Recipe
+from benchwatch.model.recipe import Launch, Recipe
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Site
 from benchwatch.model.validation import validated
 from benchwatch.recipes.fingerprint import launch_parts
-from benchwatch.recipes.manifests import read_objects, with_objects
+from benchwatch.recipes.manifests import Object, read_objects, with_objects
 from benchwatch.recipes.resolve import VOLATILE
-from benchwatch.recipes.templates import Filler, Verbatim
+from benchwatch.recipes.templates import Filler, NoFiller, Verbatim
 
 
 def describe(settings: dict[str, Any], site: Site, request: Request, where: str, folder: Path) -> Run:
@@ -26,6 +26,15 @@ def describe(settings: dict[str, Any], site: Site, request: Request, where: str,
         profiles=site.profiles,
         source_folder=str(folder),
     )
+
+
+def describe_deployment(
+    settings: dict[str, Any], things: list[Object], site: Site, request: Request, folder: Path
+) -> Run:
+    """For objects that benchwatch has made itself. They are no templates."""
+    run = describe(settings, site, request, settings["name"], folder)
+    launch = Launch.model_construct(manifests=[f"{run.folder}/run.json"])  # Where they can be read.
+    return with_objects(run.with_recipe(launch=launch), things, NoFiller(), set())
 
 
 def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:

@@ -43,7 +43,7 @@ def image_on(draft: Draft, date: dt.date) -> str:
 
 def needs_an_image(draft: Draft) -> bool:
     """Whether the recipe launches an image, but leaves it to the command line to say which."""
-    if "image" in draft.names or set(draft.membership.campaigns) & {"nightly", "profile"}:
+    if "image" in draft.names or "nightly" in draft.membership.campaigns:
         return False
     if any(dig(draft.data, "launch", key) for key in ("manifests", "container", "slurm")):
         return True

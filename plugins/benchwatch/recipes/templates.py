@@ -151,3 +151,16 @@ class Filler:
             "template": re.sub(r"(?<=\{\{)\s+|\s+(?=\}\})", "", data),
             "names": {name: self.apart_from(volatile, self._written.get(name)) for name in others},
         }
+
+
+class NoFiller(Filler):
+    """Takes all text as it is."""
+
+    def __init__(self) -> None:
+        super().__init__({}, {})
+
+    def fill(self, data: Any) -> Any:
+        return data
+
+    def names_behind(self, data: Any) -> set[str]:
+        return set()

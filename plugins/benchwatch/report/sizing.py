@@ -1,9 +1,10 @@
-"""A model's sizing, for people."""
+"""A model's sizing and its profile, for people."""
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from benchwatch.sizing.advice import Advice
 from benchwatch.sizing.layouts import Sizing
 
 
@@ -34,4 +35,28 @@ def print_sizing(sizing: Sizing, isl: int, osl: int, console: Console) -> None:
         *(f"Wrote {each.manifest}" for each in sizing.candidates if each.manifest),
         *(f"Warning: {each}" for each in sizing.warnings),
     ):
+        console.print(Text(line), soft_wrap=True)
+
+
+def print_profile(advice: Advice, console: Console) -> None:
+    table, chosen = Table("role", "layout", box=None), {(each.role, each.layout) for each in advice.roles}
+    for heading in ("concurrency", "requests/s", "tokens/s/GPU", "ms"):
+        table.add_column(heading, justify="right")
+    table.add_column("limit", overflow="fold")
+    for each in advice.candidates:
+        figures = ["", "", "", ""]
+        if each.concurrency:
+            latencies = ", ".join(f"{value:.4g}" for value in each.latencies.values())
+            figures = [
+                str(each.concurrency),
+                f"{each.requests_per_s:.4g}",
+                f"{each.tokens_per_s_per_gpu:,.0f}",
+                latencies,
+            ]
+        table.add_row(
+            each.role, str(each.layout) + " *" * ((each.role, each.layout) in chosen), *figures, Text(each.note)
+        )
+    console.print(table)
+    written = [f"Wrote {advice.manifest}"] if advice.manifest else []
+    for line in (f"\n{advice.sentence}", f"It spent {advice.gpu_hours:.3g} GPU-hours.", *written):
         console.print(Text(line), soft_wrap=True)

@@ -36,6 +36,9 @@ _FIGURES: dict[str, Callable[[Row], str]] = {
     "TTFT ms": lambda row: _figure(row.metrics.ttft_p50_ms, ",.1f"),
     "TPOT ms": lambda row: _figure(row.metrics.tpot_p50_ms, ",.2f"),
     "SLO": lambda row: {True: "met", False: "missed", None: ""}[row.slo_met],
+    "replicas": lambda row: row.replicas or "",
+    "scaled in s": lambda row: _figure(row.metrics.time_to_scale_s, ",.0f"),
+    "flaps": lambda row: _figure(row.flaps, "d"),
     "change": lambda row: _figure(row.change, "+.1%"),
 }
 
@@ -63,7 +66,7 @@ def print_rows(rows: Sequence[Row], console: Console) -> None:
         )
         console.print(_table(sweep, {"point": lambda row: row.point}))
         best = "Best point" if all(row.slo_met is None for row in sweep) else "Best point within the SLOs"
-        if frontier := [row.point for row in sweep if row.on_frontier]:
+        if frontier := [row.point for row in sweep if row.on_frontier and not row.phase]:
             console.print(f"{best}: {next((row.point for row in sweep if row.is_best), 'none')}", highlight=False)
             console.print(f"Throughput/latency frontier: {', '.join(frontier)}", highlight=False, soft_wrap=True)
 
@@ -78,7 +81,7 @@ def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table
         table.add_row(
             *(Text(cell(row)) for cell in names.values()),
             Text(row.status + " (rerun)" * bool(row.rerun_of) + " (trial)" * row.trial, _STYLES.get(row.status, "")),
-            *(cell(row) for cell in figures.values()),
+            *(Text(cell(row)) for cell in figures.values()),
             Text(verdict, _STYLES.get(verdict, "")),
         )
     return table

@@ -1,9 +1,9 @@
 """Each candidate's DynamoGraphDeployment, from the user's file or a shipped one."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -12,8 +12,12 @@ from benchwatch.model.names import digest, slug
 from benchwatch.recipes import dynamo
 from benchwatch.recipes.dynamo.editing import Claim, workers_of
 from benchwatch.recipes.dynamo.layout import Layout, set_layout
+from benchwatch.recipes.dynamo.lone_worker import is_disaggregated, keep_one_worker
 from benchwatch.recipes.dynamo.parts import BACKENDS
 from benchwatch.recipes.manifests import Object, check_images, read_objects, typed
+
+Shares = Mapping[str, tuple[Layout, int | None]]
+"""The layout and replicas of `prefill` and `decode`, or of every `worker`."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -23,6 +27,10 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"([-+]?[\d._]+[eE][-+]?\d+|0o[0-7]+|[yYnN])$"), None
 )
+
+
+def _as_yaml(things: list[Object]) -> str:
+    return yaml.dump_all(things, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
 
 
 def read_template(file: Path | None, backend: str | None) -> list[Object]:
@@ -54,27 +62,49 @@ class Deployment:
     image: str | None
     dynamo_version: str | None
 
+    @property
+    def stem(self) -> str:
+        return slug(self.model.rpartition("/")[2], 63)
+
+    @property
+    def is_disaggregated(self) -> bool:
+        return is_disaggregated(graph_in(self.template))
+
     def manifest(self, layout: Layout, gpus_per_node: int) -> tuple[str, list[str]]:
         """And warnings. Every worker gets that layout."""
-        given = graph_in(self.template)
-        graph, _ = dynamo.edited(given, "", self.model, None, None, self.weights)
-        for worker in workers_of(graph):
-            set_layout(worker, layout, gpus_per_node)
-        # Only now is its budget known: a worker on several nodes leaves less room for the name.
-        name = self._name(layout, dynamo.name_budget(graph, least=2))
-        graph, warnings = dynamo.edited(graph, name, self.model, self.image, self.dynamo_version)
-        things: list[Any] = [graph if thing is given else thing for thing in self.template]
-        check_images(things, "Give --image.")
-        return yaml.dump_all(things, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20), warnings
+        things, warnings = self._objects(self._graph(), {"worker": (layout, None)}, gpus_per_node)
+        return _as_yaml(things), [
+            each.replace("set launch.dynamo_version", "give --dynamo-version") for each in warnings
+        ]
 
-    def _name(self, layout: Layout, length: int) -> str:
+    def recommended(self, shares: Shares, gpus_per_node: int) -> str:
+        return _as_yaml(self._objects(self._graph(), shares, gpus_per_node)[0])
+
+    def lone_worker(self, layout: Layout, gpus_per_node: int) -> list[Object]:
+        """To be measured. The file's other objects are left out, since several graphs would share them."""
+        keep_one_worker(graph := self._graph())
+        return [graph_in(self._objects(graph, {"worker": (layout, 1)}, gpus_per_node)[0])]
+
+    def _graph(self) -> Object:
+        return dynamo.edited(graph_in(self.template), "", self.model, None, None, self.weights)[0]
+
+    def _objects(self, graph: Object, shares: Shares, gpus_per_node: int) -> tuple[list[Object], list[str]]:
+        for worker in workers_of(graph):
+            layout, replicas = shares.get(worker.role) or shares["worker"]
+            set_layout(worker, layout, gpus_per_node, replicas)
+        # Only now is its budget known: a worker on several nodes leaves less room for the name.
+        name = self._name("-".join(str(layout) for layout, _ in shares.values()), dynamo.name_budget(graph, least=2))
+        graph, warnings = dynamo.edited(graph, name, self.model, self.image, self.dynamo_version)
+        things = [graph if dynamo.is_graph(thing) else thing for thing in self.template]
+        check_images(things, "Give --image.")
+        return things, warnings
+
+    def _name(self, layout: str, length: int) -> str:
         """One that is cut short has a digest, so that names still differ."""
-        whole = f"{slug(self.model.rpartition('/')[2], 63)}-{layout}"
+        whole = f"{self.stem}-{layout}"
         if len(whole) <= length:
             return whole
         unique = digest([self.model, layout], 4)
-        ending = (
-            f"{layout}-{unique}" if len(f"{layout}-{unique}") <= length else f"{layout.strategy[0]}{unique}"[:length]
-        )
+        ending = f"{layout}-{unique}" if len(f"{layout}-{unique}") <= length else f"{layout[0]}{unique}"[:length]
         room = length - len(ending) - 1
         return f"{slug(whole, room)}-{ending}" if room > 0 else ending

@@ -36,8 +36,7 @@ class Judgement:
 
     @property
     def failures(self) -> list[str]:
-        """A bisection expects images that do not run."""
-        failed = (row for row in self.rows if row.has_failed and not row.quarantined and row.campaign != "bisect")
+        failed = (row for row in self.rows if row.has_failed and not row.may_fail)
         return _by_reason((row, row.reason) for row in failed) + self.troubles
 
     @property

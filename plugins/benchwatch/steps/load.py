@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime as dt
+import json
 import logging
 from contextlib import aclosing
 from typing import Any
@@ -10,26 +11,28 @@ from benchwatch.artifacts.store import in_parallel
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_time
-from benchwatch.load import bench_serving, client_for
+from benchwatch.load import bench_serving, client_for, genai_perf
 from benchwatch.load.base import Client, ServerEndedError
 from benchwatch.load.orders import load_of
 from benchwatch.load.runner import decode_frame
 from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.model.notes import Launched, Opened, PointResult, Status, Sweep, moment, now
+from benchwatch.model.notes import DIED_UNDER_LOAD, Launched, Opened, PointResult, Status, Sweep, moment, now
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 from benchwatch.model.secrets import Scrubber
 from benchwatch.model.serving import Load, Point
 from benchwatch.steps.journal import Journal
+from benchwatch.steps.replicas import Sampler
 from benchwatch.steps.wait import free_the_gpus, with_last_words
 
 log = logging.getLogger(__name__)
 POINTS = "points"
+TIMINGS = "timings.json"
 _RESULT = "result.json"
 
 
 def summary_name(load: Load) -> str:
-    return SUMMARY if load.generator == "aiperf" else bench_serving.SUMMARY
+    return {"aiperf": SUMMARY, "genai-perf": genai_perf.SUMMARY}.get(load.generator, bench_serving.SUMMARY)
 
 
 def results_of(run: Run) -> dict[str, PointResult]:
@@ -59,6 +62,10 @@ async def start_load(run: Run, access: Access) -> bool:
         number = sweep.number + 1 if sweep else 0
         if sweep:
             await client.stop(sweep.job)
+        if sweep and load_of(run.recipe).phases:
+            raise RunError("the load generator was lost, and the later phases would meet a server that has rested")
+        if run.recipe.scaling:
+            await Sampler(run, run.recipe.scaling, access, journal).begin()
         orders = client.orders(missing, number)
         journal.write(Sweep(number=number, job=await client.start(f"load{number}", launched.attempt, orders)))
     return True
@@ -82,6 +89,8 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
         asyncio.create_task(_save_points(run, journal, client_for(run, access), launcher, is_whole)),
         asyncio.create_task(_watch_server(launcher, launched, ready, is_whole)),
     ]
+    if run.recipe.scaling:
+        tasks.append(asyncio.create_task(Sampler(run, run.recipe.scaling, access, journal).follow()))
     deadline = (ready.started_at or launched.at) + dt.timedelta(seconds=run.recipe.timeout)
     try:
         # A wait that resumes late may find the sweep finished, so it always gets a moment to look.
@@ -104,15 +113,23 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
+def _has_lost_a_container(ready: Status, running: list[str], *, may_shrink: bool) -> bool:
+    """An id is a pod's, a slash, and its restarts. An autoscaler removes whole pods."""
+    pods = {each.partition("/")[0] for each in running}
+    lost = set(ready.server_containers or []) - set(running)
+    return any(not may_shrink or each.partition("/")[0] in pods for each in lost)
+
+
 async def _watch_server(launcher: Launcher, launched: Launched, ready: Status, is_whole: asyncio.Event) -> Status:
     """A server that has lost a worker still answers, with a figure that is not its image's."""
     async with aclosing(launcher.observe(launched, save_logs=True)) as statuses:
         while True:
             status = await anext(statuses)
-            running = status.server_containers
-            if status.state == "failed" or (running is not None and set(ready.server_containers or []) - set(running)):
+            running, may_shrink = status.server_containers, bool(launcher.run.recipe.scaling)
+            has_lost = running is not None and _has_lost_a_container(ready, running, may_shrink=may_shrink)
+            if status.state == "failed" or has_lost:
                 reason = status.reason if status.state == "failed" else "one of its containers ended or lost its pod"
-                return status.failed(f"the server died under load: {status.eviction or reason}")
+                return status.failed(f"{DIED_UNDER_LOAD}: {status.eviction or reason}")
             if running is not None or ready.server_containers is None:
                 is_whole.set()
 
@@ -149,6 +166,8 @@ def _save(frame: dict[str, Any], load: Load, journal: Journal, scrubber: Scrubbe
     folder = journal.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
         folder.write(summary_name(load), scrubber.text(frame["summary"]).encode())
+    if frame.get("timings"):
+        folder.write(TIMINGS, json.dumps(frame["timings"]).encode())
     result = PointResult(
         point=frame["point"],
         not_run_because=scrubber.data(frame.get("not_run_because")),

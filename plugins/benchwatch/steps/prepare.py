@@ -28,7 +28,7 @@ async def prepare(run: Run, *, launchable: bool = True) -> Prepared:
     gpus = _gpus(run, preview)
     _check_whole_nodes(run, gpus)
     _check_image(run, preview)
-    _check_budget(run, gpus)
+    _check_budget(run, max(gpus, run.recipe.most_gpus))
     warnings = [*run.warnings, *preview.warnings]
     run = run.with_recipe(**preview.facts).with_recipe(
         gpus=gpus, launch=preview.launch, image=run.recipe.image or preview.image

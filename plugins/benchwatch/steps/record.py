@@ -103,7 +103,7 @@ def _filled(row: Row, notes: _Notes, *, was_reached: bool, points: int) -> Row:
     measurement = notes.measured.get(row.point)
     status, reason = _outcome(row.point, notes, was_reached)
     row = row.with_(status=status, reason=reason, **_usage(row.point, notes, points))
-    if measurement and status in ("ok", "invalid"):
+    if measurement and (status in ("ok", "invalid") or measurement.scaled):
         row = with_measurement(row, measurement)
     if status == "ok" and notes.run.is_serving and notes.run.recipe.launch and notes.status:
         ready_after = _seconds(notes.status.started_at, notes.status.ended_at)
@@ -136,6 +136,8 @@ def _outcome(point: str, notes: _Notes, was_reached: bool) -> tuple[RowStatus, s
         return ("failed", reason) if was_reached else ("not_run", reason.splitlines()[0])
     if result and result.not_run_because:
         return "not_run", result.not_run_because
+    if measurement and measurement.scaled and measurement.scaled.missed:
+        return "failed", "; ".join([*measurement.problems, measurement.scaled.missed])
     if measurement and measurement.valid:
         return "ok", None
     for step in ("parse",) if result else ("parse", "collect"):

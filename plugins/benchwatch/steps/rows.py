@@ -7,7 +7,7 @@ from typing import Any
 from benchwatch.analysis.objectives import with_objectives
 from benchwatch.model.fields import dig
 from benchwatch.model.images import digest_in
-from benchwatch.model.measurement import Basis, Measurement
+from benchwatch.model.measurement import Basis, Measurement, ReplicaColumns
 from benchwatch.model.names import digest
 from benchwatch.model.notes import now
 from benchwatch.model.row import TRAINING_POINT, Row, RowStatus
@@ -73,6 +73,9 @@ def with_measurement(row: Row, measurement: Measurement) -> Row:
     row = row.with_(**basis).with_(
         framework=row.framework or measurement.framework, warnings=[*row.warnings, *measurement.warnings]
     )
+    if scaled := measurement.scaled:
+        row = row.with_(**scaled.model_dump(include=set(ReplicaColumns.model_fields)))
+        row = row.with_(gpu_hours=row.gpu_hours and max(0, row.gpu_hours + scaled.extra_gpu_hours))
     if measurement.valid:
         return row.with_(metrics=measurement.metrics)
     # An invalid result's figures stay in its folder, where no average over the table can pick them up.
@@ -95,7 +98,7 @@ def _with_floors(row: Row, floors: Mapping[str, float]) -> Row:
 def finished(rows: Sequence[Row], run: Run) -> list[Row]:
     """The rows of one run, against the recipe's floors and objectives."""
     rows, load = [_with_floors(row, run.recipe.judge.floors) for row in rows], run.recipe.load
-    return with_objectives(rows, run.recipe.slo, is_whole=not load.only) if load else rows
+    return with_objectives(rows, run.recipe.slo, is_whole=load.is_whole) if load else rows
 
 
 def unplanned_row(request: Request, recipe: str, reason: str, image: str | None = None) -> Row:

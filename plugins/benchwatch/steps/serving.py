@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 from benchwatch.artifacts.store import Store
 from benchwatch.load.orders import load_of, prompts_for
@@ -9,14 +10,16 @@ from benchwatch.metrics.serving import aiperf, bench_serving
 from benchwatch.metrics.serving.measure import Setting, measure
 from benchwatch.metrics.serving.report import Report
 from benchwatch.model.errors import InputError
-from benchwatch.model.measurement import Measurement
+from benchwatch.model.measurement import Measurement, Scaled
 from benchwatch.model.notes import PointResult
 from benchwatch.model.run import Run
 from benchwatch.model.serving import Load, Point
 from benchwatch.steps.load import POINTS, results_of, summary_name
+from benchwatch.steps.phases import scaling_by_phase
 
 # Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
 _EXACT_OUTPUT_SHARE = 0.8
+_SILENT_ON_ERRORS = ("sglang", "genai-perf")
 
 
 def setting_of(run: Run) -> Setting:
@@ -26,8 +29,9 @@ def setting_of(run: Run) -> Setting:
 
 def measure_points(run: Run, store: Store) -> dict[str, Measurement]:
     results = results_of(run)
+    scaling = scaling_by_phase(run, results)
     return {
-        point.name: _measure_point(run, point, result, store.below(f"{POINTS}/{point.name}"))
+        point.name: _measure_point(run, point, result, store, *scaling.get(point.name, (None, {})))
         for point in load_of(run.recipe).points
         if (result := results.get(point.name)) and not result.not_run_because
     }
@@ -37,29 +41,42 @@ def completed(report: Report, load: Load, point: Point) -> Report:
     """With what was asked for, which a result does not always say."""
     report.point, report.requested = point, None if load.duration else load.requests_at(point)
     report.min_output_share = _EXACT_OUTPUT_SHARE if load.exact_output else 0
-    if report.failures is None and report.successes is not None and report.requested and load.generator == "sglang":
+    if (
+        report.failures is None
+        and report.successes is not None
+        and report.requested
+        and load.generator in _SILENT_ON_ERRORS
+    ):
         report.failures = max(0, report.requested - report.successes)
     return report
 
 
-def _measure_point(run: Run, point: Point, result: PointResult, folder: Store) -> Measurement:
-    load = load_of(run.recipe)
+def _measure_point(
+    run: Run, point: Point, result: PointResult, store: Store, scaled: Scaled | None, figures: dict[str, float | None]
+) -> Measurement:
+    load, folder, setting = load_of(run.recipe), store.below(f"{POINTS}/{point.name}"), setting_of(run)
+    if run.recipe.scaling:  # The GPUs that it was launched with say nothing of those that it had.
+        setting = replace(setting, gpus=figures.get("gpus_mean"), decode_gpus=None)
     report = completed(_report(result, folder.read(summary_name(load)), load.generator), load, point)
     report.source = f"{POINTS}/{point.name}"
-    report.figures["load_startup_s"] = result.startup_s
-    measurement = measure(report, setting_of(run))
-    warnings, sent = [], measurement.metrics.input_tokens_mean
+    report.figures |= {"load_startup_s": result.startup_s, **figures}
+    measurement = measure(report, setting)
+    warnings, sent = [scaled.warning] if scaled and scaled.warning else [], measurement.metrics.input_tokens_mean
     if point.isl and sent and load.generator != "vllm" and abs(sent - point.isl) > 0.1 * point.isl + 1:
         warnings.append(f"prompts had {sent:.0f} tokens on average, not {point.isl}")
-    if load.prompts == "distinct" and not load.trace and not load.requests_at(point):
-        prompts = prompts_for(point, None, load.duration)
+    if load.prompts == "distinct" and not (load.trace or point.cached_prompts or load.requests_at(point)):
+        prompts = prompts_for(point, None, load.duration_at(point))
         if (report.successes or 0) >= prompts:
             warnings.append(f"the point used all of its {prompts} prompts before its duration was up")
-    return measurement.with_(warnings=warnings)
+    if point.phase and (due := (point.request_rate or 0) * (load.duration_at(point) or 0)):
+        made = (report.successes or 0) + (report.failures or 0)
+        if 0 < made < due - 4 * due**0.5:  # Arrivals are random.
+            warnings.append(f"{made} requests were made of the {due:.0f} that its rate asks for")
+    return measurement.with_(warnings=warnings, scaled=scaled)
 
 
 def _report(result: PointResult, summary: bytes | None, generator: str) -> Report:
-    read = aiperf.read_summary if generator == "aiperf" else bench_serving.read_result
+    read = aiperf.read_summary if generator in ("aiperf", "genai-perf") else bench_serving.read_result
     try:
         report = read(json.loads(summary)) if summary else None
     except (ValueError, InputError, AttributeError, LookupError, TypeError) as error:

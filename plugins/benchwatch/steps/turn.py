@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 
 
 def _takes_turns(run: Run) -> bool:
-    return bool(run.cluster.gpu_budget and run.recipe.gpus and run.recipe.launch)
+    return bool(run.cluster.gpu_budget and run.recipe.most_gpus and run.recipe.launch)
 
 
 def _turn_of(run: Run, queued: Queued) -> Turn:
     return Turn(
         name=run.name,
         attempt=queued.attempt,
-        gpus=run.recipe.gpus or 0,
+        gpus=run.recipe.most_gpus,
         budget=run.cluster.gpu_budget or 0,
         since=queued.at,
         campaign=run.request.campaign,
@@ -73,7 +73,7 @@ def _in_words(place: Place | ServiceError, run: Run) -> str:
         return f"the budget's queue cannot be read: {place}"
     holders = ", ".join(place.holders[:3]) + (", ..." if place.holders[3:] else "") or "no run"
     return (
-        f"it needs {run.recipe.gpus} of the gpu_budget of {run.cluster.gpu_budget}; "
+        f"it needs {run.recipe.most_gpus} of the gpu_budget of {run.cluster.gpu_budget}; "
         f"{place.held} are held by {holders}, and {place.ahead} more wait before it"
     )
 

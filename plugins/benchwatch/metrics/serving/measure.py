@@ -15,7 +15,7 @@ MIN_CONCURRENCY_SHARE = 0.5
 class Setting:
     """What the recipe and the site add to a report."""
 
-    gpus: int | None = None
+    gpus: float | None = None
     decode_gpus: int | None = None
     gpu_hour_price: float | None = None
     max_error_rate: float = 0.01

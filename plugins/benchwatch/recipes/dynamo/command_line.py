@@ -80,6 +80,14 @@ class CommandLine:
         if not self.replace(flags, value, through_variables=through_variables):
             self._add([flags[0], value.replace("$", "$$")])
 
+    def remove(self, flag: str) -> None:
+        """For a flag that takes a value."""
+        for place in reversed(self._places((flag,))):
+            if place.in_shell:
+                place._replace(start=len(str(place.words[place.at])[: place.start].rpartition(flag)[0])).write("")
+            else:
+                del place.words[place.at - (place.start == 0) : place.at + 1]
+
     def switch(self, flag: str, *, on: bool) -> None:
         """For a flag that takes no value."""
         pattern = re.compile(rf"\s+{flag}(?![^\s;])")

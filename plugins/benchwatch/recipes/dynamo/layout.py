@@ -2,7 +2,9 @@
 
 import json
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
 
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import dig
@@ -43,18 +45,25 @@ def _sglang(line: CommandLine, layout: Layout) -> None:
     line.switch("--enable-dp-attention", on=layout.strategy == "dep")
 
 
-def _trtllm(line: CommandLine, layout: Layout) -> None:
-    """The overrides outrank the YAML file of --extra-engine-args, which is inside the image."""
-    flags, experts = ("--override-engine-args",), 1 if layout.strategy == "tp" else layout.gpus
+@contextmanager
+def engine_overrides(line: CommandLine) -> Iterator[dict[str, Any]]:
+    """TensorRT-LLM's, to be changed. They outrank the YAML file of --extra-engine-args, which is inside the image."""
+    flags = ("--override-engine-args",)
     try:
         overrides = dict(json.loads(line.option(flags) or "{}"))
     except (ValueError, TypeError):
         raise InputError(f"its {flags[0]} is not a JSON object") from None
-    overrides |= {"tensor_parallel_size": layout.gpus, "pipeline_parallel_size": 1}
-    overrides |= {"moe_expert_parallel_size": experts, "enable_attention_dp": layout.strategy == "dep"}
-    if "moe_tensor_parallel_size" in overrides:
-        overrides["moe_tensor_parallel_size"] = layout.gpus // experts
+    yield overrides
     line.put(flags, json.dumps(overrides))
+
+
+def _trtllm(line: CommandLine, layout: Layout) -> None:
+    experts = 1 if layout.strategy == "tp" else layout.gpus
+    with engine_overrides(line) as overrides:
+        overrides |= {"tensor_parallel_size": layout.gpus, "pipeline_parallel_size": 1}
+        overrides |= {"moe_expert_parallel_size": experts, "enable_attention_dp": layout.strategy == "dep"}
+        if "moe_tensor_parallel_size" in overrides:
+            overrides["moe_tensor_parallel_size"] = layout.gpus // experts
     line.replace(("--tensor-parallel-size",), str(layout.gpus))
     line.replace(("--expert-parallel-size",), str(experts))
 

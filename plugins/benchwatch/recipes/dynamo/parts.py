@@ -10,6 +10,7 @@ from benchwatch.recipes.dynamo.command_line import CommandLine
 
 KIND = "DynamoGraphDeployment"
 BACKENDS = ("vllm", "sglang", "trtllm")
+PREFILL_FLAGS = r"--is-prefill-worker|--disaggregation-mode[ =]prefill"
 _NAME_BUDGET = 45
 
 
@@ -45,7 +46,7 @@ class Part:
         if stated != "worker" and (stated or not self.gpus_per_pod):
             return stated
         # The part's name proves nothing: an aggregated worker may be called VllmPrefillWorker.
-        is_prefill = re.search(r"--is-prefill-worker|--disaggregation-mode[ =]prefill", self._words)
+        is_prefill = re.search(PREFILL_FLAGS, self._words)
         return "prefill" if is_prefill or self.spec.get("subComponentType") == "prefill" else "decode"
 
     @property

@@ -1,4 +1,4 @@
-"""Starts a run of the bisection DAG."""
+"""Starts a DAG run: a bisection, or the next round of one."""
 
 from __future__ import annotations
 
@@ -13,26 +13,24 @@ from benchwatch.operators.base import with_retries
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-BISECT_DAG = "benchwatch_bisect"
 
-
-class StartBisectOperator(BaseOperator):
+class StartDagRunOperator(BaseOperator):
     """Skips if that DAG run exists. Unlike `TriggerDagRunOperator`, it does not load Airflow's database models.
 
     :param start: `{run_id, conf}`, or empty to start nothing.
-    :param bisect_dag_id: The DAG to trigger.
+    :param trigger_dag_id: The DAG to trigger.
     """
 
     template_fields: Sequence[str] = ("start",)
 
-    def __init__(self, *, start: Any, bisect_dag_id: str = BISECT_DAG, **kwargs: Any) -> None:
+    def __init__(self, *, start: Any, trigger_dag_id: str, **kwargs: Any) -> None:
         super().__init__(**with_retries(kwargs))
-        self.start, self.bisect_dag_id = start, bisect_dag_id
+        self.start, self.trigger_dag_id = start, trigger_dag_id
 
     def execute(self, context: Context) -> None:
         if self.start:
             raise DagRunTriggerException(
-                trigger_dag_id=self.bisect_dag_id,
+                trigger_dag_id=self.trigger_dag_id,
                 dag_run_id=self.start["run_id"],
                 conf=self.start["conf"],
                 reset_dag_run=False,

@@ -1,0 +1,48 @@
+"""The standard autoscaling test against an endpoint that is up. It needs no site, and keeps all in one folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchwatch.model.row import Row
+from benchwatch.model.run import Request, Run
+from benchwatch.model.scaling import STANDARD_LOAD, STANDARD_START, Timeline
+from benchwatch.model.site import Site
+from benchwatch.model.validation import validated
+from benchwatch.recipes.drafts import merged
+from benchwatch.recipes.plain import describe
+from benchwatch.steps.journal import Journal
+
+_WHERE = "benchwatch scale-test"
+_OF_A_PHASE = {"phase", "request_rate", "requests", "status", "reason", "replicas", "replicas_met", "flaps", "metrics"}
+
+
+def _stated(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: _stated(own) if isinstance(own, dict) else own for key, own in settings.items() if own is not None}
+
+
+def scale_test_run(folder: Path, request: Request, given: dict[str, Any], program: str | None) -> Run:
+    """`given` are recipe keys, which outrank the standard's unless they are None."""
+    command = {"command": str(Path(program).expanduser().absolute()) if program and "/" in program else program}
+    cluster = {"kind": "local", "workdir": "work", "aiperf": command, "genai_perf": command}
+    places = {"artifacts": "artifacts", "results": "results.db", "clusters": {"local": cluster}}
+    site = validated(Site, places, _WHERE, folder.absolute())
+    standard = {"name": "scale-test", "cluster": "local", "timeout": "24h", "ready_timeout": 60, "load": STANDARD_LOAD}
+    settings = merged(standard, _stated(given))
+    settings["scaling"] = {"replicas": STANDARD_START, **settings.get("scaling", {})}
+    return describe(settings, site, request, _WHERE, Path.cwd())
+
+
+def summary_of(run: Run, rows: Sequence[Row]) -> dict[str, Any]:
+    order = [point.name for point in run.recipe.load.points] if run.recipe.load else []
+    timeline = Journal(run).read(Timeline) or Timeline()
+    return {
+        "passed": all(row.status == "ok" for row in rows),
+        "endpoint": run.recipe.endpoint,
+        "model": run.recipe.model,
+        "phases": [
+            row.model_dump(mode="json", include=_OF_A_PHASE) for row in sorted(rows, key=lambda r: order.index(r.point))
+        ],
+        "timeline": timeline.model_dump(mode="json")["stretches"],
+        "artifacts": run.folder,
+    }

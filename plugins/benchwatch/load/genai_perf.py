@@ -1,0 +1,40 @@
+"""The command line of genai-perf, which aiperf succeeds."""
+
+from typing import Any
+
+from benchwatch.model.recipe import Recipe
+from benchwatch.model.serving import Load, Point
+
+SUMMARY = "profile_export_genai_perf.json"
+
+
+def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
+    requests, warmup = load.requests_at(point) or 0, load.warmup_at(point) or 0
+    prompts = load.prompts_at(point, requests + warmup)
+    options = {
+        "model": recipe.model_in_requests,
+        "url": recipe.endpoint,
+        "endpoint-type": load.endpoint_type,
+        "tokenizer": load.tokenizer,
+        "concurrency": point.concurrency,
+        "request-rate": point.request_rate,
+        "request-count": requests,
+        "warmup-request-count": warmup,
+        "random-seed": seed,
+        **({"input-file": "prompts.jsonl"} if prompts else {"isl": point.isl}),
+    }
+    # Without it, requests wait for one of a few threads, and a slow server is sent less than the rate.
+    threads = f"--max-threads={min(1024, max(16, point.in_flight))}"
+    return {
+        "name": point.name,
+        "arguments": [
+            *(f"--{name}={value}" for name, value in options.items() if value),
+            *["--streaming"] * load.streaming,
+            *(f"--extra-inputs={name}:{value}" for name, value in load.request_fields(point).items()),
+            *load.extra_args,
+            *("--", threads),
+        ],
+        "summary": SUMMARY,
+        "env": load.env,
+        "prompts": prompts and {"count": prompts, "words": point.isl, "seed": seed},
+    }

@@ -1,0 +1,87 @@
+"""Operators that plan one round of a campaign whose next runs depend on the last ones' rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from benchwatch.model.errors import InputError
+from benchwatch.operators.campaigns import PlanCampaignOperator
+from benchwatch.operators.project import dag_file_of, request_of
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from benchwatch.campaigns.bisect import BisectChoice, Outcome
+    from benchwatch.campaigns.planning import Plan
+    from benchwatch.campaigns.profile import ProfileChoice
+    from benchwatch.model.run import Run
+    from benchwatch.model.site import Site
+    from benchwatch.sizing.advice import Advice
+
+NEXT_ROUND = "next_round"
+
+
+class _PlanRoundOperator(PlanCampaignOperator):
+    def execute(self, context: Context) -> Any:
+        context["ti"].xcom_push(NEXT_ROUND, {})  # For a round that is the last, or that fails.
+        return super().execute(context)
+
+    def go_on(self, plan: Plan, runs: list[Run], choice: BisectChoice | ProfileChoice, context: Context) -> Plan:
+        plan.runs, following = runs, choice.model_copy(update={"round": choice.round + 1})
+        name = context["dag_run"].run_id.removesuffix(f"-round{choice.round}")
+        # Airflow keeps names like `manual__` for the runs that it names itself.
+        run_id = f"{name.replace('__', '-')[:200]}-round{following.round}"
+        context["ti"].xcom_push(NEXT_ROUND, {"run_id": run_id, "conf": following.model_dump(mode="json")})
+        return plan
+
+    def end(
+        self, plan: Plan, headline: str, outcome: Outcome | Advice, context: Context, *, fails: bool = False
+    ) -> Plan:
+        from benchwatch.model.news import News
+
+        context["ti"].xcom_push("outcome", outcome.model_dump(mode="json"))
+        plan.notes.append(outcome.sentence)
+        if fails:
+            plan.troubles.append(outcome.sentence)
+        else:
+            plan.news.append(News(headline=headline, line=outcome.sentence, keys=[plan.request.origin]))
+        return plan
+
+
+class PlanBisectOperator(_PlanRoundOperator):
+    """One round of a bisection, and the XCom `next_round`. The last round has no runs, and the XCom `outcome`."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from benchwatch.campaigns.bisect import BisectChoice, Outcome, Round
+        from benchwatch.campaigns.planning import Plan, one_recipe
+        from benchwatch.model.notes import now
+
+        choice, plan = self.chosen(BisectChoice, context), Plan(site, request_of(context, campaign="bisect"))
+        choice = choice.model_copy(update={"started": choice.started or now()})
+        step = Round(site, plan.request, choice, one_recipe(site, choice.recipe)).next()
+        if not isinstance(step, Outcome):
+            return self.go_on(plan, step, choice, context)
+        if step.probability is None:
+            raise InputError(step.sentence)
+        return self.end(plan, "Bisection", step, context)
+
+
+class PlanProfileOperator(_PlanRoundOperator):
+    """One round of a profile, with the XComs of `PlanBisectOperator`. `config` is relative to the DAG's file."""
+
+    def plan(self, site: Site, context: Context) -> Plan:
+        from benchwatch.campaigns.planning import Plan
+        from benchwatch.campaigns.profile import Profile, ProfileChoice
+        from benchwatch.hooks.cluster import ClusterHook
+        from benchwatch.model.notes import now
+
+        choice = self.chosen(ProfileChoice, context, dag_file_of(context).parent)
+        choice = choice.model_copy(update={"started": choice.started or now()})
+        profile = Profile(site, choice, lambda _, cluster: ClusterHook(cluster).access())
+        plan = Plan(site, request_of(context, campaign="profile"), notes=profile.warnings)
+        step = profile.next(plan.request, choice.round)
+        if isinstance(step, list):
+            return self.go_on(plan, step, choice, context)
+        plan.notes += [f"{each.layout} as {each.role}: {each.note}" for each in step.candidates]
+        plan.notes += [f"The manifest is {step.manifest}"] if step.manifest else []
+        return self.end(plan, "Profile", step, context, fails=not step.roles)

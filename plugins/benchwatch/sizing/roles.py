@@ -1,0 +1,49 @@
+"""What each role of a deployment is measured with, and what it must keep."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from benchwatch.model.row import Row
+from benchwatch.model.serving import Point
+from benchwatch.sizing.layouts import Candidate
+from benchwatch.sizing.search import Reading
+
+_PREFILL_OSL = 2
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    shape: Point
+    limits: Mapping[str, float]
+
+    def point_at(self, concurrency: int) -> Point:
+        return self.shape.with_(concurrency=concurrency)
+
+    def measured_by(self, row: Row) -> bool:
+        return bool(row.concurrency) and row.point == self.point_at(row.concurrency or 0).name
+
+    def first_guess(self, candidate: Candidate, ceiling: int) -> int:
+        if self.name == "prefill":  # One prompt keeps a GPU busy, and each of `dep`'s takes its own.
+            return 2 * (candidate.gpus if candidate.strategy == "dep" else 1)
+        return min(32, max(2, ceiling // 2))
+
+    def reading(self, row: Row) -> Reading:
+        values = [(getattr(row.metrics, metric), limit) for metric, limit in self.limits.items()]
+        if row.status != "ok" or not row.metrics.requests_per_s or any(value is None for value, _ in values):
+            return Reading(None)
+        return Reading(max(value / limit for value, limit in values), row.metrics.requests_per_s)
+
+    def tokens_per_s(self, requests_per_s: float) -> float:
+        """Those that the role works on: a prefill worker's are the prompts'."""
+        return requests_per_s * ((self.shape.isl if self.name == "prefill" else self.shape.osl) or 0)
+
+
+def roles_for(isl: int, osl: int, ttft: Mapping[str, float], tpot: Mapping[str, float], *, apart: bool) -> list[Role]:
+    """A decode worker gets its prompts' KV cache from elsewhere, so it is measured with prompts that it has seen."""
+    if not apart:
+        return [Role("worker", Point(isl=isl, osl=osl), {**ttft, **tpot})]
+    return [
+        Role("prefill", Point(isl=isl, osl=_PREFILL_OSL), ttft),
+        Role("decode", Point(isl=isl, osl=osl, cached_prompts=True), tpot),
+    ]

@@ -1,0 +1,81 @@
+"""Finds the highest concurrency within the targets. A deployment costs more than a point, so it asks for several."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_CLOSE_ENOUGH = 1.1
+_MOST_GROWTH = 16
+_AROUND = (0.96, 1.04)
+
+
+class Reading(NamedTuple):
+    strain: float | None
+    """The latency as a share of its target; None if the server or the load failed."""
+    requests_per_s: float = 0
+
+    @property
+    def is_within(self) -> bool:
+        return self.strain is not None and self.strain <= 1
+
+
+@dataclass(frozen=True)
+class Search:
+    readings: Mapping[int, Reading]
+    """By concurrency."""
+    ceiling: int
+    first_guess: int
+
+    @property
+    def over(self) -> int | None:
+        return min((level for level, reading in self.readings.items() if not reading.is_within), default=None)
+
+    @property
+    def within(self) -> list[int]:
+        """A level that passed above one that did not was lucky."""
+        return sorted(level for level in self.readings if level < (self.over or math.inf) and level <= self.ceiling)
+
+    @property
+    def best(self) -> int | None:
+        return max(self.within, key=lambda level: self.readings[level].requests_per_s, default=None)
+
+    @property
+    def _top(self) -> int:
+        """The highest level that may yet pass."""
+        return min(self.ceiling, (self.over or self.ceiling + 1) - 1)
+
+    @property
+    def most_requests_per_s(self) -> float:
+        """That any level still open could give, since more load makes no request faster."""
+        if not self.within:
+            return math.inf
+        return self.readings[self.within[-1]].requests_per_s * self._top / self.within[-1]
+
+    def next(self) -> list[int]:
+        """Lowest first, so that a server which dies loses only what was too much anyway. Empty at the end."""
+        if not self.within:
+            return sorted({1, min(self.first_guess, self._top)}) if self._top else []
+        low = self.within[-1]
+        if self._top <= low * _CLOSE_ENOUGH:
+            return []
+        estimate = self._estimate(low)
+        if estimate is None:
+            levels = [low * (self._top / low) ** share for share in (0.25, 0.5, 0.75, 0.92)]
+        else:
+            levels = [math.floor(estimate * _AROUND[0]), math.ceil(estimate * _AROUND[1])]
+            # A line is a poor guide to a curve with a knee, so the range is halved in any case.
+            middle = math.sqrt(low * self._top)
+            levels += [middle] if self.over and not 0.8 < middle / estimate < 1.25 else []
+        return sorted({min(self._top, max(low + 1, round(level))) for level in levels})
+
+    def _estimate(self, low: int) -> float | None:
+        """Where the line through the two nearest readings meets the target."""
+        other = self.over or next(iter(self.within[-2:-1]), None)
+        if other is None:
+            return min(self._top, max(self.first_guess, 4 * low))
+        own, others = self.readings[low].strain, self.readings[other].strain
+        if own is None or others is None:
+            return None
+        slope = (others - own) / (other - low)
+        return min(self._top, low * _MOST_GROWTH, low + (1 - own) / slope if slope > 0 else math.inf)
