@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIPERF := .venv-aiperf/.installed
 
-.PHONY: install quickstart quickstart-serving test faults lint bench
+.PHONY: install quickstart quickstart-serving up reference test faults lint bench
 
 install: $(INSTALLED)
 
@@ -12,6 +12,18 @@ quickstart: $(INSTALLED)
 
 quickstart-serving: $(INSTALLED) $(AIPERF)
 	@$(BIN)/benchwatch run tinylm-serving --site include/quickstart-site.yaml
+
+up: $(INSTALLED)
+	@$(BIN)/python scripts/up.py $(PORT)
+
+# The secrets of docker-compose.yaml.
+.env:
+	@umask 077 && $(PYTHON) scripts/compose_env.py >$@.new && mv $@.new $@
+	@mkdir -p var
+	@echo "Wrote .env. Log in as admin, with its ADMIN_PASSWORD."
+
+reference: $(INSTALLED)
+	$(BIN)/python scripts/reference.py
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pytest -s benchmarks $(ARGS)

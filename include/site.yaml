@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/site.json
 # Where recipes run and where their results go. docs/site.md has every key.
 artifacts: ../var/artifacts # or gs://bucket/prefix
 results: ../var/results.db # or bigquery://project/dataset

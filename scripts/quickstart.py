@@ -4,33 +4,22 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
 
+from benchwatch.model.notes import now
 from benchwatch.recipes.site import load_site
+from benchwatch.report import offline
 from benchwatch.report.table import in_reading_order, print_rows
 from benchwatch.results import open_results
+from private_airflow import PROJECT, use_a_private_airflow
 
-PROJECT = Path(__file__).resolve().parent.parent
 SITE = PROJECT / "include/quickstart-site.yaml"
 STATE = PROJECT / "var/quickstart"
 LOG = STATE / "airflow.log"
 FORM = {"recipes": ["tinylm"], "from_date": "2026-03-01", "to_date": "2026-03-08"}
 NIGHTS = 8
-
-
-def use_a_private_airflow() -> None:
-    """Whatever Airflow this shell is set up for must not be migrated or written to."""
-    for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
-        del os.environ[name]
-    os.environ.update(
-        AIRFLOW_HOME=str(STATE / "airflow"),
-        AIRFLOW__CORE__DAGS_FOLDER=str(PROJECT / "dags"),
-        AIRFLOW__CORE__LOAD_EXAMPLES="False",
-        BENCHWATCH_SITE=str(SITE),
-    )
 
 
 def send_output_to_the_log() -> TextIO:
@@ -62,6 +51,8 @@ def report(terminal: TextIO) -> bool:
             print(f"{row.title}: {note}", file=terminal)
     print(f"\nRows:      {site.results} (SQLite)\nArtifacts: {site.artifacts}", file=terminal)
     print(f"Again:     .venv/bin/benchwatch results --site {SITE.relative_to(PROJECT)}", file=terminal)
+    (page := STATE / "report.html").write_text(offline.report(site, now().date(), [], days=90), encoding="utf-8")
+    print(f"Report:    {page.as_uri()}", file=terminal)
     return [row.status for row in rows if not row.rerun_of] == ["ok"] * NIGHTS and any(
         row.is_regression for row in rows
     )
@@ -70,7 +61,7 @@ def report(terminal: TextIO) -> bool:
 def main() -> int:
     shutil.rmtree(STATE, ignore_errors=True)
     STATE.mkdir(parents=True)
-    use_a_private_airflow()
+    use_a_private_airflow(STATE / "airflow", SITE)
     terminal, succeeded = send_output_to_the_log(), False
     try:
         run_the_nights(terminal)

@@ -24,7 +24,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that none is left to run alone at the end."""
-    longest = ["faults", "dags", "slurm", "upkeep", "launchers", "load"]
+    longest = ["faults", "deployment", "dags", "slurm", "upkeep", "launchers", "load"]
     items.sort(key=lambda item: [*longest, item.path.parent.name].index(item.path.parent.name))
 
 

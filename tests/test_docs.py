@@ -6,13 +6,17 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import yaml
 
 from benchwatch import operators
-from benchwatch.model import recipe, scaling, serving, site
-from benchwatch.model.helm import GitSource, Helm
-from benchwatch.model.images import ImageSource
+from benchwatch.campaigns.planning import one_recipe
+from benchwatch.cli.app import app
+from benchwatch.cli.orders import request_for, site_for
 from benchwatch.model.row import Acceptance
-from benchwatch.model.slurm import Container, Slurm
+from benchwatch.model.site import Site
+from benchwatch.model.validation import validated
+from benchwatch.recipes.documents import read_mapping
+from benchwatch.recipes.resolve import resolve
 from benchwatch.results import open_results
 from benchwatch.results.schema import COLUMNS
 from tests.support.project import ROOT
@@ -25,44 +29,49 @@ def text(*names):
     return "".join((ROOT / f"docs/{name}.md").read_text() for name in names)
 
 
-def test_the_yaml_examples_make_a_valid_site(project, helm):
+def examples(language):
+    return [each for page in PAGES for each in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+def test_every_yaml_example_loads(project, helm):
     for folder in ("charts", "values", "manifests"):
         shutil.copytree(ROOT / "include" / folder, project.folder / folder)
-    for path, content in re.findall(
-        r"```yaml\n# (\S+)\n(.*?)```", text("site", "recipes", "serving", "campaigns", "autoscaling"), re.DOTALL
-    ):
-        project.write(path, content)
-    outcome = project.cli("check", "--json")
-    assert (outcome.status, len(outcome.json)) == (0, 8), outcome.err
+    for file in ("train.sh", "configs/a.txt"):
+        project.write(f"recipes/{file}", "true")
+    clusters, names = {}, []
+    for example in examples("yaml"):
+        file = project.write(re.match(r"# (\S+)\n", example)[1], example)
+        if file == project.site_file:
+            written = {"clusters": {"local": {"kind": "local"}}, **read_mapping(file)}
+            validated(Site, written, file, project.folder)
+            clusters |= yaml.safe_load(example).get("clusters", {})
+        elif "source: {git" not in example:  # Rendering that one would need GitHub.
+            names.append(file.stem)
+    project.site(clusters=clusters)
+    outcome = project.cli("check", *(project.folder / f"recipes/{name}.yaml" for name in names), "--json")
+    assert (outcome.status, len(outcome.json)) == (0, 10), outcome.err
+    site = site_for(None)
+    assert resolve(one_recipe(site, "llama70b-public"), site, request_for()).recipe.launch.helm.source
 
 
-def test_the_sql_example_runs(tmp_path):
-    open_results(str(tmp_path / "db")).write([row(recipe="llama70b-pretrain")])
-    [query] = re.findall(r"```sql\n(.*?)```", text("results"), re.DOTALL)
+def test_every_dag_example_loads(airflow):
+    for source in examples("python"):
+        assert airflow.load(re.search(r'DAG\("(\w+)"', source)[1], source).leaves[0].task_id == "judge"
+
+
+def test_every_sql_example_runs(tmp_path):
+    open_results(str(tmp_path / "db")).write([row(recipe="llama70b-pretrain", gpu_hours=2)])
     with closing(sqlite3.connect(tmp_path / "db")) as database:
-        assert database.execute(query).fetchall() == [("2026-03-01", "demo:1", 1.0, None, None)]
-
-
-def keys(*models):
-    return {key for model in models for key in model.model_fields}
+        found = [database.execute(query).fetchall() for query in examples("sql")]
+    assert found == [[("2026-03-01", "demo:1", 1.0, None, None)], [("llama70b-pretrain", 2, None)]]
 
 
 @pytest.mark.parametrize(
     ("pages", "names"),
     [
-        (["results", "metrics", "autoscaling"], COLUMNS),
-        (["autoscaling"], keys(scaling.Scaling, scaling.Phase)),
+        (["results", "metrics", "autoscaling"], [*COLUMNS, *Acceptance.model_fields]),
         (["operators"], operators.__all__),
-        (["site"], keys(site.Site, site.LocalCluster, site.KubernetesCluster, site.Aiperf, site.Nightly, site.Notify)),
-        (["site"], keys(site.Gke, site.Janitor)),
-        (["existing-setups"], keys(site.RecipeRepository, GitSource)),
-        (["slurm", "site"], keys(site.SlurmCluster, Slurm, Container)),
-        (["results"], keys(Acceptance)),
-        (["verdicts", "campaigns"], keys(recipe.Judge, recipe.Reproducibility, recipe.Membership, ImageSource)),
-        (
-            ["recipes", "serving", "campaigns"],
-            keys(serving.Load, recipe.Recipe, recipe.Launch, Helm, recipe.Training, recipe.ModelShape),
-        ),
+        (["cli"], [each.callback.__name__.split("_")[0] for each in app.registered_commands]),
     ],
 )
 def test_every_public_name_is_documented(pages, names):
@@ -71,8 +80,9 @@ def test_every_public_name_is_documented(pages, names):
 
 
 def test_links_lead_somewhere():
-    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([\w/.]+)#?([\w-]*)\)", page.read_text())]
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([\w/.-]+)#?([\w-]*)\)", page.read_text())]
     assert links
     for page, target, anchor in links:
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(errors="replace"), re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors, (page, anchor)

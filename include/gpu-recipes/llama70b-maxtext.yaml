@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/recipe.json
 # Google's MaxText recipe for Llama 3.1 70B on 32 nodes of H200. It is rendered and validated, but has not run on GPUs.
 # Checking it fetches from GitHub, so it is outside the recipes folder: name it by its path, or copy it there.
 kind: training

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/recipe.json
 # Google's NeMo recipe for the same model and nodes.
 extends: llama70b-maxtext.yaml
 image: "registry.example.com/nemo:{{ ds }}"

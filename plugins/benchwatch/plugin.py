@@ -1,7 +1,31 @@
-"""The Airflow plugin. Operators and triggers need no registration: DAGs import them."""
+"""The Airflow plugin, which adds the dashboard. Operators and triggers need no registration: DAGs import them."""
+
+from typing import Any
+from urllib.parse import urlsplit
 
 from airflow.plugins_manager import AirflowPlugin
+from airflow.sdk import conf
+
+_PATH = "/benchwatch"
+
+
+class Dashboard:
+    """Every Airflow process loads the plugin, and only an API server that is asked for a page needs the pages."""
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        from benchwatch.dashboard.app import app
+
+        await app(scope, receive, send)
 
 
 class BenchwatchPlugin(AirflowPlugin):
     name = "benchwatch"
+    fastapi_apps = [{"app": Dashboard(), "url_prefix": _PATH, "name": "benchwatch"}]
+    external_views = [
+        {
+            "name": "benchwatch",
+            "href": f"{urlsplit(conf.get('api', 'base_url', fallback='') or '').path.rstrip('/')}{_PATH}/",
+            "destination": "nav",
+            "url_route": "benchwatch",
+        }
+    ]

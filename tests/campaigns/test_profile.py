@@ -177,7 +177,7 @@ def test_on_the_cluster_it_survives_a_crash_and_picks_the_right_layouts(
     assert (found.status, chosen(found.json)) == (0, [("prefill", 2), ("decode", 4)]), found.out
     assert "CUDA out of memory" in found.json["candidates"][0]["note"]
     assert workers_in(project.folder / "best.yaml") == {"prefill": (2, 4), "decode": (4, 1)}
-    serving_lab.kubectl("create", "--dry-run=server", "-f", str(project.folder / "best.yaml"))
+    serving_lab.kubectl("create", "--dry-run=server", "-f-", stdin=(project.folder / "best.yaml").read_text())
     assert (missed.status, "no layout meets" in missed.out, len(operator.seen)) == (3, True, launched)
     assert eventually(lambda: serving_lab.leftovers() + serving_lab.get(dynamo.GRAPHS) == [])
 

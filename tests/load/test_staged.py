@@ -62,7 +62,7 @@ def test_it_passes_when_the_autoscaler_follows(serving, serving_lab):
     low = {"name": "low", "request_rate": 2, "duration": 3, "replicas": STANDARD_START}
     staged(serving, low, {"name": "high", "request_rate": 10, "duration": 15, "pause": 10, "replicas": GROWN})
     with autoscaler(serving_lab, after_requests=25):
-        status, (high, low) = serving.run()
+        status, (low, high) = serving.run()
     assert (status, high["replicas"], low["replicas"]) == (0, "1 decode + 2 prefill", "1 decode + 1 prefill"), high[
         "reason"
     ]

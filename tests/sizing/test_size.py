@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.lab import named_by
 from tests.support.project import ROOT, column
 
 MODELS = ROOT.parent / "shared/samples/models"
@@ -179,3 +180,10 @@ def test_the_hub_is_asked_for_sizes_and_the_config_and_never_for_weights(project
         (100, f"org/m on Hugging Face, at commit {'a' * 12}")
     ]
     assert ("has no such model" in missing[1], [path for path in asked if "safetensors" in path]) == (True, [])
+
+
+def test_a_real_models_folder(size):
+    """distilbert/distilgpt2, as `hf download` leaves it: 81,912,576 parameters of 4 bytes, and its attention masks."""
+    found = size(named_by("HF_MODEL"), "--gpu=l4", "--isl=900", "--osl=100")
+    assert (found["weights_from"], round(found["weights_mib"]), found["context"]) == ("1 weight file", 336, 1024)
+    assert [each["gpus"] for each in found["candidates"]] == [1, 2, 4]  # 12 heads

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
@@ -18,6 +18,21 @@ _PRELOADED = "campaigns.by_hand campaigns.nightly artifacts.gcs results.bigquery
 _SCHEDULER = (
     "".join(f"import benchwatch.{name}; " for name in _PRELOADED.split()) + "import airflow.__main__ as a; a.main()"
 )
+
+
+@contextmanager
+def killing(command, output, **options):
+    """A process that ends with the block, and all that it has started."""
+    with output.open("a") as log:
+        process = psutil.Popen(command, stdout=log, stderr=log, process_group=0, **options)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for each in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+        process.wait()
 
 
 class Deployment:

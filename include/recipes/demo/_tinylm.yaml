@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 kind: training
 model: tinylm
 framework: numpy

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # The same trainer through the shipped chart, on two pods without GPUs. Any image with Python and NumPy will do:
 #   benchwatch run tinylm-kubernetes --image IMAGE
 extends: _tinylm.yaml

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # The demo's model behind an OpenAI-style server on this machine. `make quickstart-serving` installs aiperf and runs it.
 kind: serving
 cluster: local

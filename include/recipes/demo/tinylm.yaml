@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # A NumPy language model on this machine. Its image is only a version, which train.py is told.
 extends: _tinylm.yaml
 cluster: local

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # Llama 3.1 8B on two nodes of H100 (a3mega), H200 (a3ultra) and B200 (a4), on synthetic data.
 # These are starting points: they are rendered and validated by a Kubernetes API server, but have not run on GPUs.
 kind: training

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # MaxText writes its event file to {{ artifacts }}, so with a gs:// store its pods need the right to write there.
 extends: _llama.yaml
 name: "{{ cluster }}-{{ model }}-{{ gpus }}gpus-{{ precision }}-maxtext"

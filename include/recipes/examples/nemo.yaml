@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # NeMo 2 prints its steps, and benchwatch counts the FLOPs from the model's shape.
 extends: _llama.yaml
 name: "{{ cluster }}-{{ model }}-{{ gpus }}gpus-{{ precision }}-nemo"

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # The standard autoscaling test, against a Dynamo graph with a planner that is already up. Not run on GPUs.
 # To deploy the graph too, give `launch: {manifests: [...]}` and an `image` instead of `endpoint` and `selector`.
 kind: serving

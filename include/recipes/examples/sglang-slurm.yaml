@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # DeepSeek-R1 under Dynamo and SGLang on four GB200 nodes. A starting point: it has not run on GPUs.
 kind: serving
 cluster: gb200

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/recipe.json
 # Llama 3.1 8B under vLLM on one H200. A starting point: validated by a Kubernetes API server, but not run on a GPU.
 kind: serving
 cluster: a3ultra

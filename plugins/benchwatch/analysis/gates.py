@@ -1,6 +1,7 @@
 """The metrics that are judged."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchwatch.model.measurement import is_better_higher
@@ -48,5 +49,5 @@ GATES = (
 )
 
 
-def gates_of(row: Row) -> list[Gate]:
-    return [gate for gate in GATES if row.status == "ok" and (getattr(row.metrics, gate.metric) or 0) > 0]
+def gates_of(row: Row, among: Sequence[Gate] = GATES) -> list[Gate]:
+    return [gate for gate in among if row.status == "ok" and (getattr(row.metrics, gate.metric) or 0) > 0]

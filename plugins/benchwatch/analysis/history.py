@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from benchwatch.analysis.gates import Gate, gates_of
+from benchwatch.analysis.gates import GATES, Gate, gates_of
 from benchwatch.analysis.order import in_image_order
 from benchwatch.analysis.tracker import Tracker
 from benchwatch.model.recipe import Judge
@@ -25,10 +25,14 @@ class Figure:
 
 class History:
     def __init__(
-        self, builds: Sequence[list[Row]], acceptances: Sequence[Acceptance] = (), joined_as: "History | None" = None
+        self,
+        builds: Sequence[list[Row]],
+        acceptances: Sequence[Acceptance] = (),
+        joined_as: "History | None" = None,
+        gates: Sequence[Gate] = GATES,
     ) -> None:
         """`builds` holds each image's rows, oldest image first. A part of a history is `joined_as` the whole."""
-        self.builds, self.acceptances = builds, acceptances
+        self.builds, self.acceptances, self._gates = builds, acceptances, gates
         self.rows = [row for build in builds for row in build]
         carried = {each.run_id for each in acceptances if each.carry_over}
         self._joined: dict[Series, Series] = joined_as._joined if joined_as else _joins(self.rows, carried)
@@ -55,7 +59,7 @@ class History:
     def _replay(self, place: int, build: list[Row]) -> None:
         nights: dict[tuple[Series, Gate], list[Row]] = defaultdict(list)
         for row in build:
-            for gate in gates_of(row):
+            for gate in gates_of(row, self._gates):
                 nights[self.series_of(row), gate].append(row)
         for (series, gate), rows in nights.items():
             if (series, gate) not in self.figures:

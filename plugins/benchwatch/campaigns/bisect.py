@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -11,11 +12,13 @@ from benchwatch.analysis.bisection import Belief, belief_from
 from benchwatch.analysis.gates import Gate, gates_of
 from benchwatch.analysis.history import histories_of
 from benchwatch.analysis.noise import typical
+from benchwatch.artifacts import open_store
 from benchwatch.campaigns.images import build_named, builds_between, full_name, orders_for, rows_of_image
 from benchwatch.campaigns.planning import Order, plan_all
-from benchwatch.model.errors import InputError
+from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.fields import Count, Distinct, Image, Label, PositiveCount, Record, Section
 from benchwatch.model.images import Build, short_image
+from benchwatch.model.notes import BisectionProgress, now
 from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.site import Site
@@ -111,9 +114,20 @@ class Round:
                 wanted = [] if lead.belief.next_place is None else [lead.places[lead.belief.next_place]]
             # Rounds count too, in case that runs leave no rows.
             if not wanted or max(self.spent, self._choice.round) + len(wanted) > self._choice.max_runs:
-                return self._outcome(lead, is_cut_short=bool(wanted))
+                outcome = self._outcome(lead, is_cut_short=bool(wanted))
+                self._note_progress(outcome.sentence, is_over=True)
+                return outcome
             if runs := list(self._runs_at(wanted)):
+                so_far = f"So far, {self._outcome(lead, is_cut_short=False).sentence} " if lead else ""
+                self._note_progress(f"{so_far}Next: {', '.join(short_image(run.recipe.image) for run in runs)}.")
                 return runs
+
+    def _note_progress(self, sentence: str, *, is_over: bool = False) -> None:
+        counts = {"images": len(self.images), "runs": self.spent, "max_runs": self._choice.max_runs}
+        progress = BisectionProgress(at=now(), is_over=is_over, sentence=sentence, **counts)
+        with suppress(ServiceError):  # Only the dashboard reads it.
+            path = progress.path(self._draft.name, self._draft.track)
+            open_store(self._site.artifacts).write(path, progress.model_dump_json().encode())
 
     def _runs_at(self, places: Sequence[int]) -> Iterator[Run]:
         for place in places:

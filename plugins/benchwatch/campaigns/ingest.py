@@ -15,9 +15,9 @@ from benchwatch.metrics.serving.files import read_reports
 from benchwatch.metrics.serving.report import Report
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
-from benchwatch.model.measurement import Measurement
+from benchwatch.model.measurement import Measured, Measurement
 from benchwatch.model.names import digest
-from benchwatch.model.row import Row
+from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.model.run import Run
 from benchwatch.model.serving import Load, Point
 from benchwatch.results import open_results
@@ -47,6 +47,7 @@ def ingest(path: Path, run_for: Callable[[int], Run]) -> Judgement:
     runs = [run_for(repeat) if repeat else first for repeat in by_repeat]
     for run, measurements in zip(runs, by_repeat.values(), strict=True):
         Journal(run).write(run)
+        Journal(run).write(Measured(points={at.name if at else TRAINING_POINT: own for at, own in measurements}))
         _keep(path, run)
         open_results(run.results).write(_rows(run, measurements))
     return judge(runs)

@@ -1,6 +1,5 @@
 """What a campaign's judgement has to tell. The keys stay the same whichever judge finds it, and whenever."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -119,11 +118,6 @@ def _nodes(histories: Sequence[History]) -> Iterator[News]:
         yield _about(node.slow_runs[-1], "Slow nodes", line, keys=keys)
 
 
-def changed_keys(old: Row, new: Row) -> str:
-    before, after = (json.loads(row.fingerprint_json or "{}") for row in (old, new))
-    return ", ".join(sorted(key for key in {*before, *after} if before.get(key) != after.get(key)))
-
-
 def _new_series(rows: Sequence[Row], judgement: Judgement) -> Iterator[News]:
     own, lines = {row.key for row in rows}, {}
     for history in judgement.histories.values():
@@ -131,7 +125,7 @@ def _new_series(rows: Sequence[Row], judgement: Judgement) -> Iterator[News]:
         measured = sorted((row for row in history.rows if row.status == "ok"), key=lambda row: row.recorded_at)
         for series, row in {row.series: row for row in reversed(measured)}.items():
             if row.key in own and series in earlier and history.series_of(row) == series:
-                changed = changed_keys(earlier[series], row) or "the load generator"
+                changed = ", ".join(earlier[series].keys_changed_in(row)) or "the load generator"
                 lines[f"{row.subject} has no baseline since these changed: {changed}"] = row
     for line, row in lines.items():
         yield _about(row, "New series", line, keys=[f"series/{row.run_id}/{row.point}"])

@@ -97,7 +97,7 @@ class Profile:
         wanted = {
             each.candidate: levels
             for each in contenders
-            if (levels := [(role, own) for role in self._roles if (own := each.next(role, to_beat[role.name]))])
+            if (levels := [(role, more) for role in self._roles if (more := each.next(role, to_beat[role.name]))])
         }
         if hopeless := [role for role in self._roles if all(self._is_out(each, role) for each in contenders)]:
             wanted = {}

@@ -34,15 +34,12 @@ def scale_test_run(folder: Path, request: Request, given: dict[str, Any], progra
 
 
 def summary_of(run: Run, rows: Sequence[Row]) -> dict[str, Any]:
-    order = [point.name for point in run.recipe.load.points] if run.recipe.load else []
     timeline = Journal(run).read(Timeline) or Timeline()
     return {
         "passed": all(row.status == "ok" for row in rows),
         "endpoint": run.recipe.endpoint,
         "model": run.recipe.model,
-        "phases": [
-            row.model_dump(mode="json", include=_OF_A_PHASE) for row in sorted(rows, key=lambda r: order.index(r.point))
-        ],
+        "phases": [row.model_dump(mode="json", include=_OF_A_PHASE) for row in rows],
         "timeline": timeline.model_dump(mode="json")["stretches"],
         "artifacts": run.folder,
     }

@@ -16,6 +16,7 @@ from benchwatch.cli import (
     ingest,
     parse,
     plan,
+    project,
     results,
     run,
     scale_test,
@@ -29,7 +30,18 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest, accept.accept, detect.detect),
     *(campaigns.nightly, campaigns.reproducibility, campaigns.backfill, campaigns.bisect),
-    *(upkeep.doctor, upkeep.janitor, slurm.slurm, capacity.size, capacity.profile, scale_test.scale_test),
+    *(
+        upkeep.doctor,
+        upkeep.janitor,
+        slurm.slurm,
+        results.compare,
+        results.report,
+        project.init,
+        project.schema,
+        capacity.size,
+        capacity.profile,
+        scale_test.scale_test,
+    ),
 ):
     app.command()(command)
 

@@ -58,7 +58,12 @@ def parse(
     measurements = [serving.measure(report, setting) for report in read_reports(path)]
     measurements = measurements or [measure(trace, expected) for trace in read_path(path)]
     if as_json:
-        print_json([{"valid": each.valid, **each.model_dump(mode="json")} for each in measurements])
+        print_json(
+            [
+                {"valid": each.valid, **each.model_dump(mode="json", exclude={"step_times", "scaled"})}
+                for each in measurements
+            ]
+        )
     else:
         from rich.console import Console
 

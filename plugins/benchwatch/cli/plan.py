@@ -84,12 +84,11 @@ def _series_of(run: "Run", rows: list["Row"]) -> str:
 
 
 def _point_series(planned: "Row", rows: list["Row"]) -> str:
-    from benchwatch.campaigns.news import changed_keys
-
     wanted = planned.subject, planned.point, "ok"
     history = [row for row in rows if (row.subject, row.point, row.status) == wanted and row.is_in_a_series]
     if same := [row for row in history if row.fingerprint == planned.fingerprint]:
         return f"continues one of {len(same)} published results"
     if not history:
         return "new; there is no published result yet"
-    return f"new, since these changed: {changed_keys(max(history, key=lambda row: row.recorded_at), planned)}"
+    changed = max(history, key=lambda row: row.recorded_at).keys_changed_in(planned)
+    return f"new, since these changed: {', '.join(changed)}"

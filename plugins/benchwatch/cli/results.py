@@ -1,31 +1,68 @@
-"""`benchwatch results`."""
+"""`benchwatch results`, `compare` and `report`: what is stored, without launching anything."""
 
+import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
-from benchwatch.cli.options import AsJson, SiteFile, print_json
+from benchwatch.cli.options import AsJson, SiteFile, print_json, write_file
+from benchwatch.model.errors import InputError
+
+if TYPE_CHECKING:
+    from benchwatch.model.row import Row
+    from benchwatch.results.store import ResultStore
+
+Recipes = Annotated[list[str] | None, Option("--recipe", metavar="NAME", help="Only this recipe's. Repeatable.")]
+Glob = Annotated[str | None, Option(metavar="GLOB")]
+Day = Annotated[str | None, Option(metavar="YYYY-MM-DD")]
 
 
 def results(
-    recipes: Annotated[
-        list[str] | None, typer.Option("--recipe", metavar="NAME", help="Only this recipe's. Repeatable.")
-    ] = None,
+    recipes: Recipes = None,
+    cluster: Glob = None,
+    model: Glob = None,
+    image: Glob = None,
+    kind: Annotated[str | None, Option(help="training or serving.")] = None,
+    status: Annotated[str | None, Option(help="A status or a verdict, like failed or regressed.")] = None,
+    since: Day = None,
+    until: Day = None,
+    published: Annotated[bool, Option("--published", help="Leave out the trials.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Put CSV alone on standard output.")] = False,
     site: SiteFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the stored rows, trials included, oldest image first."""
     from rich.console import Console
 
+    from benchwatch.model.validation import validated
     from benchwatch.recipes.site import load_site
+    from benchwatch.report.spreadsheet import write_csv
     from benchwatch.report.table import in_reading_order, print_rows
     from benchwatch.results import open_results
+    from benchwatch.results.query import Filters, Query
 
-    location = load_site(site, Path()).results
-    rows = in_reading_order(open_results(location).read(recipes or None))
+    if as_csv and as_json:
+        raise InputError("Give --csv or --json, not both.")
+    stated = {"kind": kind, "status": status, "since": since, "until": until}
+    filters, location = validated(Filters, stated, "benchwatch results"), load_site(site, Path()).results
+    globs = {
+        column: glob.lower() for column, glob in {"cluster": cluster, "model": model, "image": image}.items() if glob
+    }
+    rows = in_reading_order(
+        row
+        for row in open_results(location).select(
+            Query(recipes or None, None, filters.since, filters.until, trials=not published)
+        )
+        if filters.admit(row) and all(fnmatchcase((getattr(row, key) or "").lower(), globs[key]) for key in globs)
+    )
     if as_json:
         print_json([row.model_dump(mode="json") for row in rows])
+    elif as_csv:
+        write_csv(rows, sys.stdout)
+    elif not rows and (globs or any(stated.values())):
+        print(f"{location} has no rows that match.")
     elif not rows:
         of = f" of {', '.join(recipes)}" if recipes else ""
         print(f"{location} has no rows{of}. `benchwatch run RECIPE` makes one.")
@@ -34,3 +71,68 @@ def results(
         for row in rows:
             if note := row.verdict_detail if row.is_regression else row.reason:
                 print(f"{row.title}: {note.splitlines()[0]}")
+
+
+def compare(
+    before: Annotated[str, Argument(help="A run's id; with --recipe, an image or its tag.")],
+    after: Annotated[str, Argument(help="Likewise.")],
+    recipe: Annotated[str | None, Option(metavar="NAME", help="Take this recipe's latest run of each image.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write it for a pull request.")] = None,
+    site: SiteFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show two stored runs side by side: each metric's change beside its noise, and what else differs."""
+    from rich.console import Console
+
+    from benchwatch.recipes.site import load_site
+    from benchwatch.report.markdown import comparison_as_markdown
+    from benchwatch.report.table import print_comparison
+    from benchwatch.report.views.comparison import comparison
+    from benchwatch.results import open_results
+
+    store = open_results(load_site(site, Path()).results)
+    found = comparison(store, _run_named(store, before, recipe), _run_named(store, after, recipe))
+    print_json(found.model_dump(mode="json")) if as_json else print_comparison(found, Console())
+    if markdown:
+        write_file(markdown, comparison_as_markdown(found), "--markdown")
+
+
+def _run_named(store: "ResultStore", name: str, recipe: str | None) -> "list[Row]":
+    from benchwatch.model.images import is_same_image, split_image
+    from benchwatch.report.views.stores import whole_run
+    from benchwatch.results.query import Query
+
+    run_id = name = name.strip()
+    if recipe:
+        rows = store.select(Query([recipe], columns=["image", "rerun_of"]))
+        own = [row for row in rows if is_same_image(row.image, name) or split_image(row.image or "")[1] == name]
+        # A rerun has only some of the points.
+        best = max(own, key=lambda row: (row.status == "ok", not row.rerun_of, row.recorded_at), default=None)
+        run_id = best.run_id if best else name
+    if rows := whole_run(store, run_id):
+        return rows
+    how = (
+        f"of {recipe} on that image"
+        if recipe
+        else "of that id. `results --json` has the ids, and --recipe takes images"
+    )
+    raise InputError(f"{name}: there is no run {how}.")
+
+
+def report(
+    out: Annotated[Path, Option(metavar="FILE.html")],
+    recipes: Recipes = None,
+    days: Annotated[int, Option(min=1, max=4000, help="Of each recipe's history.")] = 90,
+    airflow_url: Annotated[str | None, Option(metavar="URL", help="For links to the runs' tasks.")] = None,
+    site: SiteFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the dashboard's views as one page that works offline."""
+    from benchwatch.model.notes import now
+    from benchwatch.recipes.site import load_site
+    from benchwatch.report.offline import report
+
+    if airflow_url and not airflow_url.startswith(("http://", "https://")):
+        raise InputError(f"--airflow-url: '{airflow_url}' is not like https://airflow.example.com")
+    write_file(out, report(load_site(site, Path()), now().date(), recipes or [], days, airflow_url), "--out")
+    print_json({"report": str(out)}) if as_json else print(f"Wrote {out}")

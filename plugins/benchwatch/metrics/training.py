@@ -14,6 +14,7 @@ from benchwatch.model.measurement import FlopsSource, Measurement, Metrics
 from benchwatch.model.recipe import Training
 
 T = TypeVar("T")
+_MOST_DRAWN = 1000
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,14 @@ def _basis(trace: Trace, expected: Expectation) -> Measurement:
         peak_tflops=peak_tflops(expected.gpu, precision, expected.peak_tflops),
         profiled=bool(logged.writes_xplane or stated.profiler_steps),
         warnings=warnings,
+        step_times=_step_times(trace.steps),
     )
+
+
+def _step_times(steps: Sequence[Step]) -> list[tuple[int, float]]:
+    timed = [(step.number, step.seconds) for step in steps if step.seconds and math.isfinite(step.seconds)]
+    few = math.ceil(len(timed) / _MOST_DRAWN) or 1
+    return [max(timed[at : at + few], key=lambda each: each[1]) for at in range(0, len(timed), few)]
 
 
 def _time_metrics(times: Sequence[float]) -> Metrics:

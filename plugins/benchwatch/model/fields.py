@@ -15,6 +15,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     ValidationInfo,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -178,6 +179,13 @@ def _image(text: str) -> str:
     return text
 
 
+def written_as(kind: str, *types: str, **schema: Any) -> WithJsonSchema:
+    """For a type that is read from other JSON than its own."""
+    return WithJsonSchema({"format": kind, "type": list(types), **schema})
+
+
+DURATION = written_as("duration", "number", "string", pattern=r"^([0-9.]+ ?[smhdSMHD]? ?)+$")
+ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 Text = Annotated[str, BeforeValidator(as_text)]
 Label = Annotated[Text, Field(min_length=1)]
 LowerCase = Annotated[Label, AfterValidator(lambda text: text.strip().lower())]
@@ -186,11 +194,11 @@ Namespace = Annotated[Text, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_boolean)]
 PositiveCount = Annotated[Count, Field(gt=0)]
 PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_boolean)]
-Duration = Annotated[float, BeforeValidator(parse_duration)]
+Duration = Annotated[float, BeforeValidator(parse_duration), DURATION]
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
-Share = Annotated[float, BeforeValidator(percentage), Field(gt=0, lt=1)]
+Share = Annotated[float, BeforeValidator(percentage), Field(gt=0, lt=1), written_as("share", "number", "string")]
 """`0.03`, or `3%`."""
-Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str)]
+Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str), written_as("range", "string")]
 Location = Annotated[str, BeforeValidator(anchored)]
 """An absolute path, or a URL."""
 File = Annotated[Location, AfterValidator(existing_file)]

@@ -16,6 +16,7 @@ from benchwatch.model.fields import (
     as_list,
     as_text,
     existing_file,
+    written_as,
 )
 
 
@@ -30,7 +31,9 @@ ValueKey = Annotated[Text, AfterValidator(_value_key)]
 
 class GitSource(Section):
     git: Annotated[Label, BeforeValidator(anchored_if_a_path)]
+    """A URL or folder."""
     ref: Annotated[Text, Field(pattern=r"^\w[\w./+-]*$")] = "HEAD"
+    """A branch, a tag or a whole commit."""
 
 
 def _is_in_the_source(path: Any, info: ValidationInfo) -> bool:
@@ -62,16 +65,29 @@ Bucket = Annotated[
 
 class Helm(Section):
     source: GitSource | None = None
+    """A repository that holds the chart and the files, unless their paths start with `./`, `../` or `/`."""
     repo: Label | None = None
+    """Of a remote chart."""
     version: Label | None = None
+    """Of a remote chart. Without it, planning pins the newest."""
     chart: Label
+    """A folder or archive; an `oci://` or `https://` URL; a name in `repo`; or `alias/name` with a `version`."""
     values: OneOrMany[HelmFile] = []
+    """As in Helm."""
     config: HelmFile | None = None
+    """The MaxText or NeMo config. Batch, sequence length, optimizer, steps and profiler steps are read from it."""
     launcher: HelmFile | None = None
-    arguments: Annotated[list[str], BeforeValidator(_overrides)] = []
+    """The launcher script; else the chart's `launcher.sh`, else the framework's in `src/launchers/`."""
+    arguments: Annotated[
+        list[str], BeforeValidator(_overrides), written_as("list or mapping", "array", "object", "string")
+    ] = []
+    """`key=value` overrides, as a list or mapping. Characters that the chart's shell would read are refused."""
     bucket: Bucket | None = None
+    """Where the workload writes; else the bucket of the site's artifacts, else the values' first mount."""
     set: dict[ValueKey, Any] = {}
+    """As in Helm. A key is like `a.b[0].c`, with a backslash before a dot in a name."""
     set_file: dict[ValueKey, HelmFile] = {}
+    """As in Helm."""
 
     @property
     def is_filled_in(self) -> bool:

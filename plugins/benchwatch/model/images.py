@@ -47,8 +47,11 @@ def _repository(text: str) -> str:
 
 class ImageSource(Section):
     repository: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)]
+    """Like `registry.example.com/maxtext`."""
     tags: Annotated[OneOrMany[Label], Field(min_length=1)] = ["*"]
+    """Globs. The newest build that matches is launched, by digest."""
     wait: Duration | None = None
+    """For a new build."""
 
     def __str__(self) -> str:
         return f"{self.repository}:{','.join(self.tags)}"

@@ -74,6 +74,7 @@ class Basis(Record):
     concurrency: int | None = None
     request_rate: float | None = None
     phase: str | None = None
+    phase_number: int | None = None
     cached_prompts: bool | None = None
     requests: int | None = None
 
@@ -101,6 +102,8 @@ class Measurement(Basis):
     problems: list[str] = []
     warnings: list[str] = []
     metrics: Metrics = Metrics()
+    step_times: list[tuple[int, float]] = []
+    """For a chart: of a long run, the slowest of each few."""
 
     @property
     def valid(self) -> bool:

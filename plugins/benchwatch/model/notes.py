@@ -4,6 +4,7 @@ import datetime as dt
 from typing import Literal
 
 from benchwatch.model.fields import Record
+from benchwatch.model.names import digest, slug
 
 DIED_UNDER_LOAD = "the server died under load"
 
@@ -161,3 +162,18 @@ class Released(Record):
 
 class Failure(Record):
     reason: str
+
+
+class BisectionProgress(Record):
+    """Of a recipe's latest bisection, for the dashboard."""
+
+    at: dt.datetime
+    is_over: bool
+    images: int
+    runs: int
+    max_runs: int
+    sentence: str
+
+    @staticmethod
+    def path(recipe: str, track: str | None) -> str:
+        return f"_bisections/{slug(recipe, 60)}-{digest([recipe, track], 8)}.json"

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
+    ANY_CASE,
     Count,
     Duration,
     File,
@@ -32,8 +33,7 @@ from benchwatch.model.slurm import Container, Slurm, Upload
 
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect"]
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_ANY_CASE = BeforeValidator(lambda name: str(name).lower())
-Campaigns = OneOrMany[Annotated[Campaign, _ANY_CASE]]
+Campaigns = OneOrMany[Annotated[Campaign, ANY_CASE]]
 
 
 def _switched(value: Any) -> Any:
@@ -42,13 +42,23 @@ def _switched(value: Any) -> Any:
 
 class Launch(Section):
     helm: Helm | None = None
+    """On Kubernetes: a chart."""
     manifests: Annotated[OneOrMany[File], Field(min_length=1)] | None = None
+    """For serving on Kubernetes: files to deploy."""
     dynamo_version: Annotated[Text, Field(pattern=r"^\d+\.\d+\.\d+$")] | None = None
+    """In the image, for a DynamoGraphDeployment whose image's tag is no version."""
     command: Annotated[OneOrMany[Text], Field(min_length=1)] | None = None
+    """On a local or Slurm cluster: an argument list, run in the recipe's folder."""
     env: dict[Variable, Text] = {}
+    """Further variables for `command` or `slurm`."""
     slurm: Slurm | None = None
-    container: Annotated[Container | None, BeforeValidator(_switched)] = None
+    """On Slurm: the command's job, or without a command a Dynamo server."""
+    container: Annotated[
+        Container | None, BeforeValidator(_switched, json_schema_input_type=bool | Container | None)
+    ] = None
+    """On Slurm: run the command inside `image`, through pyxis. An image pinned by digest needs enroot 3.5."""
     files: OneOrMany[Upload] = []
+    """On Slurm: files and folders to upload, beyond those that the command names by a relative path."""
 
     @model_validator(mode="after")
     def _one_launcher(self) -> Self:
@@ -72,23 +82,38 @@ class ModelShape(Section):
     """A Llama-shaped model."""
 
     layers: PositiveCount
+    """Of the decoder."""
     hidden: PositiveCount
+    """The model's width."""
     ffn: PositiveCount
+    """The width of a feed-forward layer, or of one expert."""
     kv_heads: PositiveCount
+    """Heads for keys and values."""
     vocabulary: PositiveCount
+    """Tokens that it knows."""
     head_size: PositiveCount = 128
+    """Of an attention head."""
     active_experts: PositiveCount = 1
+    """For each token."""
 
 
 class Training(Section):
     steps: PositiveCount | None = None
+    """How many steps a valid run reaches. Pass `{{ steps }}` on to set it too."""
     global_batch_size: PositiveCount | None = None
+    """For when the log does not say."""
     sequence_length: PositiveCount | None = None
+    """For when the log does not say."""
     optimizer: Label | None = None
+    """For when the log does not say."""
     window: Steps | None = None
+    """The steps that count, like `10:29`."""
     profiler_steps: Steps | None = None
+    """The steps to avoid, like `5:7`."""
     flops_per_sample: PositiveNumber | None = None
+    """Outranks the log's own count."""
     shape: ModelShape | None = None
+    """Of a Llama-shaped model, to count its FLOPs."""
 
     @model_validator(mode="after")
     def _window_is_reached(self) -> Self:
@@ -120,16 +145,24 @@ Figures = Annotated[dict[Annotated[Text, AfterValidator(_metric)], PositiveNumbe
 
 class Judge(Section):
     min_change: Share = 0.01
+    """The smallest slowdown that matters. Raising it also quietens what is open."""
     rerun: bool = True
+    """Whether a suspect night is run again."""
     floors: Annotated[Figures, AfterValidator(_floors)] = {}
+    """Least values, like `{mfu: 0.45}`. One run below is `suspect` and two are `regressed`, baseline or not."""
 
 
 class Reproducibility(Section):
     image: Image | None = None
+    """Else the recipe's. It is pinned by digest; if no registry shows it, the pods' digests must agree."""
     repeats: Annotated[PositiveCount, Field(ge=2, le=100)] = 5
+    """Runs of that image."""
     published: Figures = {}
+    """Figures to reproduce, like `{step_time_s: 20.9, mfu: 0.67}`."""
     at: At | None = None
+    """For serving, the point that they are from."""
     tolerance: Share = 0.05
+    """Further off is not reproduced, and fails the campaign if it is the worse side."""
 
 
 def _weekday(name: Any) -> str:
@@ -143,9 +176,13 @@ class Membership(Section):
     """The keys by which a campaign picks recipes, before it knows their images."""
 
     campaigns: Campaigns = []
+    """Those that pick it by themselves."""
     days: OneOrMany[Annotated[str, BeforeValidator(_weekday)]] = []
+    """The weekdays of the logical date on which the nightly runs it; else all."""
     priority: int = 0
+    """Higher goes first where the night has limits or the cluster a budget."""
     quarantined: bool = False
+    """Its rows are stored and judged, but they fail nothing, and are neither rerun nor told."""
 
 
 def _outputs(location: str) -> str:
@@ -161,31 +198,53 @@ _SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_ti
 
 class Recipe(Membership):
     name: Label
-    kind: Annotated[Literal["training", "serving"], _ANY_CASE]
+    kind: Annotated[Literal["training", "serving"], ANY_CASE]
+    """What is measured."""
     description: Text | None = None
+    """Stored with the rows."""
     cluster: Label
+    """One of the site's."""
     model: Label
+    """Stored with the rows. For serving, also its name in requests and its tokenizer."""
     framework: LowerCase | None = None
+    """Stored with the rows."""
     precision: LowerCase | None = None
+    """Like `bf16`. It picks the peak for MFU."""
     gpus: Count | None = None
+    """On Kubernetes they are counted from the workload, and a number that disagrees is refused. Elsewhere 0."""
     image: Image | None = None
     timeout: Duration = 3600
+    """From the start of work, when a node takes the first pod. For serving it covers start-up and sweep."""
     queue_timeout: Duration = 4 * 3600
+    """From the launch to the start of work, and again for a turn at the budget."""
     vars: dict[Text, Any] = {}
+    """Names of your own for templates."""
     launch: Launch | None = None
-    """None for an endpoint that is already up, and in a hand-written DAG until its launch operator has run."""
+    """Required for training. Left out for an endpoint that is already up, and in a DAG with a launch operator."""
     outputs: Annotated[Location, AfterValidator(_outputs)] | None = None
+    """Where else the workload writes: a folder, `gs://` or `pvc://` place. It must hold `{{ name }}`."""
     training: Training = Training()
+    """What a trainer's run is measured by."""
     judge: Judge = Judge()
+    """What counts as a regression."""
     reproducibility: Reproducibility = Reproducibility()
+    """For that campaign."""
     endpoint: Endpoint | None = None
+    """The server's URL, as seen inside the cluster. Derived from a graph, or from one Service of one port."""
     served_model: Label | None = None
+    """The name in requests, if it is not `model`."""
     api_key: ApiKey | None = None
+    """The endpoint's. aiperf gets it on its command line."""
     decode_gpus: PositiveCount | None = None
+    """How many of the GPUs decode. Counted for a graph."""
     ready_timeout: Duration | None = None
+    """From the start of work to serving; else 30 minutes."""
     load: Load | None = None
+    """Required for serving. Each mix of lengths, concurrency and rate is a point."""
     slo: Slo | None = None
+    """Upper limits on latencies and errors, and lower ones on rates."""
     scaling: Scaling | None = None
+    """The replicas that are expected under `load.phases`. Without it, none are counted."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,11 +1,13 @@
 """A result row. Both stores derive their columns from this class: add fields, never change one."""
 
 import datetime as dt
+import json
 from typing import Literal, Self
 
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Basis, Metrics, ReplicaColumns
+from benchwatch.model.names import natural_order
 
 SCHEMA_VERSION = 1
 TRAINING_POINT = "train"
@@ -85,6 +87,8 @@ class Row(Basis, ReplicaColumns):
     campaign: str | None = None
     airflow_dag_id: str | None = None
     airflow_run_id: str | None = None
+    airflow_task_id: str | None = None
+    airflow_map_index: int | None = None
     requested_by: str | None = None
     comment: str | None = None
     recorded_at: dt.datetime
@@ -100,6 +104,10 @@ class Row(Basis, ReplicaColumns):
         return self.recipe, self.track, self.point, self.fingerprint, self.load_generator
 
     @property
+    def point_order(self) -> tuple[int, list[tuple[str, int]]]:
+        return self.phase_number or 0, natural_order(self.point)
+
+    @property
     def subject(self) -> str:
         return f"{self.recipe} ({self.track})" if self.track else self.recipe
 
@@ -107,6 +115,11 @@ class Row(Basis, ReplicaColumns):
     def title(self) -> str:
         title = f"{self.subject} on {short_image(self.image)}" if self.image else self.subject
         return title if self.point == TRAINING_POINT else f"{title} at {self.point}"
+
+    def keys_changed_in(self, other: "Row") -> list[str]:
+        """Of the fingerprint."""
+        before, after = (json.loads(row.fingerprint_json or "{}") for row in (self, other))
+        return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
 
     def without_verdict(self) -> Self:
         return self.with_(**dict.fromkeys(VERDICT_COLUMNS))

@@ -31,6 +31,8 @@ class Request(Record):
     comment: str | None = None
     airflow_dag_id: str | None = None
     airflow_run_id: str | None = None
+    airflow_task_id: str | None = None
+    airflow_map_index: int | None = None
 
 
 def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> str:
@@ -38,6 +40,14 @@ def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> 
         [request.origin, request.date, recipe, image, repeat, *filter(None, [request.track, request.rerun_of])], 12
     )
     return f"{slug(recipe, 60)}-{request.date:%Y%m%d}-{unique}"
+
+
+def date_in(run_id: str) -> dt.date | None:
+    """That of its rows. None if it is no run's id."""
+    try:
+        return dt.date.fromisoformat(run_id.split("-")[-2])
+    except (ValueError, IndexError):
+        return None
 
 
 class Identity(Record):

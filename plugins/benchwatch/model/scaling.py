@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from benchwatch.model.fields import (
+    DURATION,
     Count,
     Duration,
     Label,
@@ -22,7 +23,7 @@ from benchwatch.model.fields import (
 Replicas = dict[LowerCase, Count]
 """By role."""
 Pause = Annotated[
-    float, BeforeValidator(lambda value: 0 if str(value) in ("0", "0.0", "0s") else parse_duration(value))
+    float, BeforeValidator(lambda value: 0 if str(value) in ("0", "0.0", "0s") else parse_duration(value)), DURATION
 ]
 
 STANDARD_START = {"prefill": 1, "decode": 1}
@@ -40,21 +41,34 @@ STANDARD_LOAD: dict[str, Any] = {
 
 class Phase(Section):
     name: Annotated[Text, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
+    """Also that of its point."""
     request_rate: PositiveNumber
+    """Requests a second."""
     duration: Duration
+    """Of its load."""
     pause: Pause | None = None
+    """Instead of the load's."""
     replicas: Replicas = {}
+    """Expected after it, by role."""
 
 
 class Scaling(Section):
     replicas: Replicas = {}
+    """Expected at the start, by role. If they are not there, no load is sent."""
     selector: Label | None = None
+    """Of the server's pods; else those that the run deployed, else those of the namespace's one Dynamo graph."""
     role_label: Label | None = None
+    """Else Dynamo's labels and flags, `llm-d.ai/role` or `app.kubernetes.io/component`; else each is a `worker`."""
     namespace: Namespace | None = None
+    """Else the cluster's, and for a local cluster `default`."""
     context: Label | None = None
+    """For a local cluster, in its kubeconfig; else the current one."""
     every: Duration = 2
+    """Between samples."""
     max_flaps: Count | None = None
+    """A phase with more fails."""
     max_gpus: PositiveCount | None = None
+    """What the budget sets aside, if more than the server starts with."""
 
     @property
     def longest_gap(self) -> dt.timedelta:

@@ -39,6 +39,7 @@ class Point(Record):
     concurrency: int | None = None
     request_rate: float | None = None
     phase: str | None = None
+    phase_number: int | None = None
     cached_prompts: bool | None = None
 
     @property
@@ -59,9 +60,13 @@ class Point(Record):
 
 class Lengths(Section):
     isl: PositiveCount
+    """Input tokens."""
     osl: PositiveCount
+    """Output tokens."""
     concurrency: OneOrMany[PositiveCount] = []
+    """Instead of the load's."""
     cached_prompts: bool = False
+    """One prompt for each unit of concurrency, repeated, to measure decoding alone."""
 
 
 def _tokenizer(name: Any, info: ValidationInfo) -> Any:
@@ -72,31 +77,57 @@ def _tokenizer(name: Any, info: ValidationInfo) -> Any:
 
 class Load(Section):
     isl: OneOrMany[PositiveCount] = []
+    """Input tokens. Each goes with each `osl`."""
     osl: OneOrMany[PositiveCount] = []
+    """Output tokens."""
     lengths: OneOrMany[Lengths] = []
+    """Pairs, instead of `isl` and `osl`."""
     concurrency: OneOrMany[PositiveCount] = []
+    """Requests under way at once."""
     request_rate: OneOrMany[PositiveNumber] = []
+    """Requests a second. With a concurrency too, that caps it."""
     phases: OneOrMany[Phase] = []
+    """A staged load, instead of `concurrency` and `request_rate`."""
     pause: Pause = 0
+    """After each phase, the last too. It lasts at least until the generator has drained and started again."""
     only: OneOrMany[Label] = []
+    """Names of points. The others are left out, as in a rerun."""
     trace: File | None = None
+    """A Mooncake trace, replayed on its own schedule unless a concurrency or rate is given."""
     generator: Literal["aiperf", "genai-perf", "vllm", "sglang"] = "aiperf"
+    """`vllm` and `sglang` run only on Slurm, and `genai-perf` only elsewhere."""
     requests: PositiveCount | None = None
+    """A point ends after these or its `duration`; with neither, after max(20 x concurrency, 640)."""
     rounds: PositiveCount | None = None
+    """Instead of `requests`: that many times the point's concurrency."""
     duration: Duration | None = None
+    """Of a point, at most."""
     warmup_requests: Count | None = None
+    """Else one for each unit of concurrency, and none for a trace or a phase."""
     warmup_duration: Duration | None = None
+    """Of a point's warm-up, at most."""
     streaming: bool = True
+    """Without it there is no TTFT."""
     exact_output: bool = True
+    """Sends `min_tokens`, `ignore_eos`, temperature 0 and repetition penalty 1."""
     endpoint_type: Literal["chat", "completions"] = "chat"
+    """The API that is called."""
     tokenizer: Annotated[Label, BeforeValidator(_tokenizer)] | None = None
+    """A Hugging Face name, or a folder; else `model`."""
     prompts: Literal["distinct", "aiperf"] = "distinct"
+    """benchwatch's, which are never repeated, or aiperf's 100."""
     seed: Count = 0
+    """Of the prompts."""
     export_level: Literal["summary", "records", "raw"] = "records"
+    """What aiperf saves. With `summary`, a total failure has no cause."""
     max_error_rate: Fraction = 0.01
+    """A point with more is invalid."""
     request_timeout: Duration = 600
+    """For one request."""
     extra_args: OneOrMany[Text] = []
+    """For the generator."""
     env: dict[Variable, Text] = {}
+    """For the generator."""
 
     @property
     def _has_concurrency(self) -> bool:
@@ -155,7 +186,10 @@ class Load(Section):
 
     @property
     def all_points(self) -> list[Point]:
-        staged = [{"phase": phase.name, "request_rate": phase.request_rate} for phase in self.phases]
+        staged = [
+            {"phase": phase.name, "phase_number": number, "request_rate": phase.request_rate}
+            for number, phase in enumerate(self.phases, 1)
+        ]
         paces: list[dict[str, Any]] = staged or [{"request_rate": rate or None} for rate in self.request_rate or [0]]
         return [point.with_(**pace) for point in self._shapes() for pace in paces]
 
@@ -168,8 +202,10 @@ class Load(Section):
 
     def phases_up_to(self, point: Point) -> list[Phase]:
         """With their pauses filled in. Its own is the last."""
-        count = next((place + 1 for place, phase in enumerate(self.phases) if phase.name == point.phase), 0)
-        return [each.model_copy(update={"pause": self._pause_after(each)}) for each in self.phases[:count]]
+        return [
+            each.model_copy(update={"pause": self._pause_after(each)})
+            for each in self.phases[: point.phase_number or 0]
+        ]
 
     def _pause_after(self, phase: Phase) -> float:
         return self.pause if phase.pause is None else phase.pause
@@ -213,10 +249,15 @@ class Load(Section):
 
 class At(Section):
     isl: PositiveCount | None = None
+    """That of the point."""
     osl: PositiveCount | None = None
+    """That of the point."""
     concurrency: PositiveCount | None = None
+    """That of the point."""
     request_rate: PositiveNumber | None = None
+    """That of the point."""
     phase: Label | None = None
+    """Its name."""
 
     def names(self, point: Point) -> bool:
         return point.agrees_with(Point(**dict(self)))
@@ -226,19 +267,33 @@ class Slo(Section):
     """Latencies and the error rate are upper limits; rates, which end in `_per_s...`, are lower ones."""
 
     ttft_mean_ms: PositiveNumber | None = None
+    """At most."""
     ttft_p50_ms: PositiveNumber | None = None
+    """At most."""
     ttft_p99_ms: PositiveNumber | None = None
+    """At most."""
     tpot_mean_ms: PositiveNumber | None = None
+    """At most."""
     tpot_p50_ms: PositiveNumber | None = None
+    """At most."""
     tpot_p99_ms: PositiveNumber | None = None
+    """At most."""
     latency_mean_ms: PositiveNumber | None = None
+    """At most."""
     latency_p50_ms: PositiveNumber | None = None
+    """At most."""
     latency_p99_ms: PositiveNumber | None = None
+    """At most."""
     error_rate: Fraction | None = None
+    """At most, from 0 to 1."""
     requests_per_s: PositiveNumber | None = None
+    """At least."""
     output_tokens_per_s: PositiveNumber | None = None
+    """At least."""
     output_tokens_per_s_per_user: PositiveNumber | None = None
+    """At least."""
     at: At | None = None
+    """The points that must keep the limits; else any one must."""
 
     @property
     def limits(self) -> dict[str, float]:
@@ -255,12 +310,16 @@ class SecretKey(Section):
     """A key of a Kubernetes Secret."""
 
     name: Label
+    """Of a Kubernetes Secret."""
     key: Label
+    """In that Secret."""
 
 
 class ApiKey(Section):
     secret: SecretKey | None = None
+    """On Kubernetes."""
     env: Variable | None = None
+    """Elsewhere: the variable that holds it."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

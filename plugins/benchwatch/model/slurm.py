@@ -55,6 +55,7 @@ class Container(Section):
     """The recipe's image, through pyxis."""
 
     mounts: OneOrMany[Annotated[OneLine, AfterValidator(_mount)]] = []
+    """Like `/lustre/data:/data:ro`."""
 
 
 class Role(NamedTuple):
@@ -79,40 +80,65 @@ class SlurmJob(Section):
     """What any job on Slurm may set."""
 
     job_name: OneLine | None = None
+    """Instead of the run's name."""
     account: OneLine | None = None
+    """Instead of the cluster's."""
     partition: OneLine | None = None
+    """Instead of the cluster's."""
     gpus_per_node: PositiveCount | None = None
+    """Instead of the cluster's."""
     extra_slurm_args: SbatchOptions = []
+    """Further long options for sbatch."""
     retries: Annotated[Count, Field(le=20)] = 0
+    """Further tries, each a job of its own."""
     profiler: Label | None = None
-    """Only as written: it becomes the recipe's `load`."""
+    """The load as Dynamo's scripts write it, which stands for those keys of `load`."""
 
 
 class SlurmCommand(Section):
     nodes: NodeCount | None = None
+    """For a command; else `gpus` over the GPUs of a node."""
     tasks_per_node: PositiveCount = 1
+    """For a command."""
 
 
 class Topology(Section):
     """A Dynamo server."""
 
     prefill_nodes: NodeCount | None = None
+    """Of a disaggregated server. A worker owns whole nodes, and prefill takes the first."""
     prefill_workers: NodeCount | None = None
+    """On those nodes."""
     decode_nodes: NodeCount | None = None
+    """Of a disaggregated server."""
     decode_workers: NodeCount | None = None
+    """On those nodes."""
     agg_nodes: NodeCount | None = None
+    """Of an aggregated server."""
     agg_workers: NodeCount | None = None
+    """On those nodes."""
     model_dir: ClusterPath | None = None
+    """A folder on the cluster. A server needs it."""
     config_dir: ClusterPath | None = None
+    """A folder on the cluster."""
     scripts_dir: Upload | None = None
+    """A folder on this machine, with `<gpu type>/{agg,disagg}/<variant>.sh`; else benchwatch's own."""
     gpu_type: OneLine | None = None
+    """Among the scripts; else the first by name."""
     script_variant: OneLine = "default"
+    """Among the scripts. Aggregated, a `-prefill` or `-decode` suffix is dropped."""
     network_interface: OneLine | None = None
+    """Instead of the cluster's."""
     enable_multiple_frontends: bool = False
+    """Puts nginx on node 0, and etcd, NATS and a frontend on node 1. Else those three are on node 0."""
     num_additional_frontends: Count = 0
+    """With that: further ones, spread from node 2."""
     use_init_location: bool = False
+    """The scripts' `USE_INIT_LOCATIONS`."""
     disable_config_dump: bool = False
+    """Gives the scripts no `DUMP_CONFIG_PATH`."""
     run_in_ci: bool = False
+    """`nats-server`, `etcd` and `ai_dynamo*.whl` come from `config_dir`."""
 
     @property
     def roles(self) -> list[Role]:

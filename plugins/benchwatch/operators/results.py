@@ -43,6 +43,8 @@ class RecordResultOperator(RunOperator):
     defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2, "outlets": [RESULTS]}
 
     def execute(self, context: Context) -> Any:
+        index = context["ti"].map_index
+        self._place = {"airflow_task_id": self.task_id, "airflow_map_index": None if index == -1 else index}
         rows = super().execute(context)
         extra = {key: rows[0][key] for key in ("run_id", "recipe", "image", "trial")}
         context["outlet_events"][RESULTS].extra = {**extra, "statuses": [row["status"] for row in rows]}
@@ -51,7 +53,7 @@ class RecordResultOperator(RunOperator):
     def perform(self, run: Run) -> list[dict[str, Any]]:
         from benchwatch.steps.record import record
 
-        rows = record(run)
+        rows = record(run.with_(request=run.request.with_(**self._place)))
         for warning in dict.fromkeys(warning for row in rows for warning in row.warnings):
             self.log.warning("%s", warning)
         return [row.model_dump(mode="json") for row in rows]

@@ -35,13 +35,15 @@ class _Repeats(Section):
     reproducibility: Reproducibility = Reproducibility()
 
 
-class _Override(Section):
+class Override(Section):
     before: Day
+    """For images that were built before this day."""
     launch: dict[Any, Any]
+    """Keys that are merged into `launch`."""
 
 
 class _Overrides(Section):
-    overrides: OneOrMany[_Override] = []
+    overrides: OneOrMany[Override] = []
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Draft:
         return [each.before for each in self._overrides]
 
     @property
-    def _overrides(self) -> list[_Override]:
+    def _overrides(self) -> list[Override]:
         return validated(_Overrides, {"overrides": self.data.get("overrides")}, self.file).overrides
 
     def for_image_of(self, date: dt.date) -> "Draft":

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from html import escape
 from textwrap import shorten
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from benchwatch.model.news import DagRun, Digest, News
+from benchwatch.report.links import airflow_run_url, browser_url
 
 # Slack takes 50 blocks of 3,000 characters, and an item is two.
 _MAX_ITEMS, _MAX_LINES, _MAX_LINE_LENGTH = 20, 7, 380
@@ -26,13 +26,13 @@ def title_of(digest: Digest) -> str:
 
 
 def _run_url(run: DagRun, airflow_url: str) -> str:
-    return f"{airflow_url.rstrip('/')}/dags/{quote(run.dag_id, safe='')}/runs/{quote(run.run_id, safe='')}"
+    return airflow_run_url(airflow_url, run.dag_id, run.run_id)
 
 
 def _links(news: News, airflow_url: str) -> dict[str, str]:
     links = {"Airflow run": _run_url(news.dag_run, airflow_url)} if news.dag_run else {}
     if news.artifacts and news.artifacts.startswith("gs://"):
-        links["Artifacts"] = f"https://console.cloud.google.com/storage/browser/{quote(news.artifacts[5:])}"
+        links["Artifacts"] = str(browser_url(news.artifacts))
     return links
 
 

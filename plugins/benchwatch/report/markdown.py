@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row
+from benchwatch.report.views.comparison import Comparison, cells_of
 
 
 def _text(text: str | None) -> str:
@@ -32,3 +33,18 @@ def as_markdown(rows: Sequence[Row], failures: Sequence[str], regressions: Seque
         lines.append(f"| {' | '.join([*names, result + ' (rerun)' * bool(row.rerun_of), change, _text(detail)])} |")
     notes = [f"- {_text(problem.splitlines()[0])}" for problem in (*failures, *regressions)]
     return "\n".join([*lines, *[""] * bool(notes), *notes, ""])
+
+
+def comparison_as_markdown(found: Comparison) -> str:
+    before, after = (_text(short_image(row.image) or row.run_id) for row in (found.before, found.after))
+    lines = [f"### benchwatch: {_text(found.after.subject)}, {after} against {before}", ""]
+    lines += [*(f"- {_text(warning)}" for warning in found.warnings), *[""] * bool(found.warnings)]
+    lines += ["| Point | Metric | Before | After | Change | Noise | |", "|---|---|--:|--:|--:|--:|---|"]
+    for each in found.changes:
+        point, *figures, reading = cells_of(each)
+        lines.append(f"| {' | '.join([_text(point), *figures, f'**{reading}**' if reading == 'worse' else reading])} |")
+    lines += ["", "| Differs | Before | After |", "|---|---|---|"] if found.differences else []
+    lines += [
+        f"| {each.area}: {' | '.join(map(_text, (each.key, each.before, each.after)))} |" for each in found.differences
+    ]
+    return "\n".join([*lines, ""])

@@ -11,8 +11,8 @@ from rich.text import Text
 from benchwatch.analysis.order import in_image_order
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
-from benchwatch.model.names import natural_order
 from benchwatch.model.row import Row
+from benchwatch.report.views.comparison import Comparison, cells_of
 
 _STYLES = {
     "failed": "red",
@@ -45,7 +45,7 @@ _FIGURES: dict[str, Callable[[Row], str]] = {
 
 def in_reading_order(rows: Iterable[Row]) -> list[Row]:
     by_recipe = defaultdict(list)
-    for row in sorted(rows, key=lambda row: natural_order(row.point)):
+    for row in sorted(rows, key=lambda row: row.point_order):
         by_recipe[row.subject].append(row)
     return [row for name in sorted(by_recipe) for of_image in in_image_order(by_recipe[name]) for row in of_image]
 
@@ -113,3 +113,17 @@ def print_measurement(measurement: Measurement, console: Console) -> None:
     for kind, notes in (("problem", measurement.problems), ("warning", measurement.warnings)):
         for note in notes:
             console.print(Text(f" {kind}: {note}"), soft_wrap=True)
+
+
+def print_comparison(found: Comparison, console: Console) -> None:
+    for name, row in (("Before", found.before), ("After", found.after)):
+        console.print(Text(f"{name}: {row.subject} on {short_image(row.image)} ({row.run_id})"), soft_wrap=True)
+    changes = Table("point", "metric", "before", "after", "change", "noise", "", box=box.SIMPLE_HEAD, pad_edge=False)
+    for each in found.changes:
+        changes.add_row(*map(Text, cells_of(each)), style="red" if each.reading == "worse" else None)
+    console.print(changes)
+    differences = [
+        f"{each.area}: {each.key}: {each.before or 'none'} -> {each.after or 'none'}" for each in found.differences
+    ]
+    for line in (*differences, *(f"Warning: {warning}" for warning in found.warnings)):
+        console.print(Text(line), soft_wrap=True)

@@ -1,8 +1,9 @@
 """Rows in BigQuery. They are merged, never streamed: a streamed row cannot be changed for half an hour."""
 
+import datetime as dt
 import json
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,9 @@ from google.cloud import bigquery
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.model.row import SCHEMA_VERSION, Row
 from benchwatch.results import run_summary
+from benchwatch.results.query import Query
 from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
 from benchwatch.results.store import ResultStore
 
@@ -104,19 +106,27 @@ class BigQueryResults(ResultStore):
                 bigquery.ScalarQueryParameter("last", "DATE", max(row.date for row in rows)),
             )
 
-    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]:
-        where = "TRUE" if recipes is None else "recipe IN UNNEST(@recipes)"
-        parameters = [bigquery.ArrayQueryParameter("recipes", "STRING", list(recipes))] if recipes else []
+    def _select(self, table: Table[Stored], query: Query) -> list[Stored]:
+        where, parameters = _conditions(query)
         with self._explained():
-            if self._existing(table) is None:
+            if (existing := self._existing(table)) is None:
                 return []
+            columns = ", ".join(
+                f"`{name}`" for name in query.columns_of(table, {each.name for each in existing.schema})
+            )
             # Two merges that insert one key at the same moment can both succeed.
             found = self._query(
-                f"SELECT * FROM `{self._id(table)}` WHERE {where} "
+                f"SELECT {columns} FROM `{self._id(table)}` WHERE {where} "
                 f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {', '.join(table.key)} ORDER BY recorded_at DESC) = 1",
                 *parameters,
             )
         return [table.record_of(columns) for columns in found]
+
+    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
+        where, parameters = _conditions(query)
+        with self._explained():
+            statement = f"SELECT MAX(`date`) AS newest FROM `{self._id(table)}` WHERE {where}"
+            return self._query(statement, *parameters)[0]["newest"] if self._existing(table) else None
 
     def _existing(self, table: Table[Stored]) -> bigquery.Table | None:
         try:
@@ -165,6 +175,17 @@ class BigQueryResults(ResultStore):
         table.clustering_fields = list(wanted.clustering)
         table.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
         return self._client.create_table(table, exists_ok=True, retry=self._retry)
+
+
+def _conditions(query: Query) -> tuple[str, list[Any]]:
+    """The dates are always there, since a table can be set to refuse a query without them."""
+    days = {"since": query.since or dt.date.min, "until": query.until or dt.date.max}
+    return " AND ".join(
+        ["`date` BETWEEN @since AND @until", *(f"{name} IN UNNEST(@{name}s)" for name in query.among)]
+    ), [
+        *(bigquery.ScalarQueryParameter(name, "DATE", day) for name, day in days.items()),
+        *(bigquery.ArrayQueryParameter(f"{name}s", "STRING", own) for name, own in query.among.items()),
+    ]
 
 
 def _field(column: str, kind: str) -> bigquery.SchemaField:

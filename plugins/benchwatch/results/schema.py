@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
@@ -39,6 +40,10 @@ class Table(Generic[Stored]):
     """Name and BigQuery type."""
     key: tuple[str, ...]
     clustering: tuple[str, ...]
+
+    @cached_property
+    def lists(self) -> list[str]:
+        return [name for name, kind in self.columns.items() if kind == LIST]
 
     def record_of(self, columns: Mapping[str, Any]) -> Stored:
         """A column that an older table lacks, or that was added after the row, takes its default."""

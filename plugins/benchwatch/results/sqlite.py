@@ -1,15 +1,17 @@
 """Rows in a SQLite file, for one host."""
 
+import datetime as dt
 import json
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION
-from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
+from benchwatch.model.row import SCHEMA_VERSION, Row
+from benchwatch.results.query import Query
+from benchwatch.results.schema import PUBLISHED, Stored, Table, to_columns
 from benchwatch.results.store import ResultStore
 
 _TYPES = {"INT64": "INTEGER", "BOOL": "INTEGER", "FLOAT64": "REAL"}
@@ -51,18 +53,26 @@ class SqliteResults(ResultStore):
         same = " AND ".join(f"{name} = :{name}" for name in table.key)
         self._execute(table, f"UPDATE {table.name} SET {changes} WHERE {same}", rows)
 
-    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]:
+    def _select(self, table: Table[Stored], query: Query) -> list[Stored]:
+        found = self._find(
+            table, query, lambda existing: ", ".join(f'"{n}"' for n in query.columns_of(table, existing))
+        )
+        return [_decode(table, columns) for columns in found]
+
+    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
+        dates = (each["newest"] for each in self._find(table, query, lambda _: "MAX(date) AS newest"))
+        return next(map(dt.date.fromisoformat, filter(None, dates)), None)
+
+    def _find(self, table: Table[Stored], query: Query, what: Callable[[set[str]], str]) -> Iterator[dict[str, Any]]:
+        """`what` is given the columns that the table has."""
         if not self.file.exists():
-            return []
+            return
+        tests = {f"{name} IN (SELECT value FROM json_each(?))": json.dumps(own) for name, own in query.among.items()}
+        tests |= {test: str(day) for test, day in (("date >= ?", query.since), ("date <= ?", query.until)) if day}
         with self._connection() as database:
-            if not _existing_columns(database, table):
-                return []
-            if recipes is None:
-                found = database.execute(f"SELECT * FROM {table.name}")
-            else:
-                query = f"SELECT * FROM {table.name} WHERE recipe IN (SELECT value FROM json_each(?))"
-                found = database.execute(query, [json.dumps(list(recipes))])
-            return [_decode(table, dict(columns)) for columns in found]
+            if existing := _existing_columns(database, table):
+                statement = f"SELECT {what(existing)} FROM {table.name} WHERE {' AND '.join(tests) or 'TRUE'}"
+                yield from map(dict, database.execute(statement, list(tests.values())))
 
 
 def _existing_columns(database: sqlite3.Connection, table: Table[Stored]) -> set[str]:
@@ -78,6 +88,7 @@ def _migrate(database: sqlite3.Connection, table: Table[Stored]) -> None:
         database.execute(f"ALTER TABLE {table.name} ADD COLUMN {definitions[name]}")
     clustering = ", ".join(table.clustering)
     database.execute(f"CREATE INDEX IF NOT EXISTS {table.name}_by_series ON {table.name} ({clustering})")
+    database.execute(f"CREATE INDEX IF NOT EXISTS {table.name}_by_date ON {table.name} (date)")
     if database.execute("PRAGMA user_version").fetchone()[0] < SCHEMA_VERSION:
         database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
 
@@ -87,5 +98,5 @@ def _encode(row: Stored) -> dict[str, Any]:
 
 
 def _decode(table: Table[Stored], columns: dict[str, Any]) -> Stored:
-    lists = {name: json.loads(columns.get(name) or "[]") for name, kind in table.columns.items() if kind == LIST}
+    lists = {name: json.loads(text) for name in table.lists if (text := columns.get(name))}
     return table.record_of(columns | lists)

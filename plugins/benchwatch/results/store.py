@@ -1,9 +1,11 @@
 """What every result store does."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 
 from benchwatch.model.row import VERDICT_COLUMNS, Acceptance, Row
+from benchwatch.results.query import Query
 from benchwatch.results.schema import ACCEPTANCES, PUBLISHED, TRIALS, Stored, Table
 
 
@@ -19,17 +21,23 @@ class ResultStore(ABC):
             self._update(table, own, VERDICT_COLUMNS)
 
     def read(self, recipes: Collection[str] | None = None, *, trials: bool = True) -> list[Row]:
+        return self.select(Query(recipes, trials=trials))
+
+    def select(self, query: Query) -> list[Row]:
         """An empty store gives no rows, and is not created by being read."""
-        if recipes is not None and not recipes:
-            return []
-        tables = (PUBLISHED, TRIALS) if trials else (PUBLISHED,)
-        return [row for table in tables for row in self._select(table, recipes)]
+        tables = (PUBLISHED, TRIALS) if query.trials else (PUBLISHED,)
+        return [row for table in tables for row in self._select(table, query)] if all(query.among.values()) else []
+
+    def newest_date(self, recipe: str | None = None) -> dt.date | None:
+        """It looks at every partition, so it is for when the last days have no rows."""
+        query = Query(None if recipe is None else [recipe])
+        return max(filter(None, (self._newest_date(table, query) for table in (PUBLISHED, TRIALS))), default=None)
 
     def accept(self, acceptance: Acceptance) -> None:
         self._upsert(ACCEPTANCES, [acceptance])
 
-    def acceptances(self, recipes: Collection[str]) -> list[Acceptance]:
-        return self._select(ACCEPTANCES, recipes) if recipes else []
+    def acceptances(self, recipes: Collection[str], since: dt.date | None = None) -> list[Acceptance]:
+        return self._select(ACCEPTANCES, Query(recipes, since=since)) if recipes else []
 
     @abstractmethod
     def check(self) -> None:
@@ -42,7 +50,10 @@ class ResultStore(ABC):
     def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def _select(self, table: Table[Stored], recipes: Collection[str] | None) -> list[Stored]: ...
+    def _select(self, table: Table[Stored], query: Query) -> list[Stored]: ...
+
+    @abstractmethod
+    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None: ...
 
 
 def _by_table(rows: Sequence[Row]) -> Iterator[tuple[Table[Row], list[Row]]]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from benchwatch.artifacts import open_store
+from benchwatch.artifacts.store import Store
 from benchwatch.model.errors import RunError, ServiceError, explain
 from benchwatch.model.fields import Record
 from benchwatch.model.notes import Failure, Launched
@@ -37,6 +38,15 @@ def publishable(run: Run) -> Run:
     return Run.model_validate(described)
 
 
+def _path(note: type[Record]) -> str:
+    return "run.json" if note is Run else f"notes/{note.__name__.lower()}.json"
+
+
+def read_note(folder: Store, note: type[Note]) -> Note | None:
+    content = folder.read(_path(note))
+    return note.model_validate_json(content) if content else None
+
+
 class OvertakenError(RunError):
     pass
 
@@ -48,13 +58,8 @@ class Journal:
         self.store = open_store(run.folder)
         self._failures = self.store.below("failures")
 
-    @staticmethod
-    def _path(note: type[Record]) -> str:
-        return "run.json" if note is Run else f"notes/{note.__name__.lower()}.json"
-
     def read(self, note: type[Note]) -> Note | None:
-        content = self.store.read(self._path(note))
-        return note.model_validate_json(content) if content else None
+        return read_note(self.store, note)
 
     def check_not_overtaken(self) -> None:
         if self._only_for and self.read(Launched) != self._only_for:
@@ -63,17 +68,17 @@ class Journal:
     def write(self, note: Record) -> None:
         self.check_not_overtaken()
         note = publishable(note) if isinstance(note, Run) else note
-        self.store.write(self._path(type(note)), note.model_dump_json(indent=2).encode())
+        self.store.write(_path(type(note)), note.model_dump_json(indent=2).encode())
 
     def delete(self, *notes: type[Record]) -> None:
         for note in notes:
-            self.store.delete(self._path(note))
+            self.store.delete(_path(note))
 
     def description(self) -> Run:
         """In a hand-written DAG, the launch operator completes the description that the others were given."""
         stored = None if self._run.fingerprint_parts else self.read(Run)
         # The stored load is masked, and aiperf needs the real one.
-        return stored.with_recipe(load=self._run.recipe.load) if stored else self._run
+        return stored.with_(request=self._run.request).with_recipe(load=self._run.recipe.load) if stored else self._run
 
     def description_if_readable(self) -> Run:
         """For what must work while the store is down."""

@@ -9,7 +9,6 @@ from benchwatch.analysis.history import History, histories_of
 from benchwatch.analysis.regressions import Regression, regressions_in
 from benchwatch.analysis.verdict import judged, judged_trials
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.names import natural_order
 from benchwatch.model.notes import Launched, Released
 from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.run import Refusal, Run
@@ -141,9 +140,7 @@ def assess(rows: Sequence[Row], acceptances: Sequence[Acceptance], run_ids: Coll
     for subject in {row.subject for row in trials}:
         fresh += judged_trials((row for row in trials if row.subject == subject), histories.get(subject, History([])))
     stored = list({row.key: row for row in (*rows, *fresh)}.values())
-    own = sorted(
-        (row for row in stored if row.run_id in place), key=lambda r: (place[r.run_id], natural_order(r.point))
-    )
+    own = sorted((row for row in stored if row.run_id in place), key=lambda r: (place[r.run_id], r.point_order))
     return Judgement(own, [], stored, histories, found)
 
 

@@ -15,7 +15,7 @@ from benchwatch.steps.load import POINTS, TIMINGS
 
 
 def _began(result: PointResult | None) -> dt.datetime | None:
-    return result and result.started_at and result.started_at + dt.timedelta(seconds=result.startup_s or 0)
+    return result.started_at + dt.timedelta(seconds=result.startup_s or 0) if result and result.started_at else None
 
 
 def scaling_by_phase(run: Run, results: Mapping[str, PointResult]) -> dict[str, tuple[Scaled, dict[str, float | None]]]:

@@ -1,0 +1,177 @@
+"""Figures for Plotly, as plain data. A colour is a name like `@accent`, which the page fills in for its theme."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from benchwatch.model.images import short_image, split_image
+from benchwatch.model.measurement import Measurement
+from benchwatch.model.row import Row
+from benchwatch.model.scaling import Timeline
+from benchwatch.report.metrics import SHOWN, title_of
+
+# Lines differ in more than their colour.
+_LOOKS = (("@accent", "solid", "circle"), ("@second", "dash", "square"), ("@muted", "dot", "diamond"))
+_PATTERNS = ("", "/", ".", "x", "-")
+
+
+class Chart(NamedTuple):
+    title: str
+    data: list[dict[str, Any]]
+    layout: dict[str, Any]
+
+
+def text(words: object) -> str:
+    """Plotly reads tags, and fills in `%{...}`."""
+    return escape(str(words), quote=False).replace("%{", "%&#123;")
+
+
+def label_of(image: str | None) -> str:
+    return text(split_image(image or "")[1] or short_image(image) or "no image")
+
+
+def axis(title: str, **more: Any) -> dict[str, Any]:
+    return {"title": {"text": text(title)}, **more}
+
+
+def metric_axis(metric: str, **more: Any) -> dict[str, Any]:
+    if metric == "mfu":
+        return axis("of the peak", tickformat=".1%", **more)
+    return axis(SHOWN[metric].unit if metric in SHOWN else metric, **more)
+
+
+def rule(at: Any, words: str, *, across: str = "x", colour: str = "@bad", dash: str = "dash") -> dict[str, Any]:
+    """A line through the whole plot, at that place on the axis `across`."""
+    other = "y" if across == "x" else "x"
+    label = {"text": text(words), "textposition": "end", "xanchor": "right", "font": {"size": 11, "color": colour}}
+    return {
+        **{"type": "line", f"{other}ref": "paper", f"{across}0": at, f"{across}1": at, f"{other}0": 0, f"{other}1": 1},
+        **{"line": {"color": colour, "dash": dash, "width": 1.5}, "label": label},
+    }
+
+
+def shade(first: Any, last: Any, words: str) -> dict[str, Any]:
+    label = {"text": text(words), "textposition": "top center", "font": {"size": 11}}
+    place = {"yref": "paper", "x0": first, "x1": last, "y0": 0, "y1": 1}
+    return {"type": "rect", **place, "fillcolor": "@band", "line": {"width": 0}, "layer": "between", "label": label}
+
+
+def _line(place: int, name: str, **trace: Any) -> dict[str, Any]:
+    colour, dash, symbol = _LOOKS[place % len(_LOOKS)]
+    line = {"color": colour, "dash": dash, **trace.pop("line", {})}
+    return {"name": name, "mode": "lines+markers", "line": line, "marker": {"symbol": symbol, "size": 7}, **trace}
+
+
+def steps(measurement: Measurement | None) -> Chart | None:
+    if not measurement or not measurement.step_times:
+        return None
+    numbers, seconds = zip(*measurement.step_times, strict=True)
+    first, last, shapes = measurement.window_first, measurement.window_last, []
+    if first is not None and last is not None:
+        shapes.append(shade(first - 0.5, last + 0.5, f"measured: steps {first} to {last}"))
+    # The first steps, which compile, can take a hundred times as long.
+    scale = (
+        {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+        if 0 < 5 * min(seconds) < max(seconds)
+        else {"rangemode": "tozero"}
+    )
+    layout = {"xaxis": axis("step"), "yaxis": axis("s", **scale), "shapes": shapes, "showlegend": False}
+    return Chart("step times", [_line(0, "step", x=numbers, y=seconds)], layout)
+
+
+def frontiers(sweeps: Sequence[list[Row]], slo: Mapping[str, float]) -> list[Chart]:
+    """One chart for each latency that has a limit, else for the medians."""
+    if not any(len(sweep) > 1 and not sweep[0].phase for sweep in sweeps):
+        return []
+    found = []
+    for metric in [each for each in slo if each.endswith("_ms")] or ["ttft_p50_ms", "tpot_p50_ms"]:
+        data = []
+        for place, sweep in enumerate(sweeps):
+            by_lengths = defaultdict(list)
+            for row in sorted(sweep, key=lambda row: (row.concurrency or 0, row.request_rate or 0)):
+                by_lengths[row.isl, row.osl].append(row)
+            rows = [row for own in by_lengths.values() for row in (*own, None)]  # None breaks the line.
+            x, y = ([row and getattr(row.metrics, name) for row in rows] for name in (metric, "output_tokens_per_s"))
+            data += [
+                _line(place, label_of(sweep[0].image), x=x, y=y, text=[row and text(row.point) for row in rows])
+            ] * any(x)
+        shapes = [rule(slo[metric], f"SLO {slo[metric]:g} ms")] if metric in slo else []
+        shapes += [rule(floor, f"SLO {floor:g}", across="y")] if (floor := slo.get("output_tokens_per_s")) else []
+        axes = {
+            "xaxis": axis(f"{title_of(metric)}, ms", rangemode="tozero"),
+            "yaxis": axis("tokens/s", rangemode="tozero"),
+        }
+        found += [Chart(f"throughput against {title_of(metric)}", data, {**axes, "shapes": shapes})] * bool(data)
+    return found
+
+
+def repeats(rounds: Sequence[list[Row]], metric: str) -> Chart:
+    x = [f"{row.date}<br>{label_of(row.image)}" for own in rounds for row in own]
+    y = [getattr(row.metrics, metric) for own in rounds for row in own]
+    box = {
+        "type": "box",
+        "x": x,
+        "y": y,
+        "boxpoints": "all",
+        "pointpos": 0,
+        "jitter": 0.4,
+        "line": {"color": "@accent"},
+    }
+    layout = {"xaxis": {"type": "category"}, "yaxis": metric_axis(metric), "showlegend": False}
+    return Chart(f"{title_of(metric)} of one image, repeated", [{**box, "fillcolor": "@band"}], layout)
+
+
+def replicas(run: Sequence[Row]) -> Chart | None:
+    timelines = [Timeline.model_validate_json(row.replica_timeline) for row in run if row.replica_timeline]
+    stretches = sorted(
+        {each.since: each for own in timelines for each in own.stretches}.values(), key=lambda s: s.since
+    )
+    if not stretches:
+        return None
+
+    def second(moment: dt.datetime) -> float:
+        return round((moment - stretches[0].since).total_seconds(), 1)
+
+    x = [second(moment) for each in stretches for moment in (each.since, each.until)]
+    data = [
+        _line(
+            place,
+            text(role),
+            x=x,
+            y=[each.ready.get(role, 0) for each in stretches for _ in "se"],
+            line={"shape": "hv"},
+        )
+        for place, role in enumerate(sorted({role for each in stretches for role in each.ready}, reverse=True))
+    ]
+    shapes = [
+        shade(second(row.started_at) + 1, second(row.ended_at) - 1, f"{row.phase}, {row.request_rate:g}/s")
+        for row in run
+        if row.started_at and row.ended_at and row.phase
+    ]
+    most = max(count for each in stretches for count in (0, *each.ready.values()))
+    layout = {
+        "xaxis": axis("s"),
+        "yaxis": axis("ready", range=[0, most * 1.3 + 0.1], tickformat="d", dtick=1 + most // 8),
+    }
+    return Chart(f"replicas on {short_image(run[0].image) or run[0].date}", data, {**layout, "shapes": shapes})
+
+
+def spending(rows: Sequence[Row]) -> Chart | None:
+    hours: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for row in (row for row in rows if row.gpu_hours):
+        purpose = "reruns" if row.rerun_of else row.campaign or "by hand"
+        hours[purpose][str((row.started_at or row.recorded_at).date())] += row.gpu_hours or 0
+    data = [
+        {
+            **{"type": "bar", "name": text(purpose), "x": list(own), "y": list(own.values())},
+            "marker": {
+                "color": _LOOKS[place % len(_LOOKS)][0],
+                "pattern": {"fillmode": "overlay", "size": 5, "shape": _PATTERNS[place % len(_PATTERNS)]},
+            },
+        }
+        for place, (purpose, own) in enumerate(sorted(hours.items(), key=lambda each: -sum(each[1].values())))
+    ]
+    layout = {"barmode": "stack", "xaxis": {"type": "date"}, "yaxis": axis("GPU-hours"), "showlegend": True}
+    return Chart("GPU-hours a day", data, layout) if data else None

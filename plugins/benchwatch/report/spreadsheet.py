@@ -1,0 +1,24 @@
+"""Rows as CSV, with each metric as a column."""
+
+import csv
+import json
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from benchwatch.model.row import Row
+from benchwatch.results.schema import COLUMNS, to_columns
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False) if value else ""
+    is_formula = isinstance(value, str) and (value.lstrip()[:1] in set("=+-@＝＋－＠") or value[:1] in set("\t\r\n"))  # noqa: RUF001
+    return f"'{value}" if is_formula else value
+
+
+def write_csv(rows: Iterable[Row], file: TextIO) -> None:
+    """All text is quoted, since a spreadsheet that splits at semicolons would otherwise find a formula inside it."""
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(COLUMNS)
+    writer.writerows([_cell(values[name]) for name in COLUMNS] for values in map(to_columns, rows))

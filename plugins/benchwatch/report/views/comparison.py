@@ -1,0 +1,143 @@
+"""Two runs side by side: each metric's change beside its noise, and what else differs."""
+
+import datetime as dt
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+from benchwatch.analysis.noise import noise_of
+from benchwatch.analysis.order import in_image_order
+from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS
+from benchwatch.model.fields import Record
+from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.recipe import Judge
+from benchwatch.model.row import Row
+from benchwatch.report.metrics import SHOWN, measured_in, title_of, written
+from benchwatch.results.query import Query
+from benchwatch.results.store import ResultStore
+
+_HISTORY = dt.timedelta(90)
+_OF_A_DIFFERENCE = 2 * math.sqrt(2)  # standard deviations of one run, for about 95%
+_SERIES = {"image", "image_digest", "track", "built_at", "rerun_of", "campaign", "fingerprint", "load_generator"}
+_FACTS = {
+    "image": ("image", "image_digest", "built_at"),
+    "nodes": ("cluster", "hardware", "nodes", "gpus", "node_names"),
+    "versions": ("framework", "format", "load_generator", "source_commit", "flops_source", "peak_tflops"),
+}
+
+
+class Change(Record):
+    point: str
+    metric: str
+    before: float | None
+    after: float | None
+    change: float | None
+    noise: float | None
+    """Two runs of one image differ by less in about 95% of cases. None without enough history."""
+    reading: Literal["better", "worse", "within noise", "noise unknown", "not in both"]
+
+
+class Difference(Record):
+    area: str
+    key: str
+    before: str
+    after: str
+
+
+class Comparison(Record):
+    before: Row
+    after: Row
+    changes: list[Change]
+    differences: list[Difference]
+    warnings: list[str]
+
+
+def comparison(results: ResultStore, before: Sequence[Row], after: Sequence[Row]) -> Comparison:
+    first, second = before[0], after[0]
+    since, until = min(first.date, second.date) - _HISTORY, max(first.date, second.date)
+    history = results.select(Query({first.recipe, second.recipe}, None, since, until, {*_SERIES, *SHOWN}, trials=False))
+    old, new = ({row.point: row for row in rows} for rows in (before, after))
+    pairs = [(old[point], new[point]) for point in old if point in new]
+    warnings = [f"{row.title} is {row.status}: {row.reason}".splitlines()[0] for row in (*before, *after) if row.reason]
+    if lone := sorted(old.keys() ^ new.keys()):
+        warnings.append(f"Only one of the runs has {', '.join(lone)}")
+    if keys := sorted({key for one, other in pairs for key in one.keys_changed_in(other)}):
+        warnings.append(f"More than the image differs, so they are not of one series: {', '.join(keys)}")
+    return Comparison(
+        before=first,
+        after=second,
+        changes=[change for one, other in pairs for change in _changes(one, other, history)],
+        differences=list(_differences(first, second)),
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def _noise(row: Row, metric: str, history: Sequence[Row]) -> float | None:
+    own = (each for each in history if each.series == row.series and each.is_in_a_series and each.status == "ok")
+    values = [value for build in in_image_order(own) if (value := getattr(build[0].metrics, metric))][-NOISE_NIGHTS:]
+    steps = [math.log(later / earlier) for earlier, later in pairwise(values)]
+    return math.expm1(_OF_A_DIFFERENCE * noise_of(steps)) if len(values) >= MIN_BASELINE else None
+
+
+def _changes(one: Row, other: Row, history: Sequence[Row]) -> Iterator[Change]:
+    old, new = measured_in(one), measured_in(other)
+    for metric in (metric for metric in SHOWN if metric in old or metric in new):
+        before, after = old.get(metric), new.get(metric)
+        noise = _noise(one, metric, history) or _noise(other, metric, history)
+        change = Change(
+            point=one.point, metric=metric, before=before, after=after, change=None, noise=noise, reading="not in both"
+        )
+        if not (before and after):
+            yield change
+            continue
+        reading = "better" if (after > before) == is_better_higher(metric) else "worse"
+        if abs(math.log(after / before)) <= math.log1p(max(noise or 0, other.min_change or Judge().min_change)):
+            reading = "within noise"
+        yield change.with_(change=after / before - 1, reading=reading if noise else "noise unknown")
+
+
+def _flat(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict):
+        for name, value in data.items():
+            yield from _flat(value, f"{key}.{name}" if key else name)
+    else:
+        yield key, data
+
+
+def _text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
+def _settings(row: Row) -> dict[str, str]:
+    """Its recipe, without the names that are each run's own."""
+    settings = defaultdict(str)
+    for key, value in _flat(json.loads(row.recipe_json or "{}")):
+        text = _text(value)
+        for own, name in ((row.artifacts_url, "folder"), (row.workload_name, "name"), (row.image, "image")):
+            text = text.replace(own, f"{{{{ {name} }}}}") if own else text
+        settings[key] = text
+    return settings
+
+
+def _differences(one: Row, other: Row) -> Iterator[Difference]:
+    old, new = _settings(one), _settings(other)
+    values = [
+        (area, key, _text(getattr(one, key)), _text(getattr(other, key))) for area in _FACTS for key in _FACTS[area]
+    ]
+    stated = {key for _, key, _, _ in values}
+    values += [("recipe", key, old[key], new[key]) for key in sorted({*old, *new} - stated)]
+    for area, key, before, after in values:
+        if before != after:
+            yield Difference(area=area, key=key, before=before, after=after)
+
+
+def cells_of(change: Change) -> list[str]:
+    """Point, metric, before, after, change, noise and reading."""
+    return [
+        *(change.point, title_of(change.metric), written(change.metric, change.before)),
+        *(written(change.metric, change.after), "" if change.change is None else f"{change.change:+.1%}"),
+        *("" if change.noise is None else f"±{change.noise:.1%}", change.reading),
+    ]

@@ -1,0 +1,78 @@
+"""One run."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.logs import RunLogs
+from benchwatch.model.errors import ServiceError
+from benchwatch.model.measurement import Measured
+from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.report import charts
+from benchwatch.report.charts import Chart
+from benchwatch.report.links import airflow_run_url, browser_url
+from benchwatch.report.metrics import measured_in
+from benchwatch.steps.journal import read_note
+
+
+@dataclass(frozen=True)
+class RunView:
+    rows: Sequence[Row]
+    metrics: list[str]
+    charts: list[Chart]
+    last_lines: str
+    links: dict[str, str]
+    """By title. One that no browser can open is shown as text."""
+    command: str | None
+
+    @property
+    def first(self) -> Row:
+        return self.rows[0]
+
+
+def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
+    first, steps, last_lines = rows[0], None, ""
+    try:
+        if first.artifacts_url:
+            measured = read_note(store := open_store(first.artifacts_url), Measured)
+            steps = charts.steps(measured.points.get(TRAINING_POINT)) if measured else None
+            if any(row.has_failed and "\nLast lines of" not in (row.reason or "") for row in rows):
+                last_lines = RunLogs(store).last_words().strip()
+    except ServiceError as error:
+        last_lines = f"Its artifacts cannot be read: {error}"
+    places = {
+        "Airflow task": _task_url(first, airflow_url),
+        "Artifacts": browser_url(first.artifacts_url),
+        "Profile": browser_url(first.profile_url, is_file=True),
+        "Cloud Console": first.console_url,
+    }
+    return RunView(
+        rows=rows,
+        metrics=list(dict.fromkeys(metric for row in rows for metric in measured_in(row))),
+        charts=list(filter(None, [steps, charts.replicas(rows), *charts.frontiers([list(rows)], {})])),
+        last_lines=last_lines,
+        links={title: place for title, place in places.items() if place},
+        command=None if first.campaign == "profile" else _command(first),
+    )
+
+
+def _task_url(row: Row, airflow_url: str | None) -> str | None:
+    """The task that waited for it, in a campaign; in another DAG the one that recorded it."""
+    if airflow_url is None or not (row.airflow_dag_id and row.airflow_run_id):
+        return None
+    run = airflow_run_url(airflow_url, row.airflow_dag_id, row.airflow_run_id)
+    if not row.airflow_task_id:
+        return run
+    group, _, step = row.airflow_task_id.rpartition(".")
+    task = f"{group}.wait" if group and step == "record" and row.campaign else row.airflow_task_id
+    mapped = "" if row.airflow_map_index is None else f"/mapped/{row.airflow_map_index}"
+    return f"{run}/tasks/{quote(task, safe='')}{mapped}"
+
+
+def _command(row: Row) -> str:
+    """A digest that a node reported may be of the image's config, which cannot be pulled, so none is added."""
+    options = {"image": row.image, "track": row.track, "date": row.date}
+    words = [f"--{name}={value}" for name, value in options.items() if value]
+    return shlex.join(["benchwatch", "run", *words, *["--"] * row.recipe.startswith("-"), row.recipe])

@@ -1,0 +1,18 @@
+"""An Airflow of this checkout's own, over the shipped DAGs."""
+
+import os
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+
+
+def use_a_private_airflow(home: Path, site: Path) -> None:
+    """Whatever Airflow this shell is set up for must not be migrated or written to."""
+    for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
+        del os.environ[name]
+    os.environ.update(
+        AIRFLOW_HOME=str(home),
+        AIRFLOW__CORE__DAGS_FOLDER=str(PROJECT / "dags"),
+        AIRFLOW__CORE__LOAD_EXAMPLES="False",
+        BENCHWATCH_SITE=str(site),
+    )

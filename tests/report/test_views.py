@@ -1,0 +1,183 @@
+"""What the pages hold, and the commands that show stored rows."""
+
+import csv
+import datetime as dt
+import io
+import re
+
+import pytest
+
+from benchwatch.cli.orders import site_for
+from benchwatch.model.notes import now
+from benchwatch.report.views.comparison import comparison
+from benchwatch.report.views.overview import overview
+from benchwatch.report.views.recipe import recipe_view
+from benchwatch.report.views.stores import Stores, whole_run
+from benchwatch.results import open_results
+from benchwatch.results.bigquery import BigQueryResults
+from tests.support.browser import MARKUP, browsing, with_demo_history
+from tests.support.project import column, march
+from tests.support.rows import row
+
+TODAY = dt.date(2026, 3, 20)
+
+
+def night(day, **fields):
+    date = dt.date(2026, 3, day)
+    return row(f"demo:{date}", **{"date": date, "run_id": f"demo-{date:%Y%m%d}-a", "campaign": "nightly", **fields})
+
+
+FAILED, NOT_RUN = {"status": "failed", "reason": "it broke\nlog"}, {"status": "not_run", "reason": "no new image"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "said"),
+    [
+        ([night(19, verdict="regressed"), night(20, verdict="improved")], "improved", []),
+        (
+            [night(19, verdict="regressed", verdict_detail="slow"), night(20, **FAILED)],
+            "regressed",
+            ["slow", "demo:2026-03-20: it broke"],
+        ),
+        ([night(19, **FAILED), night(20, **NOT_RUN)], "failed", ["demo:2026-03-19: it broke"]),
+        ([night(20, verdict="steady"), night(20, run_id="t", trial=True, **FAILED)], "steady", []),
+        ([night(20, quarantined=True, **FAILED)], "failed", []),
+        (
+            [night(16), night(17), night(20, **NOT_RUN)],
+            "silent",
+            ["Its last run was on 2026-03-17. On 2026-03-20: no new image"],
+        ),
+        ([night(7), night(14)], "no baseline", []),
+        ([night(1, campaign="backfill"), night(2, campaign="backfill")], "no baseline", []),
+        ([night(20, trial=True)], "trials only", []),
+    ],
+)
+def test_what_needs_attention(tmp_path, rows, status, said):
+    (store := open_results(str(tmp_path / "db"))).write(rows)
+    found = overview(store, TODAY, {})
+    assert ([line.status for line in found.lines], [each.sentence for _, each in found.attention]) == ([status], said)
+
+
+def test_silence_goes_by_the_sites_recipes_and_an_old_store_shows_its_last_days(tmp_path):
+    (store := open_results(str(tmp_path / "db"))).write([night(1), night(2)])
+    found = overview(store, TODAY + dt.timedelta(300), {"demo": False, "new": True, "by hand": False})
+    assert (found.until.day, [(line.recipe, line.status) for line in found.lines]) == (
+        2,
+        [("demo", "no baseline"), ("new", "silent")],
+    )
+
+
+def test_each_query_of_a_page_names_its_partitions_and_its_columns(dataset, tmp_path, monkeypatch):
+    stores, asked, query = Stores(open_results(dataset), str(tmp_path)), [], BigQueryResults._query
+    stores.results.write([night(day) for day in range(10, 21)])
+    monkeypatch.setattr(BigQueryResults, "_query", lambda *given: asked.append(given[1:]) or query(*given))
+    [line] = overview(stores.results, TODAY, {}).lines
+    assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 1, False)
+    assert len(recipe_view(stores, "demo", TODAY, days=5).runs) == 6
+    assert comparison(stores.results, *(whole_run(stores.results, night(day).run_id) for day in (10, 20))).changes
+    for sql, since, *_ in asked:
+        assert ("`date` BETWEEN @since" in sql, "SELECT *" in sql, (TODAY - since.value).days <= 100) == (
+            True,
+            False,
+            True,
+        )
+    assert stores.results.newest_date("demo") == TODAY
+
+
+def test_a_recipes_charts_mark_what_happened(project):
+    with_demo_history()
+
+    def marks(name):
+        view = recipe_view(Stores.of(site_for(None)), name, now().date())
+        chart = view.trends[0]
+        return view, {each["label"]["text"] for each in chart.layout["shapes"]} | {
+            each.get("name") for each in chart.data
+        }
+
+    view, found = marks("demo-llama70b-maxtext")
+    assert found >= {"noise band", "change", "first bad", "failed", "regressed"}
+    assert [each.spread.runs for each in view.repeats] == [5] * 3
+    assert view.gpu_hours == pytest.approx(sum(sum(each["y"]) for each in view.spending.data))
+    assert "accepted" in marks("demo-llama8b-maxtext")[1]
+    view, _ = marks("demo-llama8b-vllm")
+    assert ["regressed" in [each.get("name") for each in chart.data] for chart in view.trends[:3]] == [
+        True,
+        False,
+        True,
+    ]
+    view, _ = marks("demo-scaling-dynamo")
+    assert (view.points, view.replicas.data[0]["y"]) == (["low", "medium", "high"], [1, 1, 2, 2])
+
+
+def test_the_report_is_one_file_that_works_offline(project):
+    with_demo_history()
+    file = project.folder / "new folder/report.html"
+    assert project.cli("report", "--out", file).status == 0
+    with browsing() as page:
+        page.goto(file.as_uri())
+        page.locator(".recipes").get_by_text("demo-llama70b-maxtext").click()
+        current = page.locator("main:visible")
+        current.locator(".chart svg").get_by_text("first bad").first.wait_for()
+        current.get_by_text("Compare maxtext").click()
+        current.get_by_text("worse").first.wait_for()
+        current.locator("p a").last.click()
+        current.locator(".chart svg").get_by_text("measured: steps 5 to 29").wait_for()
+        assert (page.locator("main img").count(), MARKUP in page.locator("main").first.text_content()) == (0, True)
+        assert page.evaluate(
+            "[...document.links].every(link => document.querySelector(`[data-page='${link.hash.slice(1)}']`))"
+        )
+
+
+def test_a_bisection_leaves_its_progress(project):
+    project.recipe(env={"BEFORE": "case $IMAGE in *-0[34]) STEP_S=0.8;; esac"})
+    project.cli("bisect", "demo", "--images", project.write("images.txt", "\n".join(march(1, 4))))
+    progress = recipe_view(Stores.of(site_for(None)), "demo", now().date(), days=4000).bisection
+    assert (progress.is_over, progress.images, "first bad image is demo:2026-03-03" in progress.sentence) == (
+        True,
+        4,
+        True,
+    )
+
+
+def test_compare_tells_a_change_from_noise_and_names_what_differs(project):
+    project.recipe()
+    project.history([f"demo:{n}~{1 + 0.01 * (n % 2)}" for n in range(1, 9)] + ["demo:9~1.2"])
+    ids = column(project.rows(), "run_id")
+    readings = [project.cli("compare", ids[0], other, "--json").json["changes"][0]["reading"] for other in ids[1::7]]
+    assert readings == ["within noise", "worse"]
+    project.recipe(env={"FLAG": "a|b `c`"})
+    project.history(["demo:10~1"])
+    outcome = project.cli(
+        "compare", "--recipe=demo", "9~1.2", "demo:10~1", "--markdown", file := project.folder / "c.md"
+    )
+    assert re.search(r"step time.*-16.7%.*better", outcome.out)
+    assert "not of one series: launch.env.FLAG" in outcome.out
+    assert [line for line in file.read_text().splitlines() if line.startswith("| recipe")] == [
+        "| recipe: ` launch.env.FLAG ` |  | `` a\\|b `c` `` |"
+    ]
+    assert "there is no run of that id" in project.refusal("compare", "demo:1", "demo:2")
+
+
+def test_results_filters_and_writes_csv_that_a_spreadsheet_will_not_run(project):
+    rows = [
+        night(1, cluster="A3", change=-0.5, comment="=1+1"),
+        night(2, comment="a;=2\n", **FAILED),
+        night(3, trial=True),
+    ]
+    open_results(site_for(None).results).write(rows)
+    for flags, days in {
+        "--cluster=a*": "1",
+        "--status=Failed": "2",
+        "--since=2026-03-02 --published": "2",
+        "--image=*03": "3",
+    }.items():
+        assert [each["date"][-1] for each in project.cli("results", *flags.split(), "--json").json] == list(days)
+    assert "regressed" in project.refusal("results", "--status=slow")
+    text = project.cli("results", "--csv").out
+    first, second, _ = csv.DictReader(io.StringIO(text))
+    assert (first["comment"], first["change"], second["reason"], '"a;=2\n"' in text) == (
+        "'=1+1",
+        "-0.5",
+        "it broke\nlog",
+        True,
+    )
