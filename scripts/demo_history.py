@@ -54,7 +54,13 @@ class Demo:
         factor = [1, *(factor for since, factor in changes.items() if ago <= since and "image" not in fields)][-1]
         seconds = usual * factor * self._chance.gauss(1, 0.003)
         rates = {"tokens_per_s": 2048 * 8192 / seconds, "mfu": 0.52 * usual / seconds}
-        known = {"kind": "training", "model": model, "cluster": cluster, "gpus": gpus, "gpu_hours": gpus * seconds / 90}
+        known: dict[str, Any] = {
+            "kind": "training",
+            "model": model,
+            "cluster": cluster,
+            "gpus": gpus,
+            "gpu_hours": gpus * seconds / 90,
+        }
         row = self._row(name, ago, repeat, **known, metrics=Metrics(step_time_s=seconds, **rates), **fields)
         return self._with_steps(row, seconds) if ago < 7 else row
 
@@ -86,7 +92,13 @@ class Demo:
         )
         latencies = {"ttft_p50_ms": ttft, "ttft_p99_ms": 1.5 * ttft, "tpot_p50_ms": tpot, "tpot_p99_ms": 1.1 * tpot}
         metrics = Metrics(output_tokens_per_s=150_000 * load / (ttft + 149 * tpot), **latencies)
-        known = {"kind": "serving", "model": "llama3.1-8b", "cluster": "a3ultra", "gpus": 2, "gpu_hours": 0.1}
+        known: dict[str, Any] = {
+            "kind": "serving",
+            "model": "llama3.1-8b",
+            "cluster": "a3ultra",
+            "gpus": 2,
+            "gpu_hours": 0.1,
+        }
         recipe = json.dumps({"slo": SLO.limits})
         return self._row(name, ago, **known, isl=4000, osl=150, metrics=metrics, recipe_json=recipe, **fields)
 
@@ -124,7 +136,7 @@ def write_demo_history(site: Site, today: dt.date) -> None:
     row = next(row for row in rows if row.recipe == "demo-llama8b-maxtext" and row.date == today - dt.timedelta(22))
     word = {"why": "the new loss needs a second pass", "accepted_by": "demo", "recorded_at": row.recorded_at}
     store.accept(Acceptance(run_id=row.run_id, date=row.date, recipe=row.recipe, image=row.image, **word))
-    rejudge(store, rows, [])
+    rejudge(store, {row.recipe for row in rows})
     sentence = f"So far, the first bad image is vllm:{today - dt.timedelta(2)}, 81% certain after 4 runs."
     at = dt.datetime.combine(today, dt.time(5), dt.UTC)
     progress = BisectionProgress(at=at, is_over=False, images=12, runs=4, max_runs=30, sentence=sentence)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchwatch.analysis.nodes import slow_nodes
+from benchwatch.analysis.nodes import recent_runs, slow_nodes
 from benchwatch.analysis.verdict import doubtful
 from benchwatch.model.measurement import Metrics
 from benchwatch.model.row import Acceptance
-from benchwatch.steps.judge import assess
+from benchwatch.steps.assess import assess
 from tests.support.rows import START, row
 from tests.support.simulation import sweep_history
 
@@ -210,7 +210,10 @@ def test_a_node_is_named_if_it_slows_several_recipes_and_its_neighbours_are_not(
 
     def named(*histories):
         rows = [each.with_(recorded_at=each.listed_at) for history in histories for each in history]
-        return [node.name for node in slow_nodes(judgement(rows).histories.values())]
+        return [
+            node.name
+            for node in slow_nodes([run for each in judgement(rows).histories.values() for run in recent_runs(each)])
+        ]
 
     assert named(history("one", ["a", "sick"]), history("two", ["a", "sick"])) == ["sick"]
     assert named(history("one", ["a", "sick"]), history("two", ["a", "other"])) == []

@@ -80,7 +80,7 @@ def test_a_pair_whose_other_image_fails_is_a_failure(project):
         (["--against", "latest", "--set", "steps=30"], "nothing to compare with"),
         (["--against", "latest", "--publish"], "no --publish"),
         (["--paired"], "goes with --against"),
-        (["--against", "latest", "--markdown", "/no/such/folder/a.md"], "cannot be written"),
+        (["--against", "latest", "--markdown", "/dev/null/a.md"], "cannot be written"),
     ],
 )
 def test_what_cannot_be_compared_is_refused_before_launch(slow_main, options, cause):

@@ -16,6 +16,7 @@ def deployment(inbox, registry, tmp_path):
         made.stop()
 
 
+@pytest.mark.exhaustive
 def test_a_fortnight_has_one_alarm_and_then_each_campaign_runs(deployment, project, serving, registry, inbox):
     """A slow node on the 7th, no image on the 9th, and a slowdown in the second of three builds of the 12th."""
     noise = "{{ [0, 4, -3, 1, -5, 3, -1][(ds[-2:] | int) % 7] / 1000 + 1 }}"

@@ -17,7 +17,6 @@ def headlines(inbox):
     return [[item.partition("\n")[0] for item in items] for items in inbox.items()]
 
 
-@pytest.mark.exhaustive
 def test_one_image_that_slows_many_recipes_is_told_once_and_so_is_its_recovery(airflow, project, inbox):
     awkward = "<!channel> & <b>{{ '{{ 7 * 7 }}' }}"
     project.recipe(env=SLOW_ONCE | slow_on(8, 9), **DATED)
@@ -97,7 +96,6 @@ def test_the_plan_defers_for_a_late_build_and_then_has_no_new_image(airflow, pro
     assert (column(project.rows(), "status"), inbox.posts) == (["ok", "not_run"], [])
 
 
-@pytest.mark.exhaustive
 def test_a_backfill_has_a_dry_run_and_reports_the_past_without_failing(airflow, project, inbox):
     project.recipe(gpus=2, env=slow_on(7, 7), **DATED)
     project.history(march(1, 5))
@@ -114,7 +112,6 @@ def test_a_misspelt_form_launches_nothing_and_is_told(airflow, project, inbox):
     assert (dag_run.state, project.rows(), "Did you mean 'dry_run'?" in inbox.items()[0][0]) == ("failed", [], True)
 
 
-@pytest.mark.exhaustive
 def test_reproducibility_of_a_server_is_told_only_when_it_changes(airflow, serving, project, inbox):
     settings = {"repeats": 2, "published": {"ttft_p50_ms": 200}}
     serving.local(campaigns="reproducibility", load={"concurrency": 1}, reproducibility=settings)

@@ -96,7 +96,7 @@ class Night:
     def ends(self, state="success", train="ok", serve="ok ok ok", reason="", launches=1):
         """What every cell must show. The table is read without benchwatch's own removal of duplicates."""
         ending, store = self.ending(), open_results(self.project.settings["results"])
-        rows = store._query(f"SELECT * FROM `{store.project}.{store.dataset}.results` ORDER BY recipe DESC, point")
+        rows = [*store._query(f"SELECT * FROM `{store.project}.{store.dataset}.results` ORDER BY recipe DESC, point")]
         reasons = [row["reason"] for row in rows]
         assert [row["status"] for row in rows] == [train, *serve.split()], reasons
         assert all(reason in row["reason"] for row in rows if row["status"] == "failed"), reasons

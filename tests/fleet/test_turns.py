@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchwatch.campaigns.backfill import MAX_RUNS
 from benchwatch.fleet.turns import Queue, Turn
+from benchwatch.model.names import MAX_NAME_LENGTH
 
 START = dt.datetime(2026, 3, 1, tzinfo=dt.UTC)
 
@@ -78,3 +80,9 @@ def test_the_budget_holds_whoever_asks_or_leaves_in_whichever_order(events, size
         own = turn(str(who), sizes[who], who, campaign=["backfill", "nightly", None][who % 3])
         queue = queue.without([own.name]) if leaves else queue.asked_by([own], START)
         assert sum(each.gpus for each in queue.turns if each.is_admitted) <= 16
+
+
+def test_the_largest_backfill_fits_into_a_config_map():
+    details = {"attempt": "a" * 12, "budget": 4096, "campaign": "backfill", "priority": 10, "plan": "p" * 8}
+    turns = [turn(f"{number:0{MAX_NAME_LENGTH}}", 1024, 0.123456, **details) for number in range(MAX_RUNS)]
+    assert len(Queue(turns=turns).model_dump_json(exclude_defaults=True)) < 2**20

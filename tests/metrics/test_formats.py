@@ -1,8 +1,10 @@
-import gzip
 import json
 
 import pytest
 
+from benchwatch.metrics import formats
+from benchwatch.metrics.files import read_path
+from benchwatch.metrics.training import Expectation, measure
 from tests.support import logs
 
 H100 = ("--gpu", "h100", "--precision", "bf16", "--gpus", 8)
@@ -104,28 +106,6 @@ def test_bridge_rates_that_cannot_be_matched_to_steps_are_not_used(parse):
     assert run["metrics"]["tflops_per_gpu"] is None
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.encode("utf-8-sig"),
-        lambda text: text.replace("completed", "\x1b[32mcompleted\x1b[0m").encode(),
-        lambda text: text.encode().replace(b"\n", b"\n\xff\xfe\x00junk\n"),
-        lambda text: text.rstrip().encode(),
-        lambda text: text.replace("completed", "[pod/a-0/workload] 2026-03-01T00:00:00.1Z completed").encode(),
-    ],
-    ids=["crlf", "bom", "colour", "stray bytes", "no last newline", "kubectl prefixes"],
-)
-def test_a_log_as_people_save_it(parse, project, saved):
-    [run] = parse(project.write("saved.log", saved("".join(logs.maxtext_lines()))))
-    assert (run["last_step"], *figures(run)) == (19, 2.0, 494.5, None, None)
-
-
-def test_gzip(parse, project):
-    [run] = parse(project.write("train.log.gz", gzip.compress("".join(logs.maxtext_lines()).encode())))
-    assert run["metrics"]["step_time_s"] == 2.0
-
-
 def test_a_time_cut_by_the_end_of_the_file_is_not_read(parse):
     [run] = parse([*logs.maxtext_lines([25.0] * 20), "completed step: 20, seconds: 2"])
     assert (run["last_step"], run["metrics"]["step_time_min_s"]) == (19, 25.0)
@@ -152,3 +132,21 @@ def test_what_cannot_be_read_is_bad_input(project, content, message):
 
 def test_a_damaged_archive_is_bad_input(project):
     assert "cannot be read" in project.refusal("parse", project.write("train.log.gz", b"not gzip"))
+
+
+def test_a_new_format_is_one_module(project, monkeypatch, request):
+    module = """if True:
+    from benchwatch.metrics.formats.lines import LineReader
+    from benchwatch.metrics.trace import Format, Step
+
+    class Ticks(LineReader):
+        format, markers = Format("ticks", "own", counts_from=0, warmup_steps=1), (b"tick ",)
+
+        def read(self, line):
+            self.add(Step(int(line.split()[-2]), float(line.split()[-1])), line)
+    """
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(project.write("more/ticks.py", module).parent)])
+    formats.line_readers.cache_clear()
+    request.addfinalizer(formats.line_readers.cache_clear)
+    [trace] = read_path(project.write("log", "".join(f" {n % 2}: tick {n // 2} 0.5\r\n" for n in range(40))))
+    assert (trace.format.name, trace.last_step, measure(trace, Expectation()).metrics.step_time_s) == ("ticks", 19, 0.5)

@@ -126,6 +126,7 @@ def test_a_recipe_may_leave_its_image_to_the_command_line(project):
         (ECHO + "timout: 5", "unknown key 'timout'. Did you mean 'timeout'?"),
         (ECHO + "training: {stpes: 5}", "training: unknown key 'stpes'. Did you mean 'steps'?"),
         (ECHO + "model: n", "line 5: the key 'model' is repeated"),
+        (ECHO + "gpus:\xa08\ntimeout: 5", "no-break space"),
         (ECHO + "image: {{ ds }}", "needs quotes"),
         (ECHO + "vars: [", "line 5"),
         (ECHO + "vars: &a {b: *a}", "recursive"),

@@ -38,7 +38,7 @@ def test_the_view_has_their_columns_with_measured_values(dataset):
             row("demo:5", run_id="e", kind="training", trial=True),
         ]
     )
-    good, bad = store._query(f"SELECT * FROM `{store.project}.{store.dataset}.run_summary` ORDER BY run_id")
+    good, bad = map(dict, store._query(f"SELECT * FROM `{store.project}.{store.dataset}.run_summary` ORDER BY run_id"))
     assert set(good) == set(THEIRS.split())
     expected = {
         **{"model_id": "llama3-1-70b", "hardware_id": "a4", "software_id": "jax_maxtext", "hardware_num_nodes": 32},

@@ -54,7 +54,7 @@ def count(store, table):
     if hasattr(store, "file"):
         with closing(sqlite3.connect(store.file)) as database:
             return database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]
-    return store._query(f"SELECT COUNT(*) AS n FROM `{store._id(replace(PUBLISHED, name=table))}`")[0]["n"]
+    return next(store._query(f"SELECT COUNT(*) AS n FROM `{store._id(replace(PUBLISHED, name=table))}`"))["n"]
 
 
 def test_trials_have_a_table_of_their_own(store):
@@ -134,3 +134,27 @@ def test_bigquery_reads_one_row_where_two_merges_both_inserted(dataset):
     store.write([row()])
     store._query(f"INSERT INTO `{store._id(PUBLISHED)}` SELECT * FROM `{store._id(PUBLISHED)}`")
     assert (count(store, "results"), len(store.read())) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Could not serialize access to table a:b.results due to concurrent update",
+        "Resources exceeded during query execution: Too many DML statements outstanding against table a:b.results",
+    ],
+)
+def test_bigquery_repeats_a_merge_that_lost_a_race(dataset, monkeypatch, said):
+    """The emulator has no races, so the test raises the service's errors."""
+    from google.api_core.exceptions import BadRequest
+    from google.cloud.bigquery import Client
+
+    query, errors = Client.query, [BadRequest(said)]
+
+    def losing_once(*given, **keys):
+        if errors:
+            raise errors.pop()
+        return query(*given, **keys)
+
+    monkeypatch.setattr(Client, "query", losing_once)
+    open_results(dataset).write([written := row("a", 1.0)])
+    assert (errors, open_results(dataset).read()) == ([], [written])

@@ -2,14 +2,15 @@ import datetime as dt
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 from benchwatch.artifacts import open_store
+from benchwatch.artifacts.folder import Folder
 from benchwatch.model.news import Digest, News
 from benchwatch.report.digest import as_slack
 from benchwatch.steps.tell import FOLDER, tell
-from tests.support.inbox import http_server
 
 
 def digest(*keys):
@@ -38,15 +39,12 @@ def test_a_judge_that_died_while_telling_stops_no_other(store, request):
     assert sent == [digest("alarm")]
 
 
-def test_cloud_storage_is_asked_to_create_the_lock_only_if_there_is_none(monkeypatch):
-    """The emulator ignores preconditions, so this is a stand-in."""
-
-    def refuse(request, _):
-        return 412 if "ifGenerationMatch=0" in request.path else 400, {}, b"{}"
-
-    with http_server(refuse) as host:
-        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://{host}")
-        assert open_store("gs://bucket/prefix").create("lock.json", b"mine") is False
+def test_a_lock_whose_creation_was_answered_only_the_second_time_is_ours(tmp_path, monkeypatch):
+    create, sent = Folder.create, []
+    monkeypatch.setattr(Folder, "create", lambda *given: create(*given) and create(*given))
+    monkeypatch.setattr(time, "sleep", Mock(side_effect=[None, TimeoutError]))
+    tell(digest("alarm"), {"slack": sent.append}, str(tmp_path))
+    assert sent == [digest("alarm")]
 
 
 def test_a_huge_digest_stays_within_slacks_limits():

@@ -38,7 +38,8 @@ def killing(command, output, **options):
 class Deployment:
     """Its components listen on loopback alone."""
 
-    def __init__(self, home, slots=1, env=None):
+    def __init__(self, home, slots=1, env=None, is_preloaded=True):
+        self._is_preloaded = is_preloaded
         port = free_port()
         self.home, self.url, self.processes = home, f"http://127.0.0.1:{port}", {}
         self._http = httpx.Client(base_url=self.url, timeout=300, trust_env=False, headers={"Connection": "close"})
@@ -70,7 +71,7 @@ class Deployment:
         eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300, 1)
 
     def start_part(self, part):
-        program = ["-c", _SCHEDULER] if part == "scheduler" else ["-m", "airflow"]
+        program = ["-c", _SCHEDULER] if part == "scheduler" and self._is_preloaded else ["-m", "airflow"]
         command = [sys.executable, *program, part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
         with (self.home / f"{part}.out").open("a") as log:
             self.processes[part] = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0)
@@ -103,14 +104,14 @@ class Deployment:
     def trigger(self, campaign, date=None, **conf):
         self.api("POST", f"/dags/benchwatch_{campaign}/dagRuns", logical_date=date, conf=conf)
 
-    def settled(self, campaign, count=1):
+    def settled(self, campaign, count=1, within_s=900):
         """The states of at least that many DAG runs, once all have ended."""
 
         def states():
             found = [each["state"] for each in self.dag_runs(campaign)]
             return len(found) >= count and set(found) <= {"success", "failed"} and found
 
-        return eventually(states, 900, pause_s=1)
+        return eventually(states, within_s, pause_s=1)
 
     def tasks(self, run, task):
         """By recipe."""

@@ -1,6 +1,6 @@
 """What a run will take, from what its recipe took before."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
@@ -25,8 +25,12 @@ def seconds_of(row: Row) -> float:
 
 
 class Costs:
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self._seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        self._seconds: dict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=_LATEST))
+        self.learn(rows)
+
+    def learn(self, rows: Iterable[Row]) -> None:
+        """All of a recipe's at once."""
         for row in sorted(rows, key=lambda row: row.recorded_at):
             if row.status == "ok" and (seconds := seconds_of(row)):
                 self._seconds[row.recipe, row.point].append(seconds)
@@ -34,6 +38,6 @@ class Costs:
     def of(self, run: Run) -> Cost:
         recipe = run.recipe
         points = [point.name for point in recipe.load.points] if recipe.load else [TRAINING_POINT]
-        earlier = [self._seconds[recipe.name, point][-_LATEST:] for point in points]
+        earlier = [self._seconds[recipe.name, point] for point in points]
         seconds = min(recipe.timeout, sum(map(median, earlier))) if all(earlier) else recipe.timeout
         return Cost(seconds, seconds * (recipe.gpus or 0) / 3600, all(earlier))

@@ -18,12 +18,28 @@ class SlowNode(NamedTuple):
     """A row of each, oldest first."""
 
 
-def slow_nodes(histories: Collection[History]) -> list[SlowNode]:
-    runs = {row.run_id: row for history in histories for row in history.rows if row.status == "ok"}
-    slow = dict(sorted(each for history in histories for each in _slow_runs(history)))
-    today = max((row.recorded_at for row in runs.values()), default=None)
+class NodeRun(NamedTuple):
+    row: Row
+    is_slow: bool
+    was_rerun: bool
+    """Another run of its image was fast, rather than only the next image."""
+
+
+def recent_runs(history: History) -> list[NodeRun]:
+    runs, slow = (
+        {row.run_id: row for row in history.rows if row.status == "ok"}.values(),
+        dict(sorted(_slow_runs(history))),
+    )
+    latest = max((row.recorded_at for row in runs), default=None)
+    recent = (row for row in runs if latest and row.node_names and row.recorded_at > latest - _RECENT)
+    return [NodeRun(row, row.run_id in slow, slow.get(row.run_id, False)) for row in recent]
+
+
+def slow_nodes(runs: Collection[NodeRun]) -> list[SlowNode]:
+    slow = {run.row.run_id: run.was_rerun for run in runs if run.is_slow}
+    today = max((run.row.recorded_at for run in runs), default=None)
     by_node: dict[tuple[str | None, str], list[Row]] = defaultdict(list)
-    for row in sorted(runs.values(), key=lambda row: row.recorded_at):
+    for row in sorted((run.row for run in runs), key=lambda row: row.recorded_at):
         for name in row.node_names if today and row.recorded_at > today - _RECENT else []:
             by_node[row.cluster, name].append(row)
     found = []
@@ -40,7 +56,6 @@ def slow_nodes(histories: Collection[History]) -> list[SlowNode]:
 
 
 def _slow_runs(history: History) -> Iterator[tuple[str, bool]]:
-    """Each with whether another run of the same image was fast, rather than only the next image."""
     for figure in history.figures.values():
         readings = figure.tracker.readings
         for night, (rows, reading) in enumerate(zip(figure.nights, readings, strict=True)):

@@ -4,12 +4,14 @@ import datetime as dt
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from benchwatch.model.images import digest_in, split_image, without_digest
 from benchwatch.model.names import natural_order
 from benchwatch.model.row import Row
 
+_IMAGES_KEPT = 8192  # Many recipes measure the same ones.
 _DATE = re.compile(r"(?<![0-9a-f])(20\d\d)([-_.]?)(\d\d)\2(\d\d)(?![a-f])|(?<=dev)(20\d\d)()(\d\d)(\d\d)")
 _VERSION = re.compile(r"([a-z_-]*?)v?(\d{1,9}(?:\.\d{1,9})*)((?:[-+_.]|rc|dev|[ab]\d+$).*)?")
 _PRERELEASE = re.compile(r"[-_.]?(rc|dev|pre|alpha|beta|[ab]\d)")
@@ -21,6 +23,7 @@ def _tag(image: str | None) -> str:
     return (tag or repository.rpartition("/")[2]).lower()
 
 
+@lru_cache(maxsize=_IMAGES_KEPT)
 def tag_date(image: str | None) -> dt.date | None:
     for match in _DATE.finditer(_tag(image)):
         year, _, month, day = (part for part in match.groups() if part is not None)
@@ -31,6 +34,7 @@ def tag_date(image: str | None) -> dt.date | None:
     return None
 
 
+@lru_cache(maxsize=_IMAGES_KEPT)
 def _version(image: str | None) -> tuple[str, Any] | None:
     """The tag's family, such as `nightly-`, and its place in that family."""
     if not (match := _VERSION.fullmatch(_tag(image))):

@@ -29,9 +29,10 @@ class Finding(NamedTuple):
 
 
 def with_findings(row: Row, findings: Iterable[Finding]) -> Row:
-    """The worst counts: a gain in one figure does not excuse a loss in another."""
+    """The worst counts: a gain in one figure does not excuse a loss in another. It is the very row if it agrees."""
     worst = min(findings, key=lambda each: (_WORST_FIRST.index(each.verdict), -abs(each.change or 0)), default=None)
-    return row.with_(**worst._asdict()) if worst else row.without_verdict()
+    verdict = worst._asdict() if worst else dict.fromkeys(Finding._fields)
+    return row if all(getattr(row, name) == value for name, value in verdict.items()) else row.with_(**verdict)
 
 
 def judged(history: History, regressions: Sequence[Regression]) -> list[Row]:

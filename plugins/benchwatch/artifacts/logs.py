@@ -8,12 +8,13 @@ from pathlib import Path
 
 from benchwatch.artifacts.store import Store, in_parallel
 from benchwatch.artifacts.transfer import scrub_stream
+from benchwatch.model.files import COLOUR
 from benchwatch.model.secrets import Scrubber
 
 LOGS = "logs"
 TAIL_LINES = 15
 _TAIL_BYTES = 8192
-_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+) |\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f]")
+_NOISE = re.compile(rf"^\d{{4}}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+) |{COLOUR}|[\x00-\x08\x0e-\x1f]")
 
 
 class RunLogs:

@@ -12,10 +12,10 @@ from benchwatch.model.secrets import Scrubber
 from benchwatch.model.site import Site
 from benchwatch.recipes.drafts import Draft
 from benchwatch.results import open_results
-from benchwatch.steps.judge import Judgement, rejudge
+from benchwatch.steps.assess import Assessment, assess
 
 
-def accept(site: Site, draft: Draft, image: str, *, why: str, who: str, carry_over: bool) -> Judgement:
+def accept(site: Site, draft: Draft, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
     """On each of the recipe's tracks that has the image, for the image's latest run there."""
     if not why.strip():
         raise InputError("--why: say why, for whoever reads the series later")
@@ -46,7 +46,9 @@ def accept(site: Site, draft: Draft, image: str, *, why: str, who: str, carry_ov
                 recorded_at=now(),
             )
         )
-    return rejudge(store, rows, [row.run_id for row in latest])
+    assessment = assess(rows, store.acceptances([draft.name]), [row.run_id for row in latest])
+    store.write_verdicts(assessment.changed)
+    return assessment
 
 
 def _follows_an_edit(run: Row, measured: Sequence[Row]) -> bool:

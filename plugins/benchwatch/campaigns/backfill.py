@@ -18,7 +18,10 @@ from benchwatch.model.site import Site
 from benchwatch.recipes.drafts import Draft
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
+from benchwatch.results.query import LIGHT, Query
 from benchwatch.steps.rows import unmeasured_rows
+
+MAX_RUNS = 4000  # All may wait for a GPU budget at once, and its queue is a ConfigMap of at most 1 MiB.
 
 
 class BackfillChoice(Section):
@@ -41,15 +44,24 @@ class BackfillChoice(Section):
         return self
 
 
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise InputError(f"That is {runs:,} runs, and a backfill may have {MAX_RUNS:,}. Take fewer recipes or images.")
+
+
 class Backfill:
     def __init__(self, site: Site, request: Request, choice: BackfillChoice) -> None:
         self._choice, self._builds, self.plan = choice, Builds(site), Plan(site, request)
         self.drafts = named_recipes(site, choice.recipes) if choice.recipes else self.plan.members("backfill", [])
         if not self.drafts:
             raise InputError("Name the recipes to backfill, or list `backfill` in their `campaigns`.")
-        self._rows = open_results(site.results).read({draft.name for draft in self.drafts}, trials=False)
+        _check_size(len(self.drafts) * len(choice.images))
+        self._rows = dict(
+            open_results(site.results).by_recipe(Query({draft.name for draft in self.drafts}, columns=LIGHT))
+        )
         self._measured: list[Run] = []
         orders = [order for draft in self.drafts for order in self._orders(draft.on_track(choice.track))]
+        _check_size(len(orders))
         runs = self.plan.prepare(orders)
         if not runs:
             reasons = dict.fromkeys(str(row.reason) for row in self.plan.unlaunched)
@@ -59,7 +71,7 @@ class Backfill:
 
     def _orders(self, draft: Draft) -> list[Order]:
         listed = self._listed(draft)
-        rows = [row for row in self._rows if (row.recipe, row.track) == (draft.name, draft.track)]
+        rows = [row for row in self._rows.get(draft.name, []) if row.track == draft.track]
         tells_no_order = not all(build.built_at or build.date or tag_date(build.image) for build in listed)
         is_adrift = rows and not any(rows_of_image(rows, build.image, self.plan.request.date) for build in listed)
         if is_adrift and tells_no_order and not version_places([rows[0].image, *(build.image for build in listed)]):
@@ -84,12 +96,16 @@ class Backfill:
         def series(rows: Sequence[Row]) -> set[tuple[Any, ...]]:
             return {(row.recipe, row.track, row.point, row.fingerprint) for row in rows}
 
-        stored = [row for row in rows_of_image(self._rows, run.recipe.image, run.request.date) if row.status == "ok"]
+        stored = [
+            row
+            for row in rows_of_image(self._rows.get(run.recipe.name, []), run.recipe.image, run.request.date)
+            if row.status == "ok"
+        ]
         return series(unmeasured_rows(run, "not_run", None)) <= series(stored)
 
     def preview(self) -> dict[str, Any]:
         """What a dry run shows."""
-        costs = Costs(self._rows)
+        costs = Costs(row for rows in self._rows.values() for row in rows)
 
         def named(run: Run) -> dict[str, Any]:
             return {"recipe": run.recipe.name, "image": run.recipe.image}

@@ -28,8 +28,9 @@ from benchwatch.steps.launch import launch
 from benchwatch.steps.life import showing_life
 from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
+from benchwatch.steps.outcome import rows_despite_outage
 from benchwatch.steps.parse import parse
-from benchwatch.steps.record import KEPT, record, rows_despite_outage
+from benchwatch.steps.record import KEPT, record
 from benchwatch.steps.release import release
 from benchwatch.steps.rows import unmeasured_rows
 from benchwatch.steps.turn import wait_for_turn
@@ -164,7 +165,7 @@ class Session:
             rows = [row for run in self.runs for row in rows_despite_outage(run)]
             rows += [row for refusal in self._refusals for row in refusal.rows]
             lost = f"{error}\n{KEPT}"
-            judgement = Judgement(rows, [*leaks_among(self.runs, rows), lost])
+            judgement = Judgement(rows, [*leaks_among(self.runs, rows), lost], is_stored=False)
         judgement.troubles += [self.interruption] if self.interruption else []
         return judgement
 

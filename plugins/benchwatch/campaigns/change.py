@@ -101,7 +101,7 @@ def check_change(comparisons: Sequence[Comparison], site: Site) -> Judgement:
     judgement = session.judge()
     verdicts = {row.key: row for comparison in comparisons for row in comparison.verdicts(judgement.rows)}
     judgement.rows = [verdicts[row.key] for row in judgement.rows]
-    if judgement.stored:
+    if judgement.is_stored:
         open_results(site.results).write_verdicts(judgement.rows)
     judgement.troubles += [
         f"{row.title}: {row.verdict_detail}" for row in judgement.rows if row.verdict == "no_baseline"

@@ -1,13 +1,13 @@
 """A campaign's end: what fails it, and what there is to tell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from benchwatch.campaigns.news import is_watched, news_of, news_of_reproductions
 from benchwatch.campaigns.reproducibility import Reproduction, reproductions
 from benchwatch.model.news import News
 from benchwatch.model.run import Run
 from benchwatch.steps.judge import Judgement
+from benchwatch.steps.news import about
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,22 @@ class Conclusion:
 
 
 def conclusion_of(runs: Sequence[Run], judgement: Judgement) -> Conclusion:
-    reports, unchecked = reproductions(runs, judgement.stored)
+    reports, unchecked = reproductions(runs, judgement.repeats)
     short = [each.sentence for each in reports if each.falls_short and not each.row.quarantined]
     return Conclusion(
         failures=[*judgement.failures, *unchecked],
         regressions=[*judgement.regressions, *short],
         troubles=[*judgement.troubles, *unchecked],
         reports=reports,
-        news=[*news_of(judgement), *news_of_reproductions(reports)],
-        open_regressions=sum(each.is_open and is_watched(each) for each in judgement.found),
+        news=[*judgement.news, *_news_of_reproductions(reports)],
+        open_regressions=judgement.open_regressions,
     )
+
+
+def _news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[News]:
+    for each in (each for each in reports if not each.row.quarantined):
+        keys = [f"reproduction/{each.row.run_id}/{each.point}/{each.metric}"]
+        if each.cluster_changed:
+            yield about(each.row, f"The cluster '{each.row.cluster}' has changed", each.sentence, keys=keys)
+        elif each.is_reproduced != each.was_reproduced:
+            yield about(each.row, "Reproduced" if each.is_reproduced else "Not reproduced", each.sentence, keys=keys)

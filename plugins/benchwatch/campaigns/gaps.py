@@ -14,7 +14,7 @@ from benchwatch.model.site import Site
 from benchwatch.recipes.drafts import Draft
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
-from benchwatch.steps.judge import assess
+from benchwatch.steps.assess import assessments
 
 log = logging.getLogger(__name__)
 
@@ -22,18 +22,18 @@ log = logging.getLogger(__name__)
 def bisections_for(runs: Sequence[Run], drafts: Sequence[Draft], site: Site) -> list[BisectChoice]:
     """One for each bad image with unmeasured ones before it, on the cheapest recipe that it slowed."""
     runs = [run for run in runs if run.request.campaign == "nightly" and "bisect" in run.recipe.campaigns]
-    store, recipes, run_ids = (
-        open_results(site.results),
-        {run.recipe.name for run in runs},
-        {run.run_id for run in runs},
-    )
-    found = assess(store.read(recipes, trials=False), store.acceptances(recipes), []).found
+    recipes, run_ids = {run.recipe.name for run in runs}, {run.run_id for run in runs}
+    found = [
+        regression
+        for assessment in assessments(open_results(site.results), recipes)
+        for regression in assessment.found
+        if any(row.run_id in run_ids for row in regression.history.builds[regression.confirmed])
+    ]
     by_name, builds, choices = {draft.name: draft for draft in drafts}, Builds(site), {}
     for regression in sorted(found, key=_cost):
         main, bad = regression.main, regression.main.first_bad
-        is_new = any(row.run_id in run_ids for row in regression.history.builds[regression.confirmed])
         is_a_step = main.figure and main.last_good and not main.is_gradual
-        if is_new and is_a_step and regression.is_open and not bad.quarantined and bad.image not in choices:
+        if is_a_step and regression.is_open and not bad.quarantined and bad.image not in choices:
             try:
                 if bad.recipe in by_name and (choice := _choice(regression, by_name[bad.recipe], builds)):
                     choices[bad.image] = choice

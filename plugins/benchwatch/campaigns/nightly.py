@@ -1,9 +1,11 @@
 """Every recipe that lists `nightly`, on each of its tracks, on the image of the request's date."""
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.images import newest_build
@@ -14,18 +16,25 @@ from benchwatch.model.fields import OneOrMany, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image
 from benchwatch.model.notes import now
 from benchwatch.model.recipe import WEEKDAYS
-from benchwatch.model.row import NO_NEW_IMAGE, Row
+from benchwatch.model.row import NO_NEW_IMAGE
 from benchwatch.model.run import Request, run_id_of
 from benchwatch.model.site import Site
 from benchwatch.recipes.drafts import Draft
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
+from benchwatch.results.query import Query
 
 _LOOKS = 20
+_OF_THE_PAST = ("track", "image_digest", "campaign", "gpus", "gpu_hours", "started_at", "ended_at")
 
 
 class NightlyChoice(Section):
     recipes: OneOrMany[Text] = []
+
+
+class _Try(NamedTuple):
+    run_id: str
+    status: str
 
 
 class Night:
@@ -44,8 +53,15 @@ class Night:
                     self._drafts += draft.tracks
 
     @cached_property
-    def _rows(self) -> list[Row]:
-        return open_results(self._site.results).read({draft.name for draft in self._drafts}, trials=False)
+    def _past(self) -> tuple[dict[tuple[str, str | None, str | None], list[_Try]], Costs]:
+        """The runs of each recipe, track and digest, and what runs cost."""
+        tries, costs = defaultdict(list), Costs()
+        query = Query({draft.name for draft in self._drafts}, columns=_OF_THE_PAST)
+        for _, rows in open_results(self._site.results).by_recipe(query):
+            costs.learn(rows)
+            for row in (row for row in rows if row.is_in_a_series and row.status != "not_run"):
+                tries[row.recipe, row.track, row.image_digest].append(_Try(row.run_id, row.status))
+        return tries, costs
 
     def _wait_for(self, draft: Draft) -> dt.timedelta:
         source = draft.source(self._request.date)
@@ -54,12 +70,14 @@ class Night:
     def _build(self, draft: Draft) -> Build | None:
         return newest_build(draft, self._request.date, self._builds, self._request.listed_at + self._wait_for(draft))
 
-    def _earlier_runs(self, draft: Draft, build: Build) -> list[Row]:
+    def _earlier_runs(self, draft: Draft, build: Build) -> list[_Try]:
         """Not this very run, whose plan may be made again."""
         own = run_id_of(self._request.with_(track=draft.track), draft.name, build.image, 0)
-        wanted = draft.name, draft.track, digest_in(build.image)
-        rows = (row for row in self._rows if (row.recipe, row.track, row.image_digest) == wanted)
-        return [row for row in rows if row.run_id != own and row.is_in_a_series and row.status != "not_run"]
+        return [
+            each
+            for each in self._past[0].get((draft.name, draft.track, digest_in(build.image)), [])
+            if each.run_id != own
+        ]
 
     def look_again_in(self) -> dt.timedelta | None:
         """None once every build is there, or has been waited for long enough."""
@@ -99,7 +117,7 @@ class Night:
             else:
                 runs.append(run)
         gpu_hours = None if self._is_past else self._site.nightly.gpu_hours
-        costs = Costs(self._rows if gpu_hours or self._request.finish_by else [])
+        costs = self._past[1] if gpu_hours or self._request.finish_by else Costs()
         for run, reason in within_limits(runs, costs, gpu_hours):
             if reason:
                 plan.skip(run, reason)

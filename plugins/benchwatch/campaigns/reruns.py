@@ -13,7 +13,7 @@ from benchwatch.model.run import Run
 from benchwatch.model.site import Site
 from benchwatch.recipes.drafts import Draft
 from benchwatch.results import open_results
-from benchwatch.steps.judge import assess
+from benchwatch.steps.assess import assessments, stored_rows_of
 
 log = logging.getLogger(__name__)
 
@@ -21,14 +21,16 @@ log = logging.getLogger(__name__)
 def plan_reruns(runs: Sequence[Run], drafts: Sequence[Draft], site: Site, *, evicted: bool = True) -> list[Run]:
     """`drafts` holds the runs' recipes. An `evicted` run is planned as it was, so that its rows are replaced."""
     store, recipes = open_results(site.results), {run.recipe.name for run in runs}
-    judgement = assess(store.read(recipes, trials=False), store.acceptances(recipes), [run.run_id for run in runs])
-    rows = [row for history in judgement.histories.values() for row in doubtful(history, judgement.rows)]
+    own, rows, costs = stored_rows_of(store, runs), [], Costs()
+    for assessment in assessments(store, recipes, own):
+        rows += [row for history in assessment.histories.values() for row in doubtful(history, assessment.rows)]
+        costs.learn(assessment.stored)
     gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
-    left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in judgement.rows)
-    lost = {row.run_id for row in judgement.rows if row.evicted and evicted}
+    left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in own)
+    lost = {row.run_id for row in own if row.evicted and evicted}
     whole = [row for row in rows if row.run_id not in lost]
     wanted, reruns = [*(run for run in runs if run.run_id in lost), *reruns_of(runs, whole, drafts, site)], []
-    for run, reason in within_limits(wanted, Costs(judgement.stored), left):
+    for run, reason in within_limits(wanted, costs, left):
         if reason:
             log.warning("%s is not run again: %s", run.recipe.name, reason)
         else:

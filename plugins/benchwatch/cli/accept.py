@@ -25,12 +25,12 @@ def accept(
 
     own_site = site_for(site)
     draft = one_recipe(own_site, recipe)
-    judgement = accept.accept(own_site, draft, image, why=why, who=user_name(), carry_over=carry_over)
+    assessment = accept.accept(own_site, draft, image, why=why, who=user_name(), carry_over=carry_over)
     if as_json:
-        print_json([row.model_dump(mode="json") for row in judgement.rows])
+        print_json([row.model_dump(mode="json") for row in assessment.rows])
         return
-    for row in judgement.rows:
+    for row in assessment.rows:
         print(f"{row.title} is {row.verdict or row.status}: {row.verdict_detail or row.reason}")
-    for regression in judgement.found:
+    for regression in assessment.found:
         if regression.is_open:
             print(f"Still open: {regression.sentence}")

@@ -1,5 +1,7 @@
 """The `benchwatch` program."""
 
+import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -63,6 +65,9 @@ def _program(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # What imports and long logs allocate is not garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.getLogger("benchwatch")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)

@@ -41,7 +41,7 @@ def nightly(
     drafts = select(own_site, recipes or []).drafts
     session = run_with_reruns(night.plan(), drafts)
     judgement = session.judge()
-    if judgement.stored and not session.interruption:
+    if judgement.is_stored and not session.interruption:
         for choice in bisections_for(session.runs, drafts, own_site):
             tell(_bisect(own_site, choice, next(each for each in drafts if each.name == choice.recipe)).sentence)
             judgement = session.judge()

@@ -12,6 +12,8 @@ from benchwatch.cli.options import AsJson
 if TYPE_CHECKING:
     from benchwatch.analysis.replay import Series
 
+_MAX_BYTES = 512 * 2**20
+
 
 def detect(
     file: Annotated[Path, Argument(metavar="SERIES.jsonl", help="A line a series: {id, values, reruns}.")],
@@ -35,7 +37,7 @@ def _read(file: Path) -> Iterator["Series"]:
     from benchwatch.model.validation import validated
     from benchwatch.recipes.documents import read_text
 
-    for number, line in enumerate(read_text(file).split("\n"), 1):
+    for number, line in enumerate(read_text(file, _MAX_BYTES).split("\n"), 1):
         try:
             if line.strip():
                 yield validated(Series, json.loads(line), f"{file}, line {number}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchwatch.campaigns.images import PLACE, build_named, newest_build
 from benchwatch.campaigns.planning import Order, named_recipes
 from benchwatch.model.errors import InputError
-from benchwatch.model.fields import parse_duration
+from benchwatch.model.fields import parse_day, parse_duration
 from benchwatch.model.images import Build
 from benchwatch.model.notes import now
 from benchwatch.model.run import Request
@@ -36,9 +36,9 @@ def request_for(
     listed_at = now()
     if date is not None:
         try:
-            listed_at = dt.datetime.combine(dt.date.fromisoformat(date), listed_at.timetz())
-        except ValueError:
-            raise InputError(f"--date: '{date}' is not a date like 2026-03-01") from None
+            listed_at = dt.datetime.combine(parse_day(date), listed_at.timetz())
+        except ValueError as error:
+            raise InputError(f"--date: {error}") from None
     return Request(
         origin=f"command/{uuid.uuid4()}",
         date=listed_at.date(),

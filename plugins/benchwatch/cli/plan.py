@@ -28,12 +28,15 @@ def plan(
     from benchwatch.cli.orders import orders_of, request_for, site_for
     from benchwatch.model.errors import ServiceError
     from benchwatch.results import open_results
+    from benchwatch.results.query import LIGHT, Query
 
     own_site = site_for(site, artifacts)
     orders = orders_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
     planned = plan_all(orders, own_site)
     try:
-        rows = open_results(own_site.results).read({each.run.recipe.name for each in planned}, trials=False)
+        rows = open_results(own_site.results).select(
+            Query({each.run.recipe.name for each in planned}, columns=LIGHT, trials=False)
+        )
         plans = [_describe(each, _series_of(each.run, rows)) for each in planned]
     except ServiceError as error:
         plans = [_describe(each, f"unknown. {error}") for each in planned]

@@ -1,12 +1,14 @@
 """Where the probe and the load generator run. The launcher's release removes both, with the server."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Any
 
 from benchwatch.load.orders import PROBE, load_of, probe_orders, sweep_orders
-from benchwatch.model.errors import RunError
+from benchwatch.load.runner import API_KEY
+from benchwatch.model.errors import InputError, RunError
 from benchwatch.model.notes import Status, Workload
 from benchwatch.model.run import Run
 from benchwatch.model.serving import Point
@@ -25,6 +27,14 @@ class Client(ABC):
     @abstractmethod
     def check(self) -> None:
         """Refuses, without a cluster, a load that could not be started here."""
+
+    def key_from_the_environment(self) -> dict[str, str]:
+        """The variable that `runner.py` reads the recipe's `api_key.env` from."""
+        if not (variable := self.run.recipe.api_key and self.run.recipe.api_key.env):
+            return {}
+        if not os.environ.get(variable):
+            raise InputError(f"api_key: the variable {variable} is not set")
+        return {API_KEY: os.environ[variable]}
 
     def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
         return sweep_orders(self.run.recipe, self.command, points, sweep)

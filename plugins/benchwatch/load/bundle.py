@@ -23,11 +23,11 @@ def bundle(orders: dict[str, Any], load: Load) -> dict[str, bytes]:
         ORDERS: json.dumps(orders).encode(),
     }
     if "points" in orders and files_of(load):
-        files["files.tar.gz"] = packed_files(load)
+        files["files.tar.gz"] = _packed_files(load)
     return files
 
 
-def packed_files(load: Load) -> bytes:
+def _packed_files(load: Load) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", dereference=True) as archive:
         for name, path in files_of(load).items():

@@ -10,7 +10,8 @@ SUMMARY = "profile_export_genai_perf.json"
 
 def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
     requests, warmup = load.requests_at(point) or 0, load.warmup_at(point) or 0
-    prompts = load.prompts_at(point, requests + warmup)
+    # It sends on until that many are answered, and would start over on the prompts.
+    prompts = load.prompts_at(point, requests + warmup + 2 * point.in_flight)
     options = {
         "model": recipe.model_in_requests,
         "url": recipe.endpoint,

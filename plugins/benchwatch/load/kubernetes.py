@@ -20,9 +20,9 @@ from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.launchers.kubernetes.assessment import Assessor
 from benchwatch.launchers.kubernetes.pods import Container, own_pods
 from benchwatch.load.base import Client
-from benchwatch.load.bundle import bundle, packed_files
+from benchwatch.load.bundle import bundle
 from benchwatch.load.job import LINGER_S, WORK, job_for, metadata_for
-from benchwatch.load.orders import files_of, load_of
+from benchwatch.load.orders import load_of
 from benchwatch.load.runner import POINTS
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import dig
@@ -33,7 +33,7 @@ from benchwatch.model.site import KubernetesCluster
 if TYPE_CHECKING:
     from benchwatch.clusters.kubernetes.api import Api
 
-_MAX_FILE_BYTES = 900_000  # A ConfigMap holds 1 MiB.
+_CONFIG_MAP_BYTES = 1_040_000  # 1 MiB, less what `start` adds.
 _NODE_WITHIN_S = 300  # Enough for an autoscaler. The server's GPUs idle meanwhile.
 _PACK = """
 import gzip, sys, tarfile
@@ -58,10 +58,10 @@ class KubernetesClient(Client):
             raise InputError("api_key: on Kubernetes it comes from a Secret, as `secret: {name, key}`")
         if self.run.recipe.scaling and self.run.recipe.scaling.context:
             raise InputError("scaling.context is for a local cluster; this one's replicas are counted on itself")
-        if files_of(load) and (size := len(packed_files(load))) > _MAX_FILE_BYTES:
+        if (size := sum(map(len, bundle(self.orders(load.points, 0), load).values()))) > _CONFIG_MAP_BYTES:
             raise InputError(
-                f"load: the trace and tokenizer take {size:,} bytes compressed, and a ConfigMap carries "
-                f"{_MAX_FILE_BYTES:,}. Name the tokenizer by its Hugging Face name, or shorten the trace."
+                f"load: the points and the compressed trace and tokenizer take {size:,} bytes, and a ConfigMap carries "
+                f"{_CONFIG_MAP_BYTES:,}. Name the tokenizer by its Hugging Face name, or shorten the trace or sweep."
             )
 
     async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:

@@ -1,7 +1,6 @@
 """The probe and the load generator as processes on this machine."""
 
 import asyncio
-import os
 import shutil
 import sys
 from collections.abc import AsyncGenerator
@@ -13,7 +12,7 @@ from benchwatch.clusters.programs import MissingProgramError
 from benchwatch.load.base import Client
 from benchwatch.load.bundle import ORDERS, SCRIPT, bundle
 from benchwatch.load.orders import PROBE, load_of
-from benchwatch.load.runner import API_KEY, POINTS
+from benchwatch.load.runner import POINTS
 from benchwatch.model.errors import InputError
 from benchwatch.model.notes import Workload
 from benchwatch.model.run import Run
@@ -42,11 +41,7 @@ class LocalClient(Client):
     async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
         job, recipe = self._server.helper(role), self.run.recipe
         if not job.is_alive and not job.state:
-            env = {}
-            if recipe.api_key and recipe.api_key.env:
-                if not os.environ.get(recipe.api_key.env):
-                    raise InputError(f"api_key: the variable {recipe.api_key.env} is not set")
-                env[API_KEY] = os.environ[recipe.api_key.env]
+            env = self.key_from_the_environment()
             waits_for = {"after": str(self._server.state_file)} if recipe.launch else {}
             job.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             for name, content in bundle(orders | waits_for, load_of(recipe)).items():

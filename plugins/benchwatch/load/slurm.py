@@ -1,6 +1,5 @@
 """The probe and the load generator inside the server's own Slurm job, on its first node."""
 
-import os
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -23,7 +22,7 @@ from benchwatch.load import bench_serving
 from benchwatch.load.base import Client, ServerEndedError
 from benchwatch.load.bundle import bundle
 from benchwatch.load.orders import load_of, sweep_orders
-from benchwatch.load.runner import API_KEY, POINTS, decode_frame
+from benchwatch.load.runner import POINTS, decode_frame
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import format_duration
 from benchwatch.model.notes import Workload
@@ -88,11 +87,7 @@ class SlurmClient(Client):
     async def start_probe(self, attempt: str) -> list[Workload]:
         """The job probes, and then sweeps, by itself. It has been on hold for want of these files."""
         recipe, chain = self.run.recipe, await self._chain(attempt)
-        orders = self.orders(load_of(recipe).points, 0)
-        if recipe.api_key and recipe.api_key.env:
-            if not os.environ.get(recipe.api_key.env):
-                raise InputError(f"api_key: the variable {recipe.api_key.env} is not set")
-            orders["env"] = {API_KEY: os.environ[recipe.api_key.env]}
+        orders = self.orders(load_of(recipe).points, 0) | {"env": self.key_from_the_environment()}
         looks = await look_once(self._login, chain, self._cluster.poll)
         if on_hold := [look.member for look in looks if not look.progress.started_at]:
             await files.upload(self._login, load_files(recipe, orders), [member.log_folder for member in on_hold])

@@ -6,18 +6,20 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import IO, cast
 
-from benchwatch.metrics.formats import LINE_READERS, MOST_PRECISE_FIRST
-from benchwatch.metrics.formats.lines import feed
-from benchwatch.metrics.formats.maxtext_events import HEADER, is_record_header, read_events
+from benchwatch.metrics.folds import length_of, tally
+from benchwatch.metrics.formats import cloud_logging, line_readers
+from benchwatch.metrics.formats.lines import Feeder
+from benchwatch.metrics.formats.maxtext_events import EVENTS, HEADER, read_events, record_length
 from benchwatch.metrics.runs import attach_rates, resumed, split_runs
 from benchwatch.metrics.trace import Config, Trace
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
 
-KNOWN_FORMATS = "MaxText events, metrics or output; NeMo DLLogger; NeMo 2, Megatron-LM or Megatron-Bridge output"
+KNOWN_FORMATS = ", ".join(sorted([EVENTS.name, *(reader.format.name for reader in line_readers())]))
 
 
 def read_path(path: Path) -> list[Trace]:
@@ -32,7 +34,7 @@ def read_path(path: Path) -> list[Trace]:
         by_folder[trace.source.parent].append(trace)
     runs = [run for traces in by_folder.values() for run in _in_best_format(traces) if run.steps]
     distinct: list[Trace] = []
-    for run in sorted(runs, key=lambda run: MOST_PRECISE_FIRST.index(run.format)):
+    for run in sorted(runs, key=lambda run: run.format.rank):
         if not any(_is_copy(run, other) for other in distinct):
             distinct.append(run)
     if len(distinct) == 1:
@@ -62,14 +64,15 @@ def _read_folder(folder: Path) -> list[Trace]:
 
 
 def _read_file(path: Path) -> list[Trace]:
-    readers = [reader(path) for reader in LINE_READERS]
+    readers = [reader(path) for reader in line_readers()]
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as opened:
             file = cast(IO[bytes], opened)
-            if is_record_header(opened.peek(HEADER.size)[: HEADER.size]):
+            if record_length(opened.peek(HEADER.size)[: HEADER.size]) is not None:
                 return split_runs(read_events(file, path))
-            feed(file, readers)
-    except (OSError, EOFError, zlib.error) as error:
+            feeder, is_exported = Feeder(readers), cloud_logging.is_export(opened.peek(4096)[:4096])
+            feeder.feed(BytesIO(cloud_logging.as_log(file, feeder.wants)) if is_exported else file)
+    except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
     return [run for reader in readers if reader.recognised for run in split_runs(reader.trace)]
 
@@ -104,17 +107,17 @@ def _continues(later: Trace, earlier: Trace) -> bool:
 def _in_best_format(traces: Sequence[Trace]) -> list[Trace]:
     if not traces:
         return []
-    best = max(traces, key=lambda trace: (trace.last_step, -MOST_PRECISE_FIRST.index(trace.format)))
+    best = min(traces, key=lambda trace: (-trace.last_step, trace.format.rank))
     return [trace for trace in traces if trace.format == best.format]
 
 
 def _is_copy(run: Trace, other: Trace) -> bool:
     """The same run, as another rank or another format logged it."""
-    if run.source == other.source or len(run.steps) != len(other.steps):
+    if run.source == other.source or length_of(run.steps) != length_of(other.steps):
         return False
 
     def total(trace: Trace) -> float:
-        return sum(step.seconds or 0 for step in trace.steps)
+        return sum(seconds * steps for seconds, steps in tally(trace.steps, "seconds").items())
 
     same_loss = math.isclose(run.steps[-1].loss or 0, other.steps[-1].loss or 0, rel_tol=1e-3)
     return same_loss and math.isclose(total(run), total(other), rel_tol=5e-3)

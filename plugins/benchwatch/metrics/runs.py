@@ -4,8 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
+from benchwatch.metrics.folds import length_of, unfolded
 from benchwatch.metrics.trace import Step, Trace
+from benchwatch.model.fields import StepRange
 
 
 @dataclass
@@ -22,7 +25,8 @@ def split_runs(trace: Trace) -> list[Trace]:
     steps = _of_one_host(trace.steps)
     attach_rates(steps, trace.unnumbered_tflops)
     runs: list[list[Step]] = []
-    for episode in _episodes(steps):
+    repeated = _repeated_in(steps)
+    for episode in _episodes(unfolded(steps, [repeated])) if repeated else filter(None, [steps]):
         if runs and episode[0].number > runs[-1][0].number:
             runs[-1] = resumed(runs[-1], episode)
         else:
@@ -32,7 +36,8 @@ def split_runs(trace: Trace) -> list[Trace]:
 
 def resumed(earlier: Sequence[Step], later: Sequence[Step]) -> list[Step]:
     """The later try's steps replace the ones it repeats."""
-    kept = [step for step in earlier if step.number < later[0].number]
+    start = later[0].number
+    kept = [step for step in unfolded(earlier, [StepRange(start, start)]) if step.number < start]
     return [*kept, replace(later[0], restarted=True), *later[1:]]
 
 
@@ -47,7 +52,16 @@ def _of_one_host(steps: list[Step]) -> list[Step]:
     by_host = defaultdict(list)
     for step in steps:
         by_host[step.host].append(step)
-    return max(by_host.values(), key=lambda own: (own[-1].number, len(own)), default=[])
+    return max(by_host.values(), key=lambda own: (own[-1].number, length_of(own)), default=[])
+
+
+def _repeated_in(steps: Sequence[Step]) -> StepRange | None:
+    """Outside it, the numbers only rise."""
+    numbers = [step.number for step in steps]
+    falls = [
+        (number, most) for number, most in zip(numbers[1:], accumulate(numbers, max), strict=False) if number <= most
+    ]
+    return StepRange(min(falls)[0], falls[-1][1]) if falls else None
 
 
 def _streams(steps: Sequence[Step]) -> list[_Stream]:

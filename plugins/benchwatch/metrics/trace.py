@@ -1,8 +1,9 @@
 """What every format is read into: the steps that a trainer logged, in the order it logged them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from benchwatch.model.fields import StepRange
 
@@ -17,6 +18,12 @@ class Format:
     logs_every_step: bool = False
     averages_over: int = 1
     """A slow step shows in this many logged times."""
+    digits: int = 4
+    """Of a step's time, roughly. A run that was logged in several formats is read from the one with the most."""
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        return -self.digits, self.name
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,14 @@ class Config:
         return replace(self, **{name: getattr(other, name) for name in unknown})
 
 
+class Fold(NamedTuple):
+    """Steps that are not listed one by one: see `folds.py`."""
+
+    steps: int
+    slowest: tuple[int, float]
+    columns: Mapping[str, bytes]
+
+
 @dataclass(slots=True)
 class Step:
     number: int
@@ -50,6 +65,12 @@ class Step:
     restarted: bool = False
     host: str = ""
     config: Config = Config()
+    fold: Fold | None = None
+    """The steps between the one before it and itself."""
+
+    @property
+    def stands_for(self) -> int:
+        return 1 + self.fold.steps if self.fold else 1
 
 
 @dataclass

@@ -1,15 +1,18 @@
 """From a run's steps to its metrics."""
 
 import math
-import statistics
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from benchwatch.metrics.flops import flops_per_sample, known_shape
+from benchwatch.metrics.folds import tally
 from benchwatch.metrics.peaks import peak_tflops, precision_bits
 from benchwatch.metrics.trace import Step, Trace
-from benchwatch.metrics.window import default_window, problems_of
+from benchwatch.metrics.window import default_window, problems_of, unfolded_at_edges
 from benchwatch.model.measurement import FlopsSource, Measurement, Metrics
 from benchwatch.model.recipe import Training
 
@@ -36,15 +39,16 @@ def measure(trace: Trace, expected: Expectation) -> Measurement:
     basis = _basis(trace, expected)
     if not trace.steps:
         return basis.with_(problems=[*trace.problems, "no training steps were logged"])
+    trace = unfolded_at_edges(trace, profiled, expected.training.window)
     window = expected.training.window or default_window(trace, profiled)
     problems = [*trace.problems, *problems_of(trace, window, _final_step(trace, expected))]
     steps = [step for step in trace.steps if window and window.holds(step.number) and step.seconds is not None]
-    times = [step.seconds or 0.0 for step in steps]
+    times = tally(steps, "seconds")
     if window:
         basis = basis.with_(window_first=window.first, window_last=window.last)
     if not times:
         return basis.with_(problems=problems or [f"no step in the window {window} has a time"])
-    if not all(0 <= time < 1e9 for time in times) or statistics.median(times) < 1e-9:
+    if not all(0 <= time < 1e9 for time in times) or _median(times) < 1e-9:
         return basis.with_(problems=[*problems, f"step times in the window {window} are not positive numbers"])
     measured = _with_rates(basis.with_(metrics=_time_metrics(times)), steps, expected)
     if (mfu := measured.metrics.mfu) and mfu > 1:
@@ -92,31 +96,46 @@ def _basis(trace: Trace, expected: Expectation) -> Measurement:
 
 def _step_times(steps: Sequence[Step]) -> list[tuple[int, float]]:
     timed = [(step.number, step.seconds) for step in steps if step.seconds and math.isfinite(step.seconds)]
+    timed = sorted([*timed, *(step.fold.slowest for step in steps if step.fold)])
     few = math.ceil(len(timed) / _MOST_DRAWN) or 1
     return [max(timed[at : at + few], key=lambda each: each[1]) for at in range(0, len(timed), few)]
 
 
-def _time_metrics(times: Sequence[float]) -> Metrics:
+def _middle(values: Iterable[float], counts: Counter[float]) -> tuple[float, float]:
+    """The two in the middle, which of an odd number are the same."""
+    ordered = sorted(values)
+    up_to = list(accumulate(counts[value] for value in ordered))
+    return ordered[bisect_right(up_to, (up_to[-1] - 1) // 2)], ordered[bisect_right(up_to, up_to[-1] // 2)]
+
+
+def _median(times: Counter[float]) -> float:
+    return sum(_middle(times, times)) / 2
+
+
+def _time_metrics(times: Counter[float]) -> Metrics:
+    median, steps = _median(times), times.total()
+    mean = median + math.fsum((time - median) * count for time, count in times.items()) / steps
+    squares = math.fsum((time - mean) ** 2 * count for time, count in times.items())
     return Metrics(
-        step_time_s=statistics.median(times),
-        step_time_mean_s=statistics.fmean(times),
-        step_time_stdev_s=statistics.stdev(times) if len(times) > 1 else None,
+        step_time_s=median,
+        step_time_mean_s=mean,
+        step_time_stdev_s=math.sqrt(squares / (steps - 1)) if steps > 1 else None,
         step_time_min_s=min(times),
         step_time_max_s=max(times),
     )
 
 
-def _rate_at_median_time(rates: Iterable[float | None]) -> float | None:
+def _rate_at_median_time(rates: Counter[float]) -> float | None:
     """Work over the median time. Logged rates keep digits that a time of `0.012` has lost."""
-    periods = [1 / rate for rate in rates if rate and rate > 1e-300 and math.isfinite(rate)]
-    return 1 / statistics.median(periods) if periods else None
+    usable = [rate for rate in rates if rate > 1e-300 and math.isfinite(rate)]
+    return 2 / sum(1 / rate for rate in _middle(usable, rates)) if usable else None
 
 
 def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation) -> Measurement:
     seconds, batch, gpus = basis.metrics.step_time_s or 0, basis.global_batch_size, expected.gpus
     warnings = list(basis.warnings)
     tokens = batch * basis.sequence_length / seconds if batch and basis.sequence_length else None
-    tokens_per_gpu = _rate_at_median_time(step.tokens_per_s_per_gpu for step in steps)
+    tokens_per_gpu = _rate_at_median_time(tally(steps, "tokens_per_s_per_gpu"))
     if tokens_per_gpu and gpus:
         if tokens and not math.isclose(tokens, tokens_per_gpu * gpus, rel_tol=0.05):
             warnings.append(
@@ -149,7 +168,7 @@ def _tflops(
 ) -> tuple[FlopsSource | None, float | None]:
     if expected.training.flops_per_sample and samples_per_gpu_second:
         return "recipe", expected.training.flops_per_sample * samples_per_gpu_second / 1e12
-    if logged := _rate_at_median_time(step.tflops_per_gpu for step in steps):
+    if logged := _rate_at_median_time(tally(steps, "tflops_per_gpu")):
         return "log", logged
     shape = expected.training.shape or known_shape(expected.model or "")
     if shape and length and samples_per_gpu_second:

@@ -3,8 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby, pairwise
 
+from benchwatch.metrics.folds import length_of, unfolded
 from benchwatch.metrics.trace import Step, Trace
 from benchwatch.model.fields import StepRange
 
@@ -13,13 +15,22 @@ SETTLING_STEPS = 10
 WANTED_STEPS = 5
 
 
+def unfolded_at_edges(trace: Trace, *ranges: StepRange | None) -> Trace:
+    """Wherever a window can begin or end. The other functions here need that."""
+    starts = [step.number for index, step in enumerate(trace.steps) if index == 0 or step.restarted]
+    edges = [*starts, *(edge for each in ranges for edge in each or ())]
+    return replace(
+        trace, steps=unfolded(trace.steps, [StepRange(edge, edge + SETTLING_STEPS + WANTED_STEPS) for edge in edges])
+    )
+
+
 def default_window(trace: Trace, profiled: StepRange | None) -> StepRange | None:
     """The longest stretch that warm-up, restarts and the profiler leave alone."""
     marked = list(_undisturbed(trace, profiled))
-    stretches = [list(group) for clean, group in groupby(marked, key=lambda pair: pair[1]) if clean]
+    stretches = [[step for step, _ in group] for clean, group in groupby(marked, key=lambda pair: pair[1]) if clean]
     if not stretches:
         return None
-    steps = [step for step, _ in max(reversed(stretches), key=len)]
+    steps = max(reversed(stretches), key=length_of)
     before = [step.number for step in trace.steps if step.number < steps[0].number]
     settled = min(trace.steps[0].number + SETTLING_STEPS, steps[-WANTED_STEPS:][0].number)
     return StepRange(max(before[-1] + 1, settled), steps[-1].number)
@@ -56,13 +67,14 @@ def problems_of(trace: Trace, window: StepRange | None, final_step: int | None) 
             break
     if window is None:
         yield (
-            f"none of the {len(trace.steps)} logged steps is past warm-up and profiling; "
+            f"none of the {length_of(trace.steps)} logged steps is past warm-up and profiling; "
             "run more steps, or name the window"
         )
         return
-    numbers = [window.first - 1, *(step.number for step in trace.steps if window.holds(step.number))]
-    for earlier, later in pairwise([*numbers, min(window.last, trace.last_step) + 1]):
-        if later - earlier > interval:
+    inside = (step for step in trace.steps if window.holds(step.number))
+    for before, step in pairwise([Step(window.first - 1), *inside, Step(min(window.last, trace.last_step) + 1)]):
+        earlier, later = before.number, step.number
+        if later - earlier > interval and not step.fold:
             missing = f"step {later - 1}" if later - earlier == 2 else f"steps {earlier + 1} to {later - 1}"
             yield f"the window {window} has a gap: the log lacks {missing}"
             return

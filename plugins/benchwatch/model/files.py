@@ -1,4 +1,4 @@
-"""Which of a workload's files are too bulky to fetch or read, known by their names."""
+"""What is known of any workload's files: which are too bulky to fetch or read, and a terminal's codes in them."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Literal
 
 from benchwatch.model.names import natural_order
 
+COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
 XPLANE_SUFFIX = ".xplane.pb"
 _PROFILE = re.compile(r"\.(xplane\.pb|nsys-rep|qdrep|qdstrm|ncu-rep|trace\.json(\.gz)?)$")
 _CHECKPOINT = re.compile(r"(^|/)(checkpoints?|ckpts?)/|\.(ckpt|distcp|safetensors|pt|pth|nemo|gguf)$")

@@ -208,7 +208,7 @@ Schedule = Annotated[LowerCase, AfterValidator(_schedule)]
 
 
 class Nightly(Section):
-    schedule: Schedule = "0 3 * * *"
+    schedule: Schedule = Field("0 3 * * *", validate_default=False)
     """A cron line in UTC, or `never`."""
     finish_by: Annotated[dt.time, BeforeValidator(_time_of_day)] | None = None
     """A time of day in UTC. A run that would end later is not started."""
@@ -217,12 +217,12 @@ class Nightly(Section):
 
 
 class Weekly(Section):
-    schedule: Schedule = "0 12 * * 6"
+    schedule: Schedule = Field("0 12 * * 6", validate_default=False)
     """A cron line in UTC, or `never`."""
 
 
 class Janitor(Section):
-    schedule: Schedule = "*/15 * * * *"
+    schedule: Schedule = Field("*/15 * * * *", validate_default=False)
     """A cron line in UTC, or `never`."""
     keep_files: Duration = 7 * 86400
     """How long a run's files stay on a volume claim or a Slurm cluster."""

@@ -5,6 +5,8 @@ Here a plain scalar is a number only if printing that number gives the same text
 """
 
 import re
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import yaml
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Sourced
 
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 4 * 2**20, 100, 500_000
 _PLAIN, _MERGE = "tag:benchwatch:plain", "tag:yaml.org,2002:merge"
 
 
@@ -28,7 +31,46 @@ def scalar(text: str) -> str | int | float | bool | None:
     return text
 
 
-class _Loader(yaml.SafeLoader):
+class Bounded(yaml.composer.Composer):
+    """A few lines of aliases can stand for billions of values, which whoever walks the result would visit."""
+
+    _depth = 0
+
+    @cached_property
+    def _extents(self) -> dict[yaml.Node, tuple[int, int]]:
+        """Each node's number of values and its depth, with aliases followed."""
+        return {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        place = self.peek_event()  # type: ignore[attr-defined]
+        self._check(place, 1, 1)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if node not in self._extents:
+            inside = node.value if isinstance(node, yaml.CollectionNode) else []
+            inside = chain.from_iterable(inside) if isinstance(node, yaml.MappingNode) else inside
+            parts = [self._extents.get(each, (1, 1)) for each in inside]
+            self._extents[node] = 1 + sum(size for size, _ in parts), 1 + max((depth for _, depth in parts), default=0)
+        self._check(place, *self._extents[node])
+        return node
+
+    def _check(self, place: Any, size: int, depth: int) -> None:
+        if self._depth + depth > MAX_DEPTH:
+            raise _error(place, f"it is nested more than {MAX_DEPTH} deep")
+        if size > MAX_VALUES:
+            raise _error(place, f"its aliases make more than {MAX_VALUES:,} values")
+
+
+class TextLoader(Bounded, yaml.BaseLoader):
+    """Every scalar stays text."""
+
+
+class TypingLoader(Bounded, yaml.SafeLoader):
+    """As YAML 1.1 has it."""
+
+
+class _Loader(TypingLoader):
     file: Path
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
@@ -62,13 +104,17 @@ def _error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, most: int = MAX_BYTES) -> str:
     try:
-        return file.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(most + 1)
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"{file} cannot be read: {error.strerror}") from None
+    if len(text) > most:
+        raise InputError(f"{file} is larger than the {most // 2**20} MiB that such a file may be")
+    return text
 
 
 def read_mapping(file: Path) -> dict[Any, Any]:
@@ -79,14 +125,17 @@ def read_mapping(file: Path) -> dict[Any, Any]:
 
 
 def read_documents(file: Path) -> list[Any]:
+    text = read_text(file)
     try:
-        loader, documents = _Loader(read_text(file)), []
+        loader, documents = _Loader(text), []
         loader.file = file
         while loader.check_data():  # type: ignore[no-untyped-call]
             documents.append(loader.get_data())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
+        if ":\xa0" in text:
+            problem += ". A colon in this file is followed by a no-break space: type a plain one."
         raise InputError(f"{file}{line}: {problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid YAML: {error}") from None

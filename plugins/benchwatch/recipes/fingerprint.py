@@ -1,11 +1,10 @@
 """The keys of a recipe that make two results comparable. A launcher adds the contents of its files."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchwatch.model.names import digest
+from benchwatch.model.names import content_digest, digest
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets
 from benchwatch.model.serving import Load, Point
@@ -19,7 +18,7 @@ def _content(name: str | None) -> Any:
     if not path.is_absolute() or not path.exists():
         return name
     files = [path] if path.is_file() else path.glob("token*")
-    return sorted(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files)
+    return sorted(content_digest(file.read_bytes()) for file in files)
 
 
 def point_parts(load: Load, point: Point) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Fills the templates in a recipe's strings, in a sandbox."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set, Sized
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,22 @@ from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.fields import Sourced
 from benchwatch.model.secrets import Scrubber
 
+_LONGEST, _HIGHEST_POWER = 100_000, 1000
+
+
+def _times(left: Any, right: Any) -> Any:
+    for repeated, times in ((left, right), (right, left)):
+        if isinstance(repeated, Sized) and isinstance(times, int) and len(repeated) * times > _LONGEST:
+            raise ValueError(f"the result would be longer than {_LONGEST:,}")
+    return left * right
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if abs(exponent) > _HIGHEST_POWER or abs(base) > 2**64:
+        raise ValueError("the power is too large")
+    return base**exponent
+
+
 # YAML has comments of its own, and `${#list[@]}` in a script must not open one.
 _JINJA = ImmutableSandboxedEnvironment(
     undefined=StrictUndefined,
@@ -19,6 +35,8 @@ _JINJA = ImmutableSandboxedEnvironment(
     comment_start_string="\0#",
     comment_end_string="#\0",
 )
+_JINJA.intercepted_binops = frozenset(["*", "**"])
+_JINJA.binop_table |= {"*": _times, "**": _power}
 _JINJA.globals = {"range": _JINJA.globals["range"]}
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
 _RAW_HINT = "Braces that are not meant for benchwatch go between {% raw %} and {% endraw %}."

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchwatch.analysis.order import tag_date, version_places
 from benchwatch.artifacts import open_store
@@ -15,7 +15,9 @@ from benchwatch.model.fields import Record
 from benchwatch.model.images import Build, ImageSource, digest_in, split_image, without_digest
 from benchwatch.model.names import digest, natural_order
 from benchwatch.model.site import Site
-from benchwatch.registry.client import Repository
+
+if TYPE_CHECKING:
+    from benchwatch.registry.client import Repository
 
 # cosign keeps signatures and attestations under tags like these.
 _NOT_IMAGES = "sha256-*"
@@ -46,13 +48,13 @@ class Builds:
 
     def pinned(self, image: str) -> Build:
         name, tag = split_image(image)
-        repository = Repository(name, self._site.insecure_registries)
+        repository = self._repository(name)
         if not (found := repository.digest(digest_in(image) or tag or "latest")):
             raise InputError(f"the registry has no image {image}")
         return Build(image=f"{without_digest(image)}@{found}", built_at=repository.built_at(found))
 
     def _list(self, source: ImageSource) -> list[Build]:
-        repository = Repository(source.repository, self._site.insecure_registries)
+        repository = self._repository(source.repository)
         tags = [
             tag
             for tag in repository.tags()
@@ -69,7 +71,12 @@ class Builds:
             builds.append(Build(image=f"{source.repository}:{tag}@{found}", built_at=times[found], other_tags=others))
         return _oldest_first(builds, source)
 
-    def _build_times(self, repository: Repository, digests: Collection[str]) -> dict[str, dt.datetime | None]:
+    def _repository(self, name: str) -> "Repository":
+        from benchwatch.registry.client import Repository
+
+        return Repository(name, self._site.insecure_registries)
+
+    def _build_times(self, repository: "Repository", digests: Collection[str]) -> dict[str, dt.datetime | None]:
         """A digest's never changes, and asking for it counts as a pull, so they are kept with the artifacts."""
         path, known = f"{digest(repository.name)}.json", {}
         with suppress(ServiceError):

@@ -64,10 +64,12 @@ class BigQueryResults(ResultStore):
         return f"{self.project}.{self.dataset}.{table.name}"
 
     @_retry_races
-    def _query(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+    def _query(self, sql: str, *parameters: Any) -> Iterator[Any]:
+        """It has run by then. Its pages are fetched as they are read."""
         config = bigquery.QueryJobConfig(query_parameters=list(parameters))
         job = self._client.query(sql, job_config=config, retry=self._retry)
-        return [dict(row) for row in job.result(retry=self._retry)]
+        rows: Iterator[Any] = iter(job.result(retry=self._retry))
+        return rows
 
     def check(self) -> None:
         with self._explained():
@@ -106,27 +108,29 @@ class BigQueryResults(ResultStore):
                 bigquery.ScalarQueryParameter("last", "DATE", max(row.date for row in rows)),
             )
 
-    def _select(self, table: Table[Stored], query: Query) -> list[Stored]:
+    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
         where, parameters = _conditions(query)
         with self._explained():
             if (existing := self._existing(table)) is None:
-                return []
+                return
             columns = ", ".join(
                 f"`{name}`" for name in query.columns_of(table, {each.name for each in existing.schema})
             )
             # Two merges that insert one key at the same moment can both succeed.
             found = self._query(
                 f"SELECT {columns} FROM `{self._id(table)}` WHERE {where} "
-                f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {', '.join(table.key)} ORDER BY recorded_at DESC) = 1",
+                f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {', '.join(table.key)} ORDER BY recorded_at DESC) = 1 "
+                "ORDER BY recipe",
                 *parameters,
             )
-        return [table.record_of(columns) for columns in found]
+            for row in found:
+                yield table.record_of({name: value for name, value in row.items() if value is not None})
 
     def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
         where, parameters = _conditions(query)
         with self._explained():
             statement = f"SELECT MAX(`date`) AS newest FROM `{self._id(table)}` WHERE {where}"
-            return self._query(statement, *parameters)[0]["newest"] if self._existing(table) else None
+            return next(self._query(statement, *parameters))["newest"] if self._existing(table) else None
 
     def _existing(self, table: Table[Stored]) -> bigquery.Table | None:
         try:

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from benchwatch.model.fields import ANY_CASE, Day, Section
 from benchwatch.model.row import Row, RowStatus, Verdict
-from benchwatch.results.schema import Stored, Table
+from benchwatch.results.schema import COLUMNS, Stored, Table
 
 _ALWAYS = {"run_id", "point", "date", "recipe", "listed_at", "status", "recorded_at", "trial"}
-BULKY = {"recipe_json", "replica_timeline"}
+LIGHT = COLUMNS.keys() - {"recipe_json", "replica_timeline"}
 
 
 @dataclass(frozen=True)

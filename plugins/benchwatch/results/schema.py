@@ -45,9 +45,8 @@ class Table(Generic[Stored]):
     def lists(self) -> list[str]:
         return [name for name, kind in self.columns.items() if kind == LIST]
 
-    def record_of(self, columns: Mapping[str, Any]) -> Stored:
-        """A column that an older table lacks, or that was added after the row, takes its default."""
-        present = {name: value for name, value in columns.items() if value is not None}
+    def record_of(self, present: Mapping[str, Any]) -> Stored:
+        """A column that is null, that an older table lacks, or that was not read, is not `present`."""
         return self.model.model_validate({**present, "metrics": present})
 
 

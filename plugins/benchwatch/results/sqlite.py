@@ -4,7 +4,7 @@ import datetime as dt
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,14 @@ class SqliteResults(ResultStore):
         try:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.file, timeout=60, isolation_level=None)) as database:
-                database.row_factory = sqlite3.Row
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise ServiceError(f"The result store {self.file} cannot be used: {error}") from error
 
     def _execute(self, table: Table[Stored], statement: str, rows: Sequence[Stored]) -> None:
         with self._connection() as database:
+            with suppress(sqlite3.OperationalError):  # Another writer is setting it.
+                database.execute("PRAGMA journal_mode = WAL")  # A judge reads for minutes, while other runs write.
             database.execute("BEGIN IMMEDIATE")
             _migrate(database, table)
             database.executemany(statement, map(_encode, rows))
@@ -53,14 +54,14 @@ class SqliteResults(ResultStore):
         same = " AND ".join(f"{name} = :{name}" for name in table.key)
         self._execute(table, f"UPDATE {table.name} SET {changes} WHERE {same}", rows)
 
-    def _select(self, table: Table[Stored], query: Query) -> list[Stored]:
+    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
         found = self._find(
             table, query, lambda existing: ", ".join(f'"{n}"' for n in query.columns_of(table, existing))
         )
-        return [_decode(table, columns) for columns in found]
+        return (_decode(table, columns) for columns in found)
 
     def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
-        dates = (each["newest"] for each in self._find(table, query, lambda _: "MAX(date) AS newest"))
+        dates = (each.get("newest") for each in self._find(table, query, lambda _: "MAX(date) AS newest"))
         return next(map(dt.date.fromisoformat, filter(None, dates)), None)
 
     def _find(self, table: Table[Stored], query: Query, what: Callable[[set[str]], str]) -> Iterator[dict[str, Any]]:
@@ -72,11 +73,18 @@ class SqliteResults(ResultStore):
         with self._connection() as database:
             if existing := _existing_columns(database, table):
                 statement = f"SELECT {what(existing)} FROM {table.name} WHERE {' AND '.join(tests) or 'TRUE'}"
-                yield from map(dict, database.execute(statement, list(tests.values())))
+                # With the plus, it sorts what it has found; without, it would walk all years by the recipes' index.
+                found = database.execute(
+                    f"{statement} ORDER BY {'+' * (not query.recipes)}recipe", list(tests.values())
+                )
+                names = [column[0] for column in found.description]
+                yield from (
+                    {name: own for name, own in zip(names, row, strict=True) if own is not None} for row in found
+                )
 
 
 def _existing_columns(database: sqlite3.Connection, table: Table[Stored]) -> set[str]:
-    return {column["name"] for column in database.execute(f"PRAGMA table_info({table.name})")}
+    return {column[1] for column in database.execute(f"PRAGMA table_info({table.name})")}
 
 
 def _migrate(database: sqlite3.Connection, table: Table[Stored]) -> None:

@@ -3,6 +3,7 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 
 from benchwatch.model.row import VERDICT_COLUMNS, Acceptance, Row
 from benchwatch.results.query import Query
@@ -28,6 +29,11 @@ class ResultStore(ABC):
         tables = (PUBLISHED, TRIALS) if query.trials else (PUBLISHED,)
         return [row for table in tables for row in self._select(table, query)] if all(query.among.values()) else []
 
+    def by_recipe(self, query: Query) -> Iterator[tuple[str, list[Row]]]:
+        """Published rows, from one query. Write nothing before it has ended."""
+        rows = self._select(PUBLISHED, query) if all(query.among.values()) else ()
+        return ((recipe, list(own)) for recipe, own in groupby(rows, key=lambda row: row.recipe))
+
     def newest_date(self, recipe: str | None = None) -> dt.date | None:
         """It looks at every partition, so it is for when the last days have no rows."""
         query = Query(None if recipe is None else [recipe])
@@ -37,7 +43,7 @@ class ResultStore(ABC):
         self._upsert(ACCEPTANCES, [acceptance])
 
     def acceptances(self, recipes: Collection[str], since: dt.date | None = None) -> list[Acceptance]:
-        return self._select(ACCEPTANCES, Query(recipes, since=since)) if recipes else []
+        return list(self._select(ACCEPTANCES, Query(recipes, since=since))) if recipes else []
 
     @abstractmethod
     def check(self) -> None:
@@ -50,7 +56,8 @@ class ResultStore(ABC):
     def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def _select(self, table: Table[Stored], query: Query) -> list[Stored]: ...
+    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
+        """Each recipe's together."""
 
     @abstractmethod
     def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None: ...

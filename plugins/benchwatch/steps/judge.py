@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from benchwatch.analysis.history import History, histories_of
-from benchwatch.analysis.regressions import Regression, regressions_in
-from benchwatch.analysis.verdict import judged, judged_trials
+from benchwatch.analysis.nodes import recent_runs
 from benchwatch.model.errors import ServiceError
+from benchwatch.model.news import News
 from benchwatch.model.notes import Launched, Released
-from benchwatch.model.row import Acceptance, Row
+from benchwatch.model.row import Row
 from benchwatch.model.run import Refusal, Run
 from benchwatch.results import open_results
+from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
+from benchwatch.steps.assess import assessments, stored_rows_of
 from benchwatch.steps.indexes import UNWRITTEN, Unwritten
 from benchwatch.steps.journal import Journal
-from benchwatch.steps.record import rows_despite_outage
+from benchwatch.steps.news import is_watched, most_urgent_first, news_of, news_of_nodes
+from benchwatch.steps.outcome import rows_despite_outage
 
 _ABOUT_THE_PAST = ("backfill", "bisect")
 
@@ -27,11 +29,12 @@ class Judgement:
     """Those of the runs that were judged."""
     troubles: list[str] = field(default_factory=list)
     """What went wrong around the runs, such as a failed release."""
-    stored: list[Row] = field(default_factory=list)
-    """All of their recipes' rows."""
-    histories: dict[str, History] = field(default_factory=dict)
-    found: list[Regression] = field(default_factory=list)
-    """In those histories, past ones too."""
+    is_stored: bool = True
+    """Else the store was away, and the rows have no verdicts."""
+    news: list[News] = field(default_factory=list)
+    open_regressions: int = 0
+    repeats: list[Row] = field(default_factory=list)
+    """All that the recipes' reproducibility campaigns have measured."""
 
     @property
     def failures(self) -> list[str]:
@@ -71,11 +74,8 @@ def judge(runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
             for artifacts in {*(run.store for run in own_runs), *(refusal.artifacts for refusal in own_refusals)}:
                 with suppress(ServiceError):  # They stay kept.
                     write_what_was_kept(artifacts, where)
-            part = _judge_in(open_results(where), own_runs, [row for each in own_refusals for row in each.rows])
-        whole.rows += part.rows
-        whole.stored += part.stored
-        whole.histories |= part.histories
-        whole.found += part.found
+            _judge_in(open_results(where), own_runs, [row for each in own_refusals for row in each.rows], whole)
+    whole.news = most_urgent_first(whole.news)
     whole.troubles = leaks_among(runs, whole.rows)
     return whole
 
@@ -101,47 +101,41 @@ def write_what_was_kept(artifacts: str, results: str) -> list[Row]:
     if not rows:
         return []
     store = open_results(results)
-    stored = {row.key: row for row in store.read({row.recipe for row in rows})}
-    rows = [row for row in rows if row.key not in stored or stored[row.key].recorded_at < row.recorded_at]
+    query = Query(run_ids={row.run_id for row in rows}, since=min(row.date for row in rows), columns=())
+    stored = {row.key: row.recorded_at for row in store.select(query)}
+    rows = [row for row in rows if row.key not in stored or stored[row.key] < row.recorded_at]
     store.write(rows)
-    rejudge(store, list((stored | {row.key: row for row in rows}).values()), [row.run_id for row in rows])
+    rejudge(store, {row.recipe for row in rows}, rows)
     for name in kept:
         UNWRITTEN.remove(artifacts, name)
     return rows
 
 
-def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row]) -> Judgement:
-    recipes = {run.recipe.name for run in runs} | {row.recipe for row in refused}
-    stored = store.read(recipes, trials=any(run.request.trial for run in runs))
+def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row], whole: Judgement) -> None:
+    """Adds to `whole`. The number of queries does not depend on the number of recipes."""
+    asked: list[Run | Row] = [*runs, *refused]
+    stored = stored_rows_of(store, asked)
     recorded, results = {row.run_id for row in stored}, {row.run_id for row in stored if row.status == "ok"}
     missing = [row for run in runs if run.run_id not in recorded for row in rows_despite_outage(run)]
     # A plan that is made again may leave out a run that it had launched.
     missing += [row for row in refused if row.run_id not in results]
     store.write(missing)
-    run_ids = [*(run.run_id for run in runs), *(row.run_id for row in refused)]
-    return rejudge(store, list({row.key: row for row in (*stored, *missing)}.values()), run_ids)
+    own, changed, node_runs = [*stored, *missing], [], []
+    for assessment in assessments(store, {row.recipe for row in own}, own):
+        changed += assessment.changed
+        node_runs += [run for history in assessment.histories.values() for run in recent_runs(history)]
+        whole.rows += assessment.rows
+        whole.news += news_of(assessment)
+        whole.open_regressions += sum(each.is_open and is_watched(each) for each in assessment.found)
+        whole.repeats += [row for row in assessment.stored if row.campaign == "reproducibility"]
+    store.write_verdicts(changed)
+    whole.news += news_of_nodes(node_runs)
+    place = {each.run_id: index for index, each in enumerate(asked)}
+    whole.rows.sort(key=lambda row: place.get(row.run_id, -1))
 
 
-def rejudge(store: ResultStore, rows: Sequence[Row], run_ids: Sequence[str]) -> Judgement:
-    """`rows` are all that some recipes have."""
-    judgement = assess(rows, store.acceptances({row.recipe for row in rows}), run_ids)
-    store.write_verdicts([new for old, new in zip(rows, judgement.stored, strict=True) if new != old])
-    return judgement
-
-
-def assess(rows: Sequence[Row], acceptances: Sequence[Acceptance], run_ids: Collection[str]) -> Judgement:
-    """Stores nothing. An earlier trial keeps the verdict that it was given when it ran."""
-    place = {run_id: index for index, run_id in enumerate(run_ids)}
-    histories, fresh, found = histories_of(rows, acceptances), [], []
-    for history in histories.values():
-        found += (regressions := regressions_in(history))
-        fresh += judged(history, regressions)
-    trials = [row for row in rows if row.trial and row.run_id in place]
-    for subject in {row.subject for row in trials}:
-        fresh += judged_trials((row for row in trials if row.subject == subject), histories.get(subject, History([])))
-    stored = list({row.key: row for row in (*rows, *fresh)}.values())
-    own = sorted((row for row in stored if row.run_id in place), key=lambda r: (place[r.run_id], r.point_order))
-    return Judgement(own, [], stored, histories, found)
+def rejudge(store: ResultStore, recipes: Collection[str], own: Sequence[Row] = ()) -> None:
+    store.write_verdicts([row for assessment in assessments(store, recipes, own) for row in assessment.changed])
 
 
 def leaks_among(runs: Sequence[Run], rows: Sequence[Row]) -> list[str]:

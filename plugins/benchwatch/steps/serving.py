@@ -10,6 +10,7 @@ from benchwatch.metrics.serving import aiperf, bench_serving
 from benchwatch.metrics.serving.measure import Setting, measure
 from benchwatch.metrics.serving.report import Report
 from benchwatch.model.errors import InputError
+from benchwatch.model.files import COLOUR
 from benchwatch.model.measurement import Measurement, Scaled
 from benchwatch.model.notes import PointResult
 from benchwatch.model.run import Run
@@ -19,7 +20,6 @@ from benchwatch.steps.phases import scaling_by_phase
 
 # Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
 _EXACT_OUTPUT_SHARE = 0.8
-_SILENT_ON_ERRORS = ("sglang", "genai-perf")
 
 
 def setting_of(run: Run) -> Setting:
@@ -41,12 +41,7 @@ def completed(report: Report, load: Load, point: Point) -> Report:
     """With what was asked for, which a result does not always say."""
     report.point, report.requested = point, None if load.duration else load.requests_at(point)
     report.min_output_share = _EXACT_OUTPUT_SHARE if load.exact_output else 0
-    if (
-        report.failures is None
-        and report.successes is not None
-        and report.requested
-        and load.generator in _SILENT_ON_ERRORS
-    ):
+    if report.failures is None and report.successes is not None and report.requested and load.generator == "sglang":
         report.failures = max(0, report.requested - report.successes)
     return report
 
@@ -88,7 +83,7 @@ def _report(result: PointResult, summary: bytes | None, generator: str) -> Repor
             else Report(generator, generator)
         )
         if not result.errors:
-            plain = re.sub(r"\x1b\[[0-9;]*m|[─-╿]", "", result.last_output)
+            plain = re.sub(f"{COLOUR}|[─-╿]", "", result.last_output)
             lines = [line.strip() for line in plain.splitlines() if line.strip()][-8:]
             said = "".join(f"\n  {line}" for line in lines)
             report.problems = [f"{generator} exited with status {result.exit_status} and wrote no known summary{said}"]

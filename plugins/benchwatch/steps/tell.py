@@ -68,6 +68,8 @@ def _locked(store: Store) -> Iterator[None]:
         if held is None and store.create(_LOCK, own):
             break
         holder = _Holder.model_validate_json(held) if held else None
+        if holder and holder.token == token:  # A request that was repeated after a lost answer is told 412.
+            break
         # Its holder has died. Only one of those who see that may take its place.
         if holder and holder.until < now() and store.create(f"taken/{holder.token}-{now():%Y%m%d%H}", b""):
             store.write(_LOCK, own)

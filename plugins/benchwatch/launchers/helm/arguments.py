@@ -23,7 +23,7 @@ from benchwatch.model.helm import GitSource, Helm
 from benchwatch.model.names import digest
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets, without_secrets
-from benchwatch.recipes.documents import read_text
+from benchwatch.recipes.documents import TextLoader, TypingLoader, read_text
 from benchwatch.recipes.drafts import merged
 
 _PLUGIN = "benchwatch-stamp"
@@ -86,12 +86,12 @@ def _as_helm_merges(files: list[tuple[str, str]]) -> dict[str, Any]:
     return reduce(merged, (layer for layer in layers if isinstance(layer, dict)), {})
 
 
-class _ValuesLoader(yaml.SafeLoader):
+class _ValuesLoader(TypingLoader):
     """Helm has no dates, and takes a lone `=` for text."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":timestamp", ":value"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        for first, resolvers in TypingLoader.yaml_implicit_resolvers.items()
     }
 
 
@@ -106,7 +106,7 @@ def _meaning_of(text: str, path: str) -> Any:
     """A comment in a config is no change."""
     with suppress(yaml.YAMLError):
         if path.endswith((".yaml", ".yml", ".json")):
-            return yaml.load(text, yaml.BaseLoader)
+            return yaml.load(text, TextLoader)
     return text
 
 

@@ -1,6 +1,5 @@
 """Brings a chart to this machine, and tells what it reads and would launch."""
 
-import hashlib
 import re
 import tarfile
 from collections.abc import Iterator
@@ -14,14 +13,15 @@ from benchwatch.clusters.programs import run_program
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import files_under
 from benchwatch.model.helm import Helm
-from benchwatch.model.names import digest
+from benchwatch.model.names import content_digest, digest
+from benchwatch.recipes.documents import TextLoader
 
 
 def is_remote(helm: Helm) -> bool:
     return bool(helm.repo) or not (helm.source or Path(helm.chart).is_absolute())
 
 
-def as_written(text: str, path: str, loader: Any = yaml.BaseLoader) -> Any:
+def as_written(text: str, path: str, loader: Any = TextLoader) -> Any:
     """YAML whose scalars all stay text, unless another loader is named."""
     try:
         return yaml.load(text, loader)
@@ -71,11 +71,7 @@ class Chart:
             return not is_hidden and path.suffix != ".md" and path.name not in ("Chart.yaml", "Chart.lock", "NOTES.txt")
 
         return digest(
-            {
-                name: hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
-                for name, content in self._files.items()
-                if matters(PurePosixPath(name))
-            }
+            {name: content_digest(content) for name, content in self._files.items() if matters(PurePosixPath(name))}
         )
 
 

@@ -1,13 +1,11 @@
 """The job that a run asks for."""
 
-import hashlib
 import math
-from collections.abc import Iterable
 
 from benchwatch.launchers.slurm.job import Job, minutes_for
 from benchwatch.launchers.slurm.uploads import Files, files_for
 from benchwatch.model.errors import InputError
-from benchwatch.model.names import digest
+from benchwatch.model.names import content_digest, digest
 from benchwatch.model.notes import now
 from benchwatch.model.run import Run
 from benchwatch.model.site import SlurmCluster
@@ -77,13 +75,10 @@ def _size(run: Run, cluster: SlurmCluster, slurm: Slurm) -> tuple[int, int]:
 
 
 def fingerprint_parts(job: Job, files: Files) -> dict[str, str]:
-    def contents(each: Iterable[bytes]) -> list[str]:
-        return sorted(hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest() for content in each)
-
     parts = {
         **{f"slurm.{key}": getattr(job.slurm, key) for key in _IN_THE_FINGERPRINT},
         "slurm.nodes": job.nodes,
-        "slurm.script": job.slurm.roles and contents(job.engine.contents),
-        "files": contents(file.read_bytes() for file in files.by_name.values()),
+        "slurm.script": sorted(map(content_digest, job.engine.contents)) if job.slurm.roles else None,
+        "files": sorted(content_digest(file.read_bytes()) for file in files.by_name.values()),
     }
     return {f"launch.{key}": digest(value) for key, value in parts.items() if value}

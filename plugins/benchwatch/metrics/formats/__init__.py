@@ -1,20 +1,15 @@
-"""One module a format. A text format is a `LineReader`, listed here."""
+"""One module a format. A text format is a `LineReader` with a `format`, which is found here without being listed."""
 
-from benchwatch.metrics.formats.dllogger import DLLoggerFile, DLLoggerOutput
+import importlib
+import pkgutil
+from functools import cache
+
 from benchwatch.metrics.formats.lines import LineReader
-from benchwatch.metrics.formats.maxtext import MaxTextMetrics, MaxTextOutput
-from benchwatch.metrics.formats.maxtext_events import EVENTS
-from benchwatch.metrics.formats.megatron import MegatronOutput
-from benchwatch.metrics.formats.nemo2 import NeMo2Output
 
-LINE_READERS: list[type[LineReader]] = [
-    MaxTextMetrics,
-    DLLoggerFile,
-    DLLoggerOutput,
-    MegatronOutput,
-    NeMo2Output,
-    MaxTextOutput,
-]
 
-# Where one run was logged in several formats, the first has the most digits.
-MOST_PRECISE_FIRST = [EVENTS, *(reader.format for reader in LINE_READERS)]
+@cache
+def line_readers() -> list[type[LineReader]]:
+    modules = [importlib.import_module(each.name) for each in pkgutil.iter_modules(__path__, f"{__name__}.")]
+    classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
+    readers = [each for each in classes if issubclass(each, LineReader) and hasattr(each, "format")]
+    return sorted(readers, key=lambda reader: reader.format.rank)

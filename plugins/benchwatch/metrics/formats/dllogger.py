@@ -9,7 +9,7 @@ from benchwatch.metrics.trace import Format, Step
 from benchwatch.model.fields import StepRange
 
 # The usual configs log a trailing mean of five steps, so compilation shows in steps 0 to 4.
-_FILE = Format("nemo-dllogger", "nemo", counts_from=0, warmup_steps=5, averages_over=5)
+_FILE = Format("nemo-dllogger", "nemo", counts_from=0, warmup_steps=5, averages_over=5, digits=16)
 
 
 class _DLLogger(LineReader):
@@ -53,7 +53,7 @@ class DLLoggerFile(_DLLogger):
 
 
 class DLLoggerOutput(_DLLogger):
-    format = replace(_FILE, name="nemo-dllogger-stdout")
+    format = replace(_FILE, name="nemo-dllogger-stdout", digits=15)
     markers = (b"DLL 2",)
     # The progress bar before the record repeats stale, rounded values.
     _RECORD = re.compile(r"DLL \d{4}-\d\d-\d\d [\d:.]+ - (\d+|PARAMETER) (.*\n?)")

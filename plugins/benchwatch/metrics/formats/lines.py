@@ -2,15 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from io import BytesIO
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from benchwatch.metrics.trace import Format, Step, Trace
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-BLOCK_BYTES = 4 * 2**20
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+from benchwatch.metrics.trace import Format, Step, Trace
+from benchwatch.model.files import COLOUR
+
+BLOCK_BYTES = 2**16  # Copies of this size stay in the cache.
+BATCH_BYTES = 2**18
+_DENSE = 200
+_LONGEST_LINE = 8 * 2**20
+_COLOUR = re.compile(COLOUR.encode())
 # As added by `kubectl logs --prefix`, `srun --label` and torchrun.
 _HOST = re.compile(r"^\[pod/[^\]]+\]|^ *\d+: |\[(?:rank|default) ?\d+\]:")
 
@@ -28,9 +36,13 @@ class LineReader:
         """`line` ends with a newline unless the file was cut short."""
         raise NotImplementedError
 
+    def read_all(self, lines: bytes) -> None:
+        """For a reader that can do better than one at a time. Some of them may hold no marker."""
+        for line in filter(re.compile(b"|".join(map(re.escape, self.markers))).search, BytesIO(lines)):
+            self.read(line.decode(errors="replace"))
+
     def add(self, step: Step, line: str) -> None:
-        host = _HOST.search(line, 0, 200)
-        step.host, step.config = host[0] if host else "", self.trace.config
+        step.host, step.config = host_of(line), self.trace.config
         self.trace.steps.append(step)
         self.recognised = True
 
@@ -42,27 +54,47 @@ class LineReader:
         self.recognised = True
 
 
-def feed(file: IO[bytes], readers: Sequence[LineReader]) -> None:
-    for block in _blocks(file):
-        for reader in readers:
-            for line in _lines_with(reader.markers, block):
-                reader.read(line.decode(errors="replace"))
+class Feeder:
+    """Looks for all the readers' markers in one pass."""
+
+    def __init__(self, readers: Sequence[LineReader]) -> None:
+        markers = [(marker, reader) for reader in readers for marker in reader.markers]
+        self._readers = [reader for _, reader in markers]
+        self._search = BytesAhoCorasick([marker for marker, _ in markers], MatchKind.LeftmostFirst)
+
+    def wants(self, text: bytes) -> bool:
+        return bool(self._search.find_matches_as_indexes(_plain(text)))
+
+    def feed(self, file: IO[bytes]) -> None:
+        batches = {reader: bytearray() for reader in self._readers}
+        while block := file.read(BLOCK_BYTES):
+            self._sort_into(batches, _plain(block + file.readline(_LONGEST_LINE)))
+            for reader, batch in batches.items():
+                if batch and (len(batch) >= BATCH_BYTES or not batch.endswith(b"\n")):
+                    reader.read_all(bytes(batch))
+                    batch.clear()
+        for reader, batch in batches.items():
+            reader.read_all(bytes(batch))
+
+    def _sort_into(self, batches: dict[LineReader, bytearray], block: bytes) -> None:
+        matches, read_to = self._search.find_matches_as_indexes(block), dict.fromkeys(batches, 0)
+        if len(matches) >= _DENSE:  # Picking the lines out would cost more than it saves.
+            for reader in {self._readers[marker] for marker in set(map(itemgetter(0), matches))}:
+                batches[reader] += block
+            return
+        for marker, found, _ in matches:
+            if found >= read_to[reader := self._readers[marker]]:
+                end = read_to[reader] = block.find(b"\n", found) + 1 or len(block)
+                batches[reader] += block[block.rfind(b"\n", 0, found) + 1 : end]
 
 
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    while block := file.read(BLOCK_BYTES):
-        block = (block + file.readline(BLOCK_BYTES)).replace(b"\r", b"\n")
-        yield _COLOUR.sub(b"", block) if b"\x1b" in block else block
+def host_of(line: str) -> str:
+    return host[0] if (host := _HOST.search(line, 0, 200)) else ""
 
 
-def _lines_with(markers: tuple[bytes, ...], block: bytes) -> list[bytes]:
-    spans = set()
-    for marker in markers:
-        end = 0
-        while (found := block.find(marker, end)) >= 0:
-            end = block.find(b"\n", found) + 1 or len(block)
-            spans.add((block.rfind(b"\n", 0, found) + 1, end))
-    return [block[start:end] for start, end in sorted(spans)]
+def _plain(text: bytes) -> bytes:
+    text = text.replace(b"\r", b"\n")
+    return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 
 def number(value: object) -> float | None:

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from benchwatch.metrics.formats.lines import LineReader, count, fields, json_object, number
+from benchwatch.metrics.folds import folded
+from benchwatch.metrics.formats.lines import LineReader, count, fields, host_of, json_object, number
 from benchwatch.metrics.trace import Config, Format, Step
 from benchwatch.model.fields import StepRange
 
 STEP_TIME = "perf/step_time_seconds"
+SCALARS = (STEP_TIME, "learning/loss", "perf/per_device_tflops_per_sec", "perf/per_device_tokens_per_sec")
+FOLD_FROM = 200
 # Dispatch is asynchronous: step 0 holds compilation, and steps 1 and 2 can read as almost no time.
-OUTPUT = Format("maxtext-stdout", "maxtext", counts_from=0, warmup_steps=3, logs_every_step=True)
+OUTPUT = Format("maxtext-stdout", "maxtext", counts_from=0, warmup_steps=3, logs_every_step=True, digits=3)
 
 
 def config_from(params: Mapping[str, str]) -> Config:
@@ -31,14 +34,9 @@ def config_from(params: Mapping[str, str]) -> Config:
     )
 
 
-def step_from(step: int, scalars: Mapping[str, object]) -> Step:
-    return Step(
-        step,
-        seconds=number(scalars.get(STEP_TIME)),
-        loss=number(scalars.get("learning/loss")),
-        tflops_per_gpu=number(scalars.get("perf/per_device_tflops_per_sec")),
-        tokens_per_s_per_gpu=number(scalars.get("perf/per_device_tokens_per_sec")),
-    )
+def step_from(step: int, scalars: Mapping[str, float | None]) -> Step:
+    seconds, loss, tflops, tokens = map(scalars.get, SCALARS)
+    return Step(step, seconds, loss, tflops, tokens)
 
 
 def mark_ramp_up(steps: list[Step]) -> None:
@@ -49,7 +47,7 @@ def mark_ramp_up(steps: list[Step]) -> None:
 
 
 class MaxTextMetrics(LineReader):
-    format = replace(OUTPUT, name="maxtext-metrics")
+    format = replace(OUTPUT, name="maxtext-metrics", digits=7)
     markers = (STEP_TIME.encode(),)
 
     def __init__(self, source: Path) -> None:
@@ -63,7 +61,7 @@ class MaxTextMetrics(LineReader):
         step = count(scalars.get("step", len(self.trace.steps)))
         if STEP_TIME not in scalars or step is None:
             return
-        self.add(step_from(step, scalars), line)
+        self.add(step_from(step, {tag: number(scalars.get(tag)) for tag in SCALARS}), line)
         if not self._seen_rates and self.trace.steps[-1].tflops_per_gpu is not None:
             self._seen_rates = True
             mark_ramp_up(self.trace.steps)
@@ -76,10 +74,26 @@ class MaxTextOutput(LineReader):
     _STEP = re.compile(r"completed (profiler \S+ )?step: (\d{1,15})([,\s](?:(?!completed ).)*\n?)")
     _PARAM = re.compile(r"Config param (\w+): ?(.*)\n")
     _EARLY_LOSS = re.compile(r"\bloss:? +([^\s,]+)")
+    _ORDINARY = re.compile(
+        rb"(?m)^(.*?)completed step: ([0-9]{1,15}), seconds: N, TFLOP/s/device: N, Tokens/s/device: N, "
+        rb"total_weights: [0-9.]++, loss: N(?:,.*+)?\n".replace(b"N", rb"([0-9]{1,99}+\.[0-9]++)")
+    )
+    _COLUMNS = ("seconds", "tflops_per_gpu", "tokens_per_s_per_gpu", "loss")
 
     def __init__(self, source: Path) -> None:
         super().__init__(source)
         self._params: dict[str, str] = {}
+
+    def read_all(self, lines: bytes) -> None:
+        found, is_special = self._ORDINARY.findall(lines), b"Config param " in lines or b"[Rampup" in lines
+        if FOLD_FROM <= len(found) == lines.count(b"completed ") and not is_special:
+            prefixes, numbers, *columns = zip(*found, strict=True)
+            hosts, first = {host_of(each.decode(errors="replace")) for each in set(prefixes)}, int(numbers[0])
+            if len(hosts) == 1 and list(map(int, numbers)) == list(range(first, first + len(found))):
+                for step in folded(first, dict(zip(self._COLUMNS, columns, strict=True))):
+                    self.add(step, prefixes[0].decode(errors="replace"))
+                return
+        super().read_all(lines)
 
     def read(self, line: str) -> None:
         if param := self._PARAM.search(line):

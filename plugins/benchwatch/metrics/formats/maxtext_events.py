@@ -1,18 +1,22 @@
 """MaxText's TensorBoard event files, read without TensorFlow."""
 
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
 
-from benchwatch.metrics.formats.maxtext import OUTPUT, STEP_TIME, config_from, mark_ramp_up, step_from
+import google_crc32c
+
+from benchwatch.metrics.formats.maxtext import OUTPUT, SCALARS, STEP_TIME, config_from, mark_ramp_up, step_from
 from benchwatch.metrics.trace import Trace
 
-EVENTS = replace(OUTPUT, name="maxtext-events")
+EVENTS = replace(OUTPUT, name="maxtext-events", digits=8)
 HEADER = struct.Struct("<QI")
-_CHECKSUM = struct.Struct("<I")
+# Only these are decoded. A text summary names its plugin, `text`.
+_WANTED = re.compile("|".join([*SCALARS, "text"]).encode())
 _MAX_RECORD_BYTES = 2**30
 
 # The part of TensorBoard's schema that scalars and text summaries use.
@@ -43,41 +47,33 @@ def _event_class() -> Any:
 
 
 def _checksum(data: bytes) -> int:
-    import google_crc32c
-
-    crc = int(google_crc32c.value(data))
+    crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def is_record_header(header: bytes) -> bool:
-    # The upper half of a length is zero, which spares text files the checksum.
-    if len(header) != HEADER.size or any(header[4:8]):
-        return False
+@lru_cache(maxsize=1024)
+def record_length(header: bytes) -> int | None:
+    """None if that is no record's header."""
+    if len(header) != HEADER.size:
+        return None
     length, checksum = HEADER.unpack(header)
-    return bool(length <= _MAX_RECORD_BYTES and checksum == _checksum(header[:8]))
+    return length if length <= _MAX_RECORD_BYTES and checksum == _checksum(header[:8]) else None
 
 
-def _events(file: IO[bytes], trace: Trace) -> Iterator[Any]:
-    from google.protobuf.message import DecodeError
-
-    while header := file.read(HEADER.size):
-        damaged = f"the event file is damaged at byte {file.tell() - len(header)}"
-        if len(header) == HEADER.size and not is_record_header(header):
-            trace.problems.append(damaged)
-            return
-        payload = file.read(int.from_bytes(header[:4], "little"))
-        checksum = file.read(_CHECKSUM.size)
-        if len(checksum) < _CHECKSUM.size:
-            trace.warnings.append("the last record of the event file is cut short")
-            return
-        if checksum != _CHECKSUM.pack(_checksum(payload)):
-            trace.problems.append(damaged)
-            return
-        try:
-            yield _event_class().FromString(payload)
-        except DecodeError:
-            trace.problems.append("its records are not TensorBoard events")
-            return
+def _records(file: IO[bytes], trace: Trace) -> Iterator[bytes]:
+    read = file.read
+    while (length := record_length(header := read(HEADER.size))) is not None:
+        payload, checksum = read(length), read(4)
+        if checksum != _checksum(payload).to_bytes(4, "little"):
+            is_cut, unused = len(checksum) < 4, HEADER.size + len(payload) + len(checksum)
+            break
+        yield payload
+    else:
+        is_cut, unused = len(header) < HEADER.size, len(header)
+    if not is_cut:
+        trace.problems.append(f"the event file is damaged at byte {file.tell() - unused}")
+    elif unused:
+        trace.warnings.append("the last record of the event file is cut short")
 
 
 def _scalar(value: Any) -> float | None:
@@ -88,22 +84,32 @@ def _scalar(value: Any) -> float | None:
     return float(value.tensor.floats[0]) if len(value.tensor.floats) == 1 else None
 
 
+def _values(records: Iterable[bytes], trace: Trace) -> Iterator[tuple[int, Any]]:
+    from google.protobuf.message import DecodeError
+
+    parse = _event_class().FromString
+    try:
+        for event in map(parse, filter(_WANTED.search, records)):
+            for value in event.summary.values[:]:  # Iterating over the container itself is slow.
+                yield event.step, value
+    except DecodeError:
+        trace.problems.append("its records are not TensorBoard events")
+
+
 def read_events(file: IO[bytes], source: Path) -> Trace:
     trace = Trace(EVENTS, source)
     params: dict[str, str] = {}
     logged: list[tuple[int, dict[str, float | None]]] = []
-    for event in _events(file, trace):
-        for value in event.summary.values:
-            tag = str(value.tag)
-            if value.tensor.strings:
-                params[tag.removesuffix("/text_summary")] = value.tensor.strings[0].decode(errors="replace")
-            elif tag.startswith(("perf/", "learning/")):
-                if not logged or logged[-1][0] != event.step or tag in logged[-1][1]:
-                    logged.append((event.step, {}))
-                logged[-1][1][tag] = _scalar(value)
+    for step, value in _values(_records(file, trace), trace):
+        if (tag := value.tag) in SCALARS:
+            if not logged or logged[-1][0] != step or tag in logged[-1][1]:
+                logged.append((step, {}))
+            logged[-1][1][tag] = value.scalar or _scalar(value)
+        elif value.tensor.strings:
+            params[str(tag).removesuffix("/text_summary")] = value.tensor.strings[0].decode(errors="replace")
     trace.config = config_from(params)
     trace.steps = [step_from(step, scalars) for step, scalars in logged if STEP_TIME in scalars]
-    for step in trace.steps:
-        step.config = trace.config
+    for each in trace.steps:
+        each.config = trace.config
     mark_ramp_up(trace.steps)
     return trace

@@ -11,7 +11,7 @@ _ELAPSED = "elapsed time per iteration (ms)"
 
 
 class MegatronOutput(LineReader):
-    format = Format("megatron-stdout", "megatron", counts_from=1, warmup_steps=3)
+    format = Format("megatron-stdout", "megatron", counts_from=1, warmup_steps=3, digits=5)
     # One marker for each line that a record is seen to be wrapped into.
     markers = (b"| consumed samples:", b" per iteration (ms):", b"lm loss:", b"nan iterations:", b"Step Time")
     _START = re.compile(r"iteration\s+(\d{1,15})/\s*(\d{1,15})\s*(?=\|)")

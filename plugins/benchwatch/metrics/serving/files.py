@@ -1,11 +1,13 @@
 """Finds load generators' results in a file or folder."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchwatch.metrics.formats.cloud_logging import is_export
 from benchwatch.metrics.formats.lines import json_object
 from benchwatch.metrics.serving import aiperf, bench_serving
 from benchwatch.metrics.serving.report import Report
@@ -13,6 +15,7 @@ from benchwatch.model.errors import InputError
 from benchwatch.model.fields import dig
 from benchwatch.model.files import files_under
 
+_NEXT_OBJECT = re.compile(r"\s*(?=\{)")
 _MAX_RESULT_BYTES = 512 * 2**20
 # aiperf repeats its summary, in the same file name, for each phase and for each aggregate.
 _NOT_RESULTS = {"phases", "aggregate", "sweep_aggregate", "inputs.json", "profile_export_raw.jsonl"}
@@ -31,7 +34,7 @@ def _read_file(file: Path) -> list[Report]:
         with file.open(encoding="utf-8-sig", errors="replace") as text:
             head = text.read(4096)
             text.seek(0)
-            if not head.lstrip().startswith("{") or '"perf/' in head:
+            if not head.lstrip().startswith("{") or '"perf/' in head or is_export(head.encode()):
                 return []
             if '"metadata"' in head and '"request_start_ns"' in head:
                 reports = [_from_records(map(json_object, text))]
@@ -52,16 +55,15 @@ def _read_file(file: Path) -> list[Report]:
 
 def _objects(file: Path, text: str) -> Iterator[dict[str, Any]]:
     """One JSON object, or several, as SGLang appends them."""
-    decoder, rest = json.JSONDecoder(), text.strip()
-    while rest.startswith("{"):
+    decoder, end = json.JSONDecoder(), 0
+    while start := _NEXT_OBJECT.match(text, end):
         try:
-            found, end = decoder.raw_decode(rest)
+            found, end = decoder.raw_decode(text, start.end())
         except (ValueError, RecursionError) as error:
             if any(f'"{key}"' in text for key in ("request_throughput", "output_throughput")):
                 raise InputError(f"{file} is cut short or is not whole JSON: {error}") from None
             return
         yield found
-        rest = rest[end:].lstrip()
 
 
 def _from_records(records: Iterator[dict[str, Any]]) -> Report:

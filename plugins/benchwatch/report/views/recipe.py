@@ -20,8 +20,7 @@ from benchwatch.report.charts import Chart
 from benchwatch.report.metrics import OTHERS
 from benchwatch.report.trend import trend
 from benchwatch.report.views.stores import Stores, whole_run
-from benchwatch.results.query import BULKY, Query
-from benchwatch.results.schema import COLUMNS
+from benchwatch.results.query import LIGHT, Query
 
 DAYS = 90
 _LEAD_IN = dt.timedelta(45)  # Read but not shown, so that the first image has its noise band.
@@ -71,7 +70,7 @@ def recipe_view(
 ) -> RecipeView | None:
     """None if it has no rows in those days."""
     since = until - dt.timedelta(days)
-    read = stores.results.select(Query([name], since=since - _LEAD_IN, columns=COLUMNS.keys() - BULKY))
+    read = stores.results.select(Query([name], since=since - _LEAD_IN, columns=LIGHT))
     tracks = sorted({row.track for row in read if row.date >= since}, key=lambda each: each or "")
     track = track if track in tracks or not tracks else tracks[0]
     read = [row for row in read if row.track == track]

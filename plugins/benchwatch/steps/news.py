@@ -2,36 +2,38 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from benchwatch.analysis.history import History, earlier_series
-from benchwatch.analysis.nodes import slow_nodes
+from benchwatch.analysis.history import earlier_series
+from benchwatch.analysis.nodes import NodeRun, slow_nodes
 from benchwatch.analysis.regressions import Regression
-from benchwatch.campaigns.reproducibility import Reproduction
 from benchwatch.model.images import short_image
 from benchwatch.model.names import digest
 from benchwatch.model.news import DagRun, News
 from benchwatch.model.row import NO_NEW_IMAGE, Row
-from benchwatch.steps.judge import Judgement
+from benchwatch.steps.assess import Assessment
 
 
-def news_of(judgement: Judgement) -> list[News]:
-    """The most urgent first. Much of it may have been told before."""
-    rows = [row for row in judgement.rows if not row.may_fail]
+def news_of(assessment: Assessment) -> list[News]:
+    """Of one recipe. Much of it may have been told before."""
+    rows, stored = [row for row in assessment.rows if not row.may_fail], assessment.stored
     return [
-        *_regressions(judgement),
-        *_streaks(rows, judgement.stored, "Failed", "Running again", lambda row: row.has_failed and row.reason),
-        *_streaks(
-            rows, judgement.stored, "SLO missed", "SLO met again", lambda row: row.run_missed_slo and row.slo_detail
-        ),
-        *_streaks(rows, judgement.stored, "Not run", None, _why_left_out(rows)),
-        *_nodes(list(judgement.histories.values())),
-        *_new_series(rows, judgement),
+        *_regressions(assessment),
+        *_streaks(rows, stored, "Failed", "Running again", lambda row: row.has_failed and row.reason),
+        *_streaks(rows, stored, "SLO missed", "SLO met again", lambda row: row.run_missed_slo and row.slo_detail),
+        *_streaks(rows, stored, "Not run", None, _why_left_out(rows)),
+        *_new_series(rows, assessment),
     ]
 
 
-def _about(row: Row, headline: str, line: str, **keys: Any) -> News:
+def most_urgent_first(news: Iterable[News]) -> list[News]:
+    """Any other headline is that of a regression."""
+    later = ("Recovered in ", "Failed", "Running again", "SLO ", "Not run", "Slow nodes", "New series")
+    return sorted(news, key=lambda each: [*(n for n, own in enumerate(later) if each.headline.startswith(own)), -1][0])
+
+
+def about(row: Row, headline: str, line: str, **keys: Any) -> News:
     dag_run = DagRun(dag_id=row.airflow_dag_id, run_id=row.airflow_run_id or "") if row.airflow_dag_id else None
     return News(headline=headline, line=line, dag_run=dag_run, artifacts=row.artifacts_url, **keys)
 
@@ -40,12 +42,12 @@ def is_watched(regression: Regression) -> bool:
     return not max(regression.history.rows, key=lambda row: row.recorded_at).quarantined
 
 
-def _regressions(judgement: Judgement) -> Iterator[News]:
+def _regressions(assessment: Assessment) -> Iterator[News]:
     """Its first bad image moves as gaps are filled, so a regression is known by any run that it spans."""
-    own, recoveries = {row.run_id for row in judgement.rows}, []
-    for regression in filter(is_watched, judgement.found):
+    own = {row.run_id for row in assessment.rows}
+    for regression in filter(is_watched, assessment.found):
         main, builds = regression.main, regression.history.builds
-        later = [each.main.first for each in judgement.found if each.history is regression.history]
+        later = [each.main.first for each in assessment.found if each.history is regression.history]
         end = min(place for place in (*later, regression.closed or len(builds)) if place > regression.confirmed)
         span = [f"slower/{row.run_id}" for build in builds[main.first : end] for row in build]
         around = builds[max(0, main.first - 1) : end + 1]
@@ -53,7 +55,7 @@ def _regressions(judgement: Judgement) -> Iterator[News]:
         if regression.is_open or (is_touched and regression.has_recovered):
             headline = "Drifting slower" if main.is_gradual else f"{short_image(main.first_bad.image)} is slower"
             key = f"slower/{builds[regression.confirmed][0].run_id}"
-            yield _about(main.first_bad, headline, regression.sentence, keys=[key], known_by=span)
+            yield about(main.first_bad, headline, regression.sentence, keys=[key], known_by=span)
         if regression.closed and regression.has_recovered:
             row = next(row for row in builds[regression.closed] if row.status == "ok")
             line = f"{row.subject} is back at its level from before {short_image(main.first_bad.image)}"
@@ -63,8 +65,7 @@ def _regressions(judgement: Judgement) -> Iterator[News]:
                 "known_by": ended,
                 "follows": span,
             }
-            recoveries.append(_about(row, f"Recovered in {short_image(row.image)}", line, **keys))
-    yield from recoveries
+            yield about(row, f"Recovered in {short_image(row.image)}", line, **keys)
 
 
 def _why_left_out(rows: Sequence[Row]) -> Callable[[Row], str | None]:
@@ -99,9 +100,9 @@ def _streaks(
             row = faulty[0]
             reason = str(fault(row)).strip().partition("\n")[0]
             way = digest([streak, re.sub(r"\S*\d\S*", "", reason)])  # Without names of pods and images.
-            yield _about(row, headline, f"{row.title}: {reason}", keys=[streak, way], known_by=[way])
+            yield about(row, headline, f"{row.title}: {reason}", keys=[streak, way], known_by=[way])
         elif ending and first.status == "ok" and first.campaign != "backfill" and not first.rerun_of:
-            yield _about(
+            yield about(
                 first,
                 ending,
                 f"{first.subject} on {short_image(first.image)}",
@@ -110,17 +111,17 @@ def _streaks(
             )
 
 
-def _nodes(histories: Sequence[History]) -> Iterator[News]:
-    for node in slow_nodes(histories):
+def news_of_nodes(runs: Sequence[NodeRun]) -> Iterator[News]:
+    for node in slow_nodes(runs):
         keys = [f"node/{node.name}/{row.run_id}" for row in node.slow_runs]
         recipes = ", ".join(sorted({row.recipe for row in node.slow_runs}))
         line = f"{node.name} on '{node.cluster}' slowed {len(keys)} runs whose images were not slow: {recipes}"
-        yield _about(node.slow_runs[-1], "Slow nodes", line, keys=keys)
+        yield about(node.slow_runs[-1], "Slow nodes", line, keys=keys)
 
 
-def _new_series(rows: Sequence[Row], judgement: Judgement) -> Iterator[News]:
+def _new_series(rows: Sequence[Row], assessment: Assessment) -> Iterator[News]:
     own, lines = {row.key for row in rows}, {}
-    for history in judgement.histories.values():
+    for history in assessment.histories.values():
         earlier = earlier_series(history.rows)
         measured = sorted((row for row in history.rows if row.status == "ok"), key=lambda row: row.recorded_at)
         for series, row in {row.series: row for row in reversed(measured)}.items():
@@ -128,13 +129,4 @@ def _new_series(rows: Sequence[Row], judgement: Judgement) -> Iterator[News]:
                 changed = ", ".join(earlier[series].keys_changed_in(row)) or "the load generator"
                 lines[f"{row.subject} has no baseline since these changed: {changed}"] = row
     for line, row in lines.items():
-        yield _about(row, "New series", line, keys=[f"series/{row.run_id}/{row.point}"])
-
-
-def news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[News]:
-    for each in (each for each in reports if not each.row.quarantined):
-        keys = [f"reproduction/{each.row.run_id}/{each.point}/{each.metric}"]
-        if each.cluster_changed:
-            yield _about(each.row, f"The cluster '{each.row.cluster}' has changed", each.sentence, keys=keys)
-        elif each.is_reproduced != each.was_reproduced:
-            yield _about(each.row, "Reproduced" if each.is_reproduced else "Not reproduced", each.sentence, keys=keys)
+        yield about(row, "New series", line, keys=[f"series/{row.run_id}/{row.point}"])
