@@ -5,6 +5,7 @@ import json
 import shutil
 
 import psutil
+import pytest
 
 from benchmarks.timing import seconds
 from benchwatch.clusters.kubernetes.api import Api
@@ -12,6 +13,7 @@ from benchwatch.clusters.kubernetes.objects import RUN_LABEL
 from benchwatch.model.notes import Launched, Status, Workload, now
 from benchwatch.steps.journal import Journal
 from benchwatch.triggers.workload import WorkloadTrigger
+from tests.support.compose import postgres
 from tests.support.deployment import Deployment
 from tests.support.project import ROOT
 
@@ -37,7 +39,7 @@ def steps(run):
     tasks[5].as_teardown(setups=tasks[0])
     chain(*tasks)
 
-with DAG("benchwatch_empty"):
+with DAG("benchwatch_empty", default_args={"retries": 4, "retry_delay": dt.timedelta(seconds=20)}):
     plan, again = Nothing(task_id="plan", gives=list(range(RUNS))), Nothing(task_id="plan_reruns", gives=[])
     first, second = (task_group(f"after_{own.task_id}")(steps).expand(run=own.output) for own in (plan, again))
     chain(first, again, second, Nothing(task_id="judge", trigger_rule="all_done"))
@@ -79,14 +81,21 @@ def test_waiting_runs(project, lab, holds, monkeypatch, scale):
     holds("processes, in those of one run", many[1] / one[1], 1)
 
 
-def test_a_backfill_under_a_scheduler(project, tmp_path, holds, scale):
+@pytest.fixture
+def database():
+    """SQLite does not take this many tasks at once."""
+    with postgres("airflow", "airflow", "airflow") as port:
+        yield f"postgresql+psycopg2://airflow:airflow@127.0.0.1:{port}/airflow"
+
+
+def test_a_backfill_under_a_scheduler(project, database, tmp_path, holds, scale):
     runs, dags = round(100 * scale), tmp_path / "dags"
+    (tmp_path / "airflow").mkdir()
     shutil.copytree(ROOT / "dags", dags)
     (dags / "benchwatch_janitor.py").write_text(EMPTY_GRAPH.replace("RUNS", str(runs)))
     project.recipe()
-    airflow = Deployment(
-        tmp_path / "airflow", slots=2, env={"AIRFLOW__CORE__DAGS_FOLDER": str(dags)}, is_preloaded=False
-    )
+    env = {"AIRFLOW__CORE__DAGS_FOLDER": str(dags), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database}
+    airflow = Deployment(tmp_path / "airflow", slots=8, env=env, is_preloaded=False)
 
     def took(campaign, **conf):
         airflow.trigger(campaign, **conf)

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -84,31 +84,26 @@ def _scalar(value: Any) -> float | None:
     return float(value.tensor.floats[0]) if len(value.tensor.floats) == 1 else None
 
 
-def _values(records: Iterable[bytes], trace: Trace) -> Iterator[tuple[int, Any]]:
+def read_events(file: IO[bytes], source: Path) -> Trace:
     from google.protobuf.message import DecodeError
 
-    parse = _event_class().FromString
+    trace, latest = Trace(EVENTS, source), None
+    params: dict[str, str] = {}
+    scalars: dict[str, float | None] = {}
+    logged: list[tuple[int, dict[str, float | None]]] = []
     try:
-        for event in map(parse, filter(_WANTED.search, records)):
+        for event in map(_event_class().FromString, filter(_WANTED.search, _records(file, trace))):
             for value in event.summary.values[:]:  # Iterating over the container itself is slow.
-                yield event.step, value
+                if (tag := value.tag) in SCALARS:
+                    if event.step != latest or tag in scalars:
+                        logged.append((latest := event.step, scalars := {}))
+                    scalars[tag] = value.scalar or _scalar(value)
+                elif value.tensor.strings:
+                    params[str(tag).removesuffix("/text_summary")] = value.tensor.strings[0].decode(errors="replace")
     except DecodeError:
         trace.problems.append("its records are not TensorBoard events")
-
-
-def read_events(file: IO[bytes], source: Path) -> Trace:
-    trace = Trace(EVENTS, source)
-    params: dict[str, str] = {}
-    logged: list[tuple[int, dict[str, float | None]]] = []
-    for step, value in _values(_records(file, trace), trace):
-        if (tag := value.tag) in SCALARS:
-            if not logged or logged[-1][0] != step or tag in logged[-1][1]:
-                logged.append((step, {}))
-            logged[-1][1][tag] = value.scalar or _scalar(value)
-        elif value.tensor.strings:
-            params[str(tag).removesuffix("/text_summary")] = value.tensor.strings[0].decode(errors="replace")
     trace.config = config_from(params)
-    trace.steps = [step_from(step, scalars) for step, scalars in logged if STEP_TIME in scalars]
+    trace.steps = [step_from(step, own) for step, own in logged if STEP_TIME in own]
     for each in trace.steps:
         each.config = trace.config
     mark_ramp_up(trace.steps)
