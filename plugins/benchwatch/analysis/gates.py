@@ -8,6 +8,10 @@ from benchwatch.model.measurement import is_better_higher
 from benchwatch.model.row import Row
 
 
+def in_digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 class Gate(NamedTuple):
     metric: str
     title: str
@@ -29,8 +33,7 @@ class Gate(NamedTuple):
         return math.expm1(self._sign * (after - before))
 
     def figure(self, score: float) -> str:
-        value = self.value(score)
-        return f"{value:,.0f} {self.unit}" if value >= 1000 else f"{value:.4g} {self.unit}"
+        return f"{in_digits(self.value(score))} {self.unit}"
 
     def movement(self, before: float, after: float, margin: float) -> str:
         low, high = sorted(self.change(before, after + side) for side in (-margin, margin))

@@ -8,17 +8,24 @@ from benchwatch.model.serving import Load, Point
 SUMMARY = "profile_export_genai_perf.json"
 
 
-def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
-    requests, warmup = load.requests_at(point) or 0, load.warmup_at(point) or 0
-    # It sends on until that many are answered, and would start over on the prompts.
-    prompts = load.prompts_at(point, requests + warmup + 2 * point.in_flight)
-    options = {
+def target_options(recipe: Recipe, load: Load, point: Point) -> dict[str, Any]:
+    """What is loaded, and how hard. aiperf has kept these names."""
+    return {
         "model": recipe.model_in_requests,
         "url": recipe.endpoint,
         "endpoint-type": load.endpoint_type,
         "tokenizer": load.tokenizer,
         "concurrency": point.concurrency,
         "request-rate": point.request_rate,
+    }
+
+
+def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
+    requests, warmup = load.requests_at(point) or 0, load.warmup_at(point) or 0
+    # It sends on until that many are answered, and would start over on the prompts.
+    prompts = load.prompts_at(point, requests + warmup + 2 * point.in_flight)
+    options = {
+        **target_options(recipe, load, point),
         "request-count": requests,
         "warmup-request-count": warmup,
         "random-seed": seed,

@@ -85,12 +85,7 @@ def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[s
         requests, warmup = enough  # So that none is repeated, their number ends the point too.
     workers, processors = processes_for(point)
     options = {
-        "model": recipe.model_in_requests,
-        "url": recipe.endpoint,
-        "endpoint-type": load.endpoint_type,
-        "tokenizer": load.tokenizer,
-        "concurrency": point.concurrency,
-        "request-rate": point.request_rate,
+        **genai_perf.target_options(recipe, load, point),
         "request-count": requests,
         "benchmark-duration": duration,
         # Requests that are still under way when the grace period ends are dropped without a trace.

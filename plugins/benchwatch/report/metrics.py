@@ -1,6 +1,6 @@
 """How metrics are titled and written for people."""
 
-from benchwatch.analysis.gates import GATES, Gate
+from benchwatch.analysis.gates import GATES, Gate, in_digits
 from benchwatch.model.row import Row
 
 # Shown beside the judged ones.
@@ -28,7 +28,7 @@ def written(metric: str, value: float | None) -> str:
         return ""
     if metric in ("mfu", "error_rate"):
         return f"{value:.1%}"
-    number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    number = in_digits(value)
     return f"{number} {SHOWN[metric].unit}" if metric in SHOWN else number
 
 

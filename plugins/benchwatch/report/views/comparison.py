@@ -75,18 +75,24 @@ def comparison(results: ResultStore, before: Sequence[Row], after: Sequence[Row]
     )
 
 
-def _noise(row: Row, metric: str, history: Sequence[Row]) -> float | None:
+def _series_of(row: Row, history: Sequence[Row]) -> list[Row]:
+    """Each image's first result, oldest image first."""
     own = (each for each in history if each.series == row.series and each.is_in_a_series and each.status == "ok")
-    values = [value for build in in_image_order(own) if (value := getattr(build[0].metrics, metric))][-NOISE_NIGHTS:]
+    return [build[0] for build in in_image_order(own)]
+
+
+def _noise(series: Sequence[Row], metric: str) -> float | None:
+    values = [value for row in series if (value := getattr(row.metrics, metric))][-NOISE_NIGHTS:]
     steps = [math.log(later / earlier) for earlier, later in pairwise(values)]
     return math.expm1(_OF_A_DIFFERENCE * noise_of(steps)) if len(values) >= MIN_BASELINE else None
 
 
 def _changes(one: Row, other: Row, history: Sequence[Row]) -> Iterator[Change]:
     old, new = measured_in(one), measured_in(other)
+    old_series, new_series = _series_of(one, history), _series_of(other, history)
     for metric in (metric for metric in SHOWN if metric in old or metric in new):
         before, after = old.get(metric), new.get(metric)
-        noise = _noise(one, metric, history) or _noise(other, metric, history)
+        noise = _noise(old_series, metric) or _noise(new_series, metric)
         change = Change(
             point=one.point, metric=metric, before=before, after=after, change=None, noise=noise, reading="not in both"
         )
