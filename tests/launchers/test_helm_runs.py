@@ -25,13 +25,6 @@ def logs_of(row):
     }
 
 
-@pytest.fixture(params=["helm on PATH", "helm 3"])
-def either_helm(request, monkeypatch):
-    if request.param == "helm 3":
-        helm3 = named_by("HELM3")
-        monkeypatch.setenv("PATH", f"{Path(helm3).parent}{os.pathsep}{os.environ['PATH']}")
-
-
 def test_values_arrive_as_typed(project, lab, either_helm):
     typed = [
         "20260301",

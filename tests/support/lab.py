@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -99,6 +100,13 @@ class Namespace:
 def helm():
     if not shutil.which("helm"):
         pytest.skip("helm is not on PATH")
+
+
+@pytest.fixture(params=["helm on PATH", "helm 3"])
+def either_helm(request, monkeypatch):
+    if request.param == "helm 3":
+        helm3 = named_by("HELM3")
+        monkeypatch.setenv("PATH", f"{Path(helm3).parent}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """`helm` and `kubectl`, aimed at one cluster and namespace through their flags and environment alone."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO
@@ -20,8 +21,8 @@ class Tools:
         return [f"--namespace={self.namespace}", *context, *insecure]
 
     async def helm(self, verb: str, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        # These would outrank the kubeconfig, and send the release to another cluster than the watch.
-        overrides = dict.fromkeys(("HELM_KUBECONTEXT", "HELM_KUBEAPISERVER", "HELM_KUBETOKEN"), "")
+        # These would outrank the kubeconfig: another user, or another cluster than the one that is watched.
+        overrides = {name: "" for name in os.environ if name.startswith("HELM_KUBE")}
         with (await self.access.with_a_fresh_token()).kubeconfig() as path:
             command = ["helm", verb, *self._flags("kube-"), *arguments]
             return await run_program(command, env={**overrides, "KUBECONFIG": path, **(env or {})})
@@ -31,10 +32,19 @@ class Tools:
             command = ["kubectl", verb, *self._flags(""), *arguments]
             return await run_program(command, env={"KUBECONFIG": path}, stdin=stdin, stdout=stdout)
 
+    async def helm_if_installed(self, *arguments: str) -> str | None:
+        """Helm's own `--ignore-not-found` also ignores that the cluster refused to say, or failed."""
+        try:
+            return await self.helm(*arguments)
+        except ServiceError as error:
+            if "release: not found" in str(error):
+                return None
+            raise
+
     async def uninstall(self, release: str) -> None:
         """Also one that is stuck half-way, or that is not there."""
         try:
-            await self.helm("uninstall", release, "--ignore-not-found", "--timeout=1m")
+            await self.helm_if_installed("uninstall", release, "--timeout=1m")
         except ServiceError:
             # A hook that cannot run must not keep the release.
-            await self.helm("uninstall", release, "--ignore-not-found", "--no-hooks")
+            await self.helm_if_installed("uninstall", release, "--no-hooks")

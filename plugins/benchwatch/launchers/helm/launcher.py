@@ -100,9 +100,5 @@ class HelmLauncher(KubernetesLauncher):
 
     async def _ask_about_release(self, *question: str) -> Any:
         """None if there is no release."""
-        try:
-            return json.loads(await self.tools.helm(*question, self.run.name, "--output=json"))
-        except ServiceError as error:
-            if "release: not found" in str(error):
-                return None
-            raise
+        answer = await self.tools.helm_if_installed(*question, self.run.name, "--output=json")
+        return None if answer is None else json.loads(answer)
