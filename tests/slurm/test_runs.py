@@ -292,6 +292,18 @@ def test_a_rerun_keeps_off_suspect_nodes_only_if_there_are_others(project, slurm
         assert nodes == ["node3", "node4"] if gpus == 8 else len(nodes) == 3
 
 
+def test_the_login_s_sbatch_variables_are_only_defaults(project, slurm, monkeypatch):
+    variables = {"TIMELIMIT": "1", "ACCOUNT": "other", "REQUEUE": "1", "CLUSTERS": "other", "OUTPUT": "/dev/null"}
+    for name, value in (variables | {"EXCLUSIVE": "user"}).items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    slurm.trainer(cluster="direct", env=FOREVER)
+    run, access = started(project)
+    shown = slurm.control("scontrol", "show", "job", *slurm.jobs()).split()
+    asyncio.run(release(run, access))
+    assert {"Account=perf", "Requeue=0", "OverSubscribe=USER"} <= set(shown)
+    assert not {"TimeLimit=00:01:00", "StdOut=/dev/null"} & set(shown)
+
+
 def test_the_doctor_says_what_a_slurm_cluster_lacks(project, slurm):
     slurm.trainer()
     project.cluster("direct", containers=True, partition="typo")

@@ -4,16 +4,29 @@ import asyncio
 
 import pytest
 
+from benchwatch.clusters.slurm.chain import Submission, submit_on_hold
 from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.nodes import usable_nodes
 from benchwatch.clusters.slurm.progress import Ending, Progress
 from benchwatch.clusters.slurm.queue import Job, Look, Member, look_once
 from benchwatch.launchers.slurm.assessment import standing_of
+from benchwatch.model.errors import RunError, ServiceError
 
 STARTED = Progress(started_at=100, nodes=("a",))
 TIMED_OUT = "echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2; exit 1"
 FORGOTTEN = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
 SHOWN = "echo 'JobId=7 JobName=a JobState=RUNNING b UserId=u(1) JobState=TIMEOUT Reason=TimeLimit ExitCode=0:0 StartTime=100 EndTime=160 ReqNodeList=(null) NodeList=a'"  # noqa: E501
 NO_ACCOUNTING = "echo 'Slurm accounting storage is disabled' >&2; exit 1"
+
+
+@pytest.fixture
+def stand_in(project, monkeypatch):
+    def put_on_the_path(**programs):
+        for name, script in programs.items():
+            project.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+        monkeypatch.setenv("PATH", str(project.folder / "bin"), prepend=":")
+
+    return put_on_the_path
 
 
 def look(state, progress=STARTED, id_="7", reason=""):
@@ -34,6 +47,19 @@ def test_every_state(expected, states):
     for state in states.split():
         status = standing_of([look(state, Progress() if expected[0] == "queued" else STARTED)]).status
         assert (status.state, bool(status.eviction)) == expected, state
+
+
+@pytest.mark.parametrize(
+    ("state", "reasons"),
+    [
+        ("failed", "QOSMaxGRESPerNode AssocMaxWallDurationPerJobLimit BadConstraints InvalidAccount QOSNotAllowed"),
+        ("failed", "AccountNotAllowed JobHoldMaxRequeue MaxMemPerLimit PartitionTimeLimit"),
+        ("queued", "Resources Priority QOSMaxNodePerUserLimit MaxNodePerAccount AssocGrpGRES PartitionNodeLimit"),
+    ],
+)
+def test_a_pending_job_fails_only_if_waiting_cannot_help(state, reasons):
+    for reason in reasons.split():
+        assert standing_of([look("PENDING", Progress(), reason=reason)]).status.state == state, reason
 
 
 def test_a_jobs_own_note_counts_only_where_slurm_says_nothing_else():
@@ -75,10 +101,27 @@ def test_a_forgotten_job_is_over_only_once_its_retry_has_started():
         ({"squeue": "echo '7|COMPLETED|100|160|a|None|/a|b'", "scontrol": SHOWN}, "succeeded", ""),
     ],
 )
-def test_it_falls_back_from_squeue_to_scontrol_to_sacct(project, monkeypatch, programs, state, reason):
-    for name, script in ({"squeue": "true", "scontrol": FORGOTTEN, "sacct": NO_ACCOUNTING} | programs).items():
-        project.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
-    monkeypatch.setenv("PATH", str(project.folder / "bin"), prepend=":")
+def test_it_falls_back_from_squeue_to_scontrol_to_sacct(project, stand_in, programs, state, reason):
+    stand_in(**{"squeue": "true", "scontrol": FORGOTTEN, "sacct": NO_ACCOUNTING} | programs)
     folder = project.write("logs/state/started", "100 a\n").parents[1]
     status = standing_of(asyncio.run(look_once(Login(), [Member("7", str(folder))], 1))).status
     assert (status.state, reason in (status.reason or "")) == (state, True), status.reason
+
+
+def test_nodes_that_save_power_are_usable_and_those_that_do_not_answer_are_not(stand_in):
+    usable, others = (
+        ["idle", "idle~", "alloc#", "idle%", "mix-", "alloc+", "plnd"],
+        ["idle*", "mix$", "alloc@", "drain"],
+    )
+    lines = [*(f"{state} up {state}" for state in usable + others), "closed down idle"]
+    stand_in(sinfo="; ".join(f"echo '{line}'" for line in lines))
+    assert asyncio.run(usable_nodes(Login(), None)) == set(usable)
+
+
+@pytest.mark.parametrize(
+    ("said", "error"), [("MaxJobCount limit reached", ServiceError), ("Invalid partition name specified", RunError)]
+)
+def test_a_full_queue_is_worth_another_try_and_a_wrong_job_is_not(project, stand_in, said, error):
+    stand_in(sbatch=f"echo 'sbatch: error: Batch job submission failed: {said}' >&2; exit 1")
+    with pytest.raises(error, match=said):
+        asyncio.run(submit_on_hold(Login(), Submission("", str(project.folder), str), []))

@@ -11,7 +11,16 @@ from benchwatch.clusters.slurm.queue import ENDING, Job, Member, live_jobs
 from benchwatch.model.errors import RunError, ServiceError
 
 _REJECTED = re.compile(r"^sbatch: .*(?:submission failed|nvalid|unrecognized|ambiguous|requires an arg)", re.M | re.S)
-_MAY_PASS = re.compile(r"timed out|Unable to contact|temporarily|Connection|Zero Bytes|SubmitJob|submit limit")
+_MAY_PASS = re.compile(r"timed out|Unable to contact|temporarily|Connection|Zero Bytes|SubmitJob|submit limit|JobCount")
+# Where sbatch's variable for an option is not simply the option's name.
+_VARIABLES = {
+    "time": "TIMELIMIT",
+    "mem": "MEM_PER_NODE",
+    "cpu-freq": "CPU_FREQ_REQ",
+    "switches": "REQ_SWITCH",
+    "requeue": "NO_REQUEUE",
+    "no-requeue": "REQUEUE",
+}
 _GONE_WITHIN_S = 300
 
 
@@ -26,16 +35,23 @@ class Submission(NamedTuple):
     options: Sequence[str] = ()
 
 
+def _outranking(script: str) -> list[str]:
+    """sbatch prefers its environment to the script's lines. What the script leaves open stays the site's default."""
+    options = re.findall(r"^#SBATCH --([a-z-]+)", script, re.MULTILINE)
+    return [f"SBATCH_{_VARIABLES.get(name) or name.upper().replace('-', '_')}" for name in options]
+
+
 async def submit_on_hold(login: Login, submission: Submission, members: list[Member]) -> None:
     """Adds to `members` as it goes, so that a caller who is cut short knows what to cancel."""
-    script = 'mkdir -p "$1"; cd "$1"; sbatch --parsable --hold --chdir="$1" "${@:2}"'
+    script = 'mkdir -p "$1"; cd "$1"; unset $2; sbatch --parsable --hold --chdir="$1" "${@:3}"'
+    fixed = (submission.folder, " ".join(_outranking(submission.script)))
     for _ in range(submission.retries + 1):
         # On all the earlier ones: a copy that is cancelled after a success has not ended well either.
         earlier = ":".join(member.id for member in members)
         dependency = ",".join(filter(None, [submission.dependency, earlier and f"afternotok:{earlier}"]))
         options = [*submission.options, *[f"--dependency={dependency}", "--kill-on-invalid-dep=yes"] * bool(dependency)]
         try:
-            said = await login.run("sbatch", script, submission.folder, *options, stdin=submission.script.encode())
+            said = await login.run("sbatch", script, *fixed, *options, stdin=submission.script.encode())
         except ServiceError as error:
             said = str(error).partition(" failed: ")[2]
             if _REJECTED.search(said) and not _MAY_PASS.search(said):

@@ -14,10 +14,10 @@ _OUTPUT_FOLLOWS = "benchwatch-output-follows"
 # A login shell, since sites put Slurm on the PATH there. The script comes on standard input, where no other shell
 # reads it and `ps` does not show it.
 _REMOTE_SHELL = "bash -l -c 'exec bash -s'"
-# These would hide jobs from a query, or hand Airflow's secrets to a job.
+# These would hide jobs from a query, send one to a cluster that is not watched, or hand it Airflow's secrets.
 _CLEAN_START = (
-    'set -euo pipefail; unset "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SACCT_@}" "${!AIRFLOW@}" '
-    "SBATCH_OUTPUT SBATCH_ERROR SBATCH_WAIT SBATCH_ARRAY_INX"
+    'set -euo pipefail; unset "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SACCT_@}" "${!SINFO_@}" "${!AIRFLOW@}" '
+    "SBATCH_CLUSTERS SBATCH_WAIT SBATCH_ARRAY_INX"
 )
 
 

@@ -9,7 +9,10 @@ from benchwatch.model.notes import FailedTry, Status, moment
 
 _EVICTIONS = ("NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED", "PREEMPTED")
 _NO_RETRY_FOLLOWS = ("CANCELLED", "DEADLINE", "REVOKED")
-_NEVER_STARTS = re.compile(r"DependencyNeverSatisfied|PartitionTimeLimit|InvalidQOS|.*Max\w*PerJob\w*")
+_NEVER_STARTS = re.compile(
+    r"DependencyNeverSatisfied|PartitionTimeLimit|BadConstraints|JobHoldMaxRequeue|MaxMemPerLimit"
+    r"|Invalid(QOS|Account)|(QOS|Account)NotAllowed|.*Max\w*Per(Job|Node)\w*"
+)
 
 
 class Standing(NamedTuple):

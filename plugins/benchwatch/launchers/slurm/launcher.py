@@ -14,6 +14,7 @@ from benchwatch.artifacts.store import Source
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.slurm.chain import cancel, let_run
 from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.nodes import usable_nodes
 from benchwatch.clusters.slurm.queue import Member, look_once, looks_at
 from benchwatch.clusters.slurm.runs import Runs
 from benchwatch.launchers.base import Launcher, Preview
@@ -31,7 +32,6 @@ from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.model.site import SlurmCluster
 
 log = logging.getLogger(__name__)
-_USABLE_NODES = "sinfo --noheader --Node --states=idle,alloc,mix,comp --format='%N %a %t' ${1:+--partition=\"$1\"}"
 
 
 def _chain_of(launched: Launched) -> list[Member]:
@@ -92,8 +92,7 @@ class SlurmLauncher(Launcher):
         """Slurm knows no mere preference, so only where enough other nodes are up."""
         if not self.run.avoid_nodes or {"exclude", "nodelist"} & job.directives.keys():
             return []
-        listed = await self._login.run("sinfo", _USABLE_NODES, job.directives.get("partition") or "")
-        nodes = {line.split()[0] for line in listed.splitlines() if line.endswith(("idle", "alloc", "mix", "comp"))}
+        nodes = await usable_nodes(self._login, job.directives.get("partition"))
         suspect = nodes & set(self.run.avoid_nodes)
         return [f"--exclude={','.join(sorted(suspect))}"] if suspect and len(nodes - suspect) >= job.nodes else []
 
