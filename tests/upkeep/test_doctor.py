@@ -1,7 +1,12 @@
+import datetime as dt
 import json
 
+import pytest
 import yaml
+from google.cloud.bigquery import Table, TimePartitioning
 
+from benchwatch.results import open_results
+from benchwatch.results.schema import PUBLISHED, TRIALS
 from benchwatch.upkeep.rights import all_rights
 from tests.support.project import ROOT
 from tests.support.registry import free_port
@@ -37,6 +42,24 @@ def test_a_sound_site_passes_and_is_left_as_it_was(project, lab, bucket, dataset
     checks = ["program", "program", "recipes", "cluster", "rights", "queue", "bucket", "dataset", "registry"]
     assert (outcome.status, [line.split()[:2] for line in outcome.out.splitlines()]) == (0, [["ok", c] for c in checks])
     assert (lab.leftovers(), project.rows()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ({"expires": dt.datetime(2099, 1, 2, tzinfo=dt.UTC)}, "the table results on 2099-01-02"),
+        ({"time_partitioning": TimePartitioning(field="date", expiration_ms=60 * 86_400_000)}, "60 days past"),
+    ],
+)
+def test_a_table_that_forgets_is_a_warning(project, dataset, setting, said):
+    """The emulator passes no default from a dataset to its tables, so the table is made with it."""
+    project.site(results=dataset)
+    store = open_results(dataset)
+    table = Table(store._id(PUBLISHED), store._create(TRIALS).schema)
+    for name, value in setting.items():
+        setattr(table, name, value)
+    store._client.create_table(table)
+    assert said in examined(project)[1]["dataset"]
 
 
 def test_each_fault_is_found_at_once_with_its_fix(project, lab, bucket):

@@ -76,6 +76,16 @@ class BigQueryResults(ResultStore):
             self._migrate(PUBLISHED)
             self._offer_the_summary()
 
+    def expiry(self) -> str | None:
+        """A new table inherits both kinds from its dataset."""
+        with self._explained():
+            table = self._existing(PUBLISHED)
+        if table and table.expires:
+            return f"BigQuery deletes the table {PUBLISHED.name} on {table.expires:%Y-%m-%d}"
+        if table and table.time_partitioning and (ms := table.time_partitioning.expiration_ms):
+            return f"BigQuery deletes rows once their date is {dt.timedelta(milliseconds=ms).days} days past"
+        return None
+
     def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
         with self._explained():
             self._migrate(table)

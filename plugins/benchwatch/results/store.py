@@ -45,6 +45,10 @@ class ResultStore(ABC):
     def acceptances(self, recipes: Collection[str], since: dt.date | None = None) -> list[Acceptance]:
         return list(self._select(ACCEPTANCES, Query(recipes, since=since))) if recipes else []
 
+    def expiry(self) -> str | None:
+        """How the store itself is set to delete published rows."""
+        return None
+
     @abstractmethod
     def check(self) -> None:
         """Creates the table of published rows, or raises why it cannot be used."""

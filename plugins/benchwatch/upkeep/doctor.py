@@ -110,6 +110,9 @@ def _dataset(results: str) -> Finding:
         store = open_results(results)
         store.check()
         store.read(["benchwatch doctor"])
+        if expiry := store.expiry():
+            fix = "To keep the history, turn on billing and take the expiration off the dataset and its tables."
+            return finding.warning(expiry, fix)
     except BenchwatchError as error:
         in_google = (
             f"Grant roles/bigquery.dataEditor on the dataset and roles/bigquery.jobUser on the project. {_LOG_IN}"
