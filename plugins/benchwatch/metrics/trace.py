@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from benchwatch.metrics.shelf import Shelved
 from benchwatch.model.fields import StepRange
 
 
@@ -48,7 +49,7 @@ class Fold(NamedTuple):
 
     steps: int
     slowest: tuple[int, float]
-    columns: Mapping[str, bytes]
+    columns: Mapping[str, Shelved]
 
 
 @dataclass(slots=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchwatch.metrics.folds import folded
 from benchwatch.metrics.formats.lines import LineReader, count, fields, host_of, json_object, number
+from benchwatch.metrics.shelf import Shelf
 from benchwatch.metrics.trace import Config, Format, Step
 from benchwatch.model.fields import StepRange
 
@@ -75,7 +76,7 @@ class MaxTextOutput(LineReader):
     _PARAM = re.compile(r"Config param (\w+): ?(.*)\n")
     _EARLY_LOSS = re.compile(r"\bloss:? +([^\s,]+)")
     _ORDINARY = re.compile(
-        rb"(?m)^(.*?)completed step: ([0-9]{1,15}), seconds: N, TFLOP/s/device: N, Tokens/s/device: N, "
+        rb"completed step: ([0-9]{1,15}), seconds: N, TFLOP/s/device: N, Tokens/s/device: N, "
         rb"total_weights: [0-9.]++, loss: N(?:,.*+)?\n".replace(b"N", rb"([0-9]{1,99}+\.[0-9]++)")
     )
     _COLUMNS = ("seconds", "tflops_per_gpu", "tokens_per_s_per_gpu", "loss")
@@ -83,15 +84,18 @@ class MaxTextOutput(LineReader):
     def __init__(self, source: Path) -> None:
         super().__init__(source)
         self._params: dict[str, str] = {}
+        self._shelf = Shelf()
 
     def read_all(self, lines: bytes) -> None:
-        found, is_special = self._ORDINARY.findall(lines), b"Config param " in lines or b"[Rampup" in lines
-        if FOLD_FROM <= len(found) == lines.count(b"completed ") and not is_special:
-            prefixes, numbers, *columns = zip(*found, strict=True)
-            hosts, first = {host_of(each.decode(errors="replace")) for each in set(prefixes)}, int(numbers[0])
-            if len(hosts) == 1 and list(map(int, numbers)) == list(range(first, first + len(found))):
-                for step in folded(first, dict(zip(self._COLUMNS, columns, strict=True))):
-                    self.add(step, prefixes[0].decode(errors="replace"))
+        parts, stride = self._ORDINARY.split(lines), 1 + self._ORDINARY.groups
+        between, numbers, *columns = (parts[at::stride] for at in range(stride))
+        is_special = b"Config param " in lines or b"[Rampup" in lines
+        if FOLD_FROM <= len(numbers) == lines.count(b"completed ") and not is_special:
+            prefixes = [each.rpartition(b"\n")[2].decode(errors="replace") for each in set(between[:-1])]
+            first, is_one_host = int(numbers[0]), len(set(map(host_of, prefixes))) == 1
+            if is_one_host and list(map(int, numbers)) == list(range(first, first + len(numbers))):
+                for step in folded(first, dict(zip(self._COLUMNS, columns, strict=True)), self._shelf):
+                    self.add(step, prefixes[0])
                 return
         super().read_all(lines)
 
