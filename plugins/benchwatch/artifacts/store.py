@@ -62,8 +62,3 @@ def in_parallel(action: Callable[[Item], Result], items: Iterable[Item]) -> list
 def sha256_of(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
-
-
-def stays_inside(path: str) -> bool:
-    """An object's name is the workload's to choose, and may be `../../.bashrc`."""
-    return all(part not in ("", ".", "..") for part in path.split("/"))

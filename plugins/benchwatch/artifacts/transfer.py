@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from benchwatch.artifacts.store import Entry, Source, Store, in_parallel, sha256_of, stays_inside
-from benchwatch.model.files import bulk_kind
+from benchwatch.artifacts.store import Entry, Source, Store, in_parallel, sha256_of
+from benchwatch.model.files import bulk_kind, stays_inside
 from benchwatch.model.notes import CopiedFile
 from benchwatch.model.secrets import Scrubber
 

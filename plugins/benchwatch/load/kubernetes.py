@@ -2,19 +2,15 @@
 
 import asyncio
 import base64
-import gzip
-import shutil
-import tarfile
 import tempfile
 import time
-import zlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchwatch.artifacts.store import stays_inside
 from benchwatch.clusters.access import Access
+from benchwatch.clusters.archives import unpack
 from benchwatch.clusters.kubernetes.objects import ROLE_LABEL, RUN_LABEL, Object, name_of, uid_of
 from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.launchers.kubernetes.assessment import Assessor
@@ -114,10 +110,11 @@ class KubernetesClient(Client):
         running = [name_of(pod) for pod in pods if dig(pod, "status", "phase") == "Running"]
         if not running:
             raise RunError("the load generator's pod is gone, and with it all but the points' summaries")
-        with tempfile.NamedTemporaryFile() as archive:
+        with tempfile.TemporaryFile() as archive:
             words = [running[0], "--", "python3", "-c", _PACK, f"{WORK}/{POINTS}"]
             await Tools(self._access, self._namespace).kubectl("exec", *words, stdout=archive)
-            await asyncio.to_thread(_unpack, Path(archive.name), target)
+            archive.seek(0)
+            await asyncio.to_thread(unpack, archive, target, "the load generator's files")
 
     async def stop(self, job: Workload) -> None:
         async with self._api() as api:
@@ -132,17 +129,3 @@ async def _lines(api: "Api", pod: Object) -> AsyncGenerator[bytes]:
                 *lines, pending = (pending + chunk).split(b"\n")
                 for line in lines:
                     yield line + b"\n"
-
-
-def _unpack(archive: Path, target: Path) -> None:
-    try:
-        with gzip.open(archive) as content, tarfile.open(fileobj=content, mode="r|") as files:
-            for member in files:
-                path = member.name.removeprefix("./")
-                if member.isfile() and stays_inside(path) and (source := files.extractfile(member)):
-                    (target / path).parent.mkdir(parents=True, exist_ok=True)
-                    with (target / path).open("wb") as copy:
-                        shutil.copyfileobj(source, copy)
-            content.read()  # The checksum is at the very end.
-    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
-        raise ServiceError(f"The load generator's files arrived damaged: {error}") from None

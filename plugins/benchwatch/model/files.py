@@ -12,6 +12,11 @@ _PROFILE = re.compile(r"\.(xplane\.pb|nsys-rep|qdrep|qdstrm|ncu-rep|trace\.json(
 _CHECKPOINT = re.compile(r"(^|/)(checkpoints?|ckpts?)/|\.(ckpt|distcp|safetensors|pt|pth|nemo|gguf)$")
 
 
+def stays_inside(path: str) -> bool:
+    """An object's name is the workload's to choose, and may be `../../.bashrc`."""
+    return all(part not in ("", ".", "..") for part in path.split("/"))
+
+
 def bulk_kind(relative_path: str) -> Literal["checkpoint", "profile"] | None:
     if _PROFILE.search(relative_path):
         return "profile"

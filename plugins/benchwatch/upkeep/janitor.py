@@ -7,13 +7,14 @@ from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 
 from benchwatch.artifacts import open_store
-from benchwatch.artifacts.store import NoSuchSourceError, stays_inside
+from benchwatch.artifacts.store import NoSuchSourceError
 from benchwatch.clusters.access import Access
 from benchwatch.fleet import budget, fleet_of
 from benchwatch.fleet.base import Leftover
 from benchwatch.launchers import launcher_for
 from benchwatch.model.errors import ServiceError, explain
 from benchwatch.model.fields import Record
+from benchwatch.model.files import stays_inside
 from benchwatch.model.notes import Opened, now
 from benchwatch.model.run import Run
 from benchwatch.model.site import Cluster, Site

@@ -1,18 +1,15 @@
 """Files to and from a Slurm cluster, with which no disk is shared. Each transfer is one archive."""
 
 import asyncio
-import gzip
 import io
 import os
 import tarfile
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
+from benchwatch.clusters.archives import unpack
 from benchwatch.clusters.slurm.login import Login
-from benchwatch.model.errors import ServiceError
 
 Uploads = Mapping[str, bytes | Path]
 _TRANSFER_S = 1800
@@ -56,16 +53,7 @@ async def download(login: Login, folder: str, paths: Sequence[str], target: Path
     script = 'cd "$1"; tar --null --hard-dereference --no-recursion -czf - -T - || [[ $? == 1 ]]'
     names = "".join(f"./{path}\0" for path in paths).encode()
     async with login.streaming(f"fetching {folder}", script, folder, stdin=names, limit_s=_TRANSFER_S) as archive:
-        await asyncio.to_thread(_unpack, archive, target, folder)
-
-
-def _unpack(archive: IO[bytes], target: Path, folder: str) -> None:
-    try:
-        with gzip.GzipFile(fileobj=archive, mode="rb") as plain, tarfile.open(fileobj=plain, mode="r|") as tar:
-            tar.extractall(target, filter="data")
-            plain.read()
-    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
-        raise ServiceError(f"The copy of {folder} is damaged: {error}") from None
+        await asyncio.to_thread(unpack, archive, target, folder)
 
 
 async def remove(login: Login, folder: str) -> None:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from benchwatch.artifacts.store import stays_inside
 from benchwatch.clusters.kubernetes.objects import Object, main_container
 from benchwatch.model.fields import dig
+from benchwatch.model.files import stays_inside
 
 
 def outputs_of(workload: Object, release: str) -> list[str]:
