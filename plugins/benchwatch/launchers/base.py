@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.logs import RunLogs
@@ -37,6 +37,9 @@ class Preview:
 
 
 class Launcher(ABC):
+    """A subclass is made with the run, its cluster and the `Access` to that."""
+
+    cluster_kind: ClassVar[str]
     logs_outlast_the_workload = False
 
     def __init__(self, run: Run) -> None:

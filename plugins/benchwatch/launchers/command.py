@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Collection
 from pathlib import Path
 from typing import Any
 
+from benchwatch.clusters.access import Access
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.launchers.base import Launcher, Preview, out_of_queue_time, out_of_time
 from benchwatch.model.errors import InputError
@@ -25,7 +26,9 @@ _POLL_S = 0.2
 
 
 class CommandLauncher(Launcher):
-    def __init__(self, run: Run, cluster: LocalCluster) -> None:
+    cluster_kind = "local"
+
+    def __init__(self, run: Run, cluster: LocalCluster, _: Access) -> None:
         super().__init__(run)
         self._job = LocalJob(cluster.workdir, run.name)
 

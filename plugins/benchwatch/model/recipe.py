@@ -34,6 +34,7 @@ from benchwatch.model.slurm import Container, Slurm, Upload
 Campaign = Literal["nightly", "reproducibility", "backfill", "bisect"]
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 Campaigns = OneOrMany[Annotated[Campaign, ANY_CASE]]
+_LAUNCH_DETAILS = ("dynamo_version", "env", "container", "files")
 
 
 def _switched(value: Any) -> Any:
@@ -62,9 +63,10 @@ class Launch(Section):
 
     @model_validator(mode="after")
     def _one_launcher(self) -> Self:
-        if sum(way is not None for way in (self.helm, self.manifests, self.command or self.slurm)) != 1:
-            raise ValueError("give one of `helm`, `manifests`, `slurm` and `command`")
-        if self.helm or self.manifests:
+        if len(self._named_launchers()) != 1:
+            keys = ", ".join(f"`{key}`" for key in type(self).model_fields if key not in _LAUNCH_DETAILS)
+            raise ValueError(f"give one of {keys}")
+        if not (self.command or self.slurm):
             for key in (key for key in ("env", "container", "files") if getattr(self, key)):
                 raise ValueError(f"`{key}` goes with `command` or `slurm`; a chart takes such things through `set`")
         if self.files and not self.command:
@@ -72,6 +74,15 @@ class Launch(Section):
         if self.slurm:
             self.slurm.check(has_command=bool(self.command))
         return self
+
+    def _named_launchers(self) -> list[str]:
+        named = [key for key, value in self if value is not None and key not in _LAUNCH_DETAILS]
+        return [key for key in named if not (key == "command" and self.slurm)]
+
+    @property
+    def launcher(self) -> str:
+        """The key that says how to launch, which is also the name of its module in `launchers/`."""
+        return self._named_launchers()[0]
 
     def is_in_a_container(self, cluster: Cluster) -> bool:
         """On Slurm: a command if it asks for one, and a Dynamo server wherever there are containers."""

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 class KubernetesLauncher(Launcher):
     """The API client is imported only by the methods that use it, since `check` needs none."""
 
+    cluster_kind = "kubernetes"
+
     def __init__(self, run: Run, cluster: KubernetesCluster, access: Access) -> None:
         super().__init__(run)
         self.cluster, self.access = cluster, access

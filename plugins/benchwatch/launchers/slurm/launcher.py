@@ -39,6 +39,7 @@ def _chain_of(launched: Launched) -> list[Member]:
 
 
 class SlurmLauncher(Launcher):
+    cluster_kind = "slurm"
     logs_outlast_the_workload = True
 
     def __init__(self, run: Run, cluster: SlurmCluster, access: Access) -> None:

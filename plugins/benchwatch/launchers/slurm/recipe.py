@@ -27,7 +27,7 @@ def uploads_of(run: Run) -> Files:
 def job_of(run: Run, cluster: SlurmCluster, command_folder: str = "files") -> Job:
     recipe, launch = run.recipe, run.recipe.launch
     slurm = (launch and launch.slurm) or Slurm()
-    if launch and (launch.helm or launch.manifests):
+    if launch and not (launch.command or launch.slurm):
         raise InputError(f"the cluster '{recipe.cluster}' is Slurm's, so it needs `launch.command` or `launch.slurm`")
     if (recipe.outputs or "").startswith("pvc://"):
         raise InputError("outputs: a Slurm cluster has no volume claims")
