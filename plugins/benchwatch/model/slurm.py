@@ -124,9 +124,9 @@ class Topology(Section):
     scripts_dir: Upload | None = None
     """A folder on this machine, with `<gpu type>/{agg,disagg}/<variant>.sh`; else benchwatch's own."""
     gpu_type: OneLine | None = None
-    """Among the scripts; else the first by name."""
+    """Among the scripts; else the first by name. Aggregated, a `-prefill` or `-decode` suffix is dropped."""
     script_variant: OneLine = "default"
-    """Among the scripts. Aggregated, a `-prefill` or `-decode` suffix is dropped."""
+    """Among the scripts."""
     network_interface: OneLine | None = None
     """Instead of the cluster's."""
     enable_multiple_frontends: bool = False

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError
 from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass, with_retries
+from benchwatch.operators.project import dag_file_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -51,7 +51,7 @@ class CopyArtifactsOperator(BaseOperator):
         from benchwatch.artifacts.transfer import copy_files
         from benchwatch.model.secrets import Scrubber
 
-        folder = Path(context["dag"].fileloc).parent
+        folder = dag_file_of(context).parent
         with retrying_only_what_may_pass():
             source, target = (
                 open_store(place if "://" in str(place) else str(folder / place))

@@ -108,6 +108,7 @@ class HelmLaunchOperator(LaunchOperator):
         "set",
         "set_file",
         "outputs",
+        "endpoint",
     )
 
     def __init__(
