@@ -28,8 +28,9 @@ class Nothing(BaseOperator):
         super().__init__(**keys)
         self.run, self.gives = run, gives
     def execute(self, context):
-        if self.task_id.endswith("wait"):
-            self.defer(trigger=TimeDeltaTrigger(dt.timedelta(seconds=1)), method_name="back")
+        # Airflow fails a task that is back within one loop of the scheduler, and here a loop takes seconds.
+        if self.task_id.endswith("wait") and context["ti"].try_number == 1:
+            self.defer(trigger=TimeDeltaTrigger(dt.timedelta(seconds=15)), method_name="back")
         return self.gives
     def back(self, context, event):
         pass
