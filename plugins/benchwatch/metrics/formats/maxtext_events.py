@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,15 +36,18 @@ message_type { name: "Summary"
 message_type { name: "Event"
   field { name: "step" number: 2 type: TYPE_INT64 }
   field { name: "summary" number: 5 type: TYPE_MESSAGE type_name: ".Summary" } }
+message_type { name: "Batch"
+  field { name: "events" number: 1 type: TYPE_GROUP type_name: ".Event" label: LABEL_REPEATED } }
 """
+_GROUP_START, _GROUP_END = b"\x0b", b"\x0c"
 
 
 @cache
-def _event_class() -> Any:
+def _batch_class() -> Any:
     from google.protobuf import descriptor_pb2, message_factory, text_format
 
     schema = text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())
-    return message_factory.GetMessages([schema])["Event"]
+    return message_factory.GetMessages([schema])["Batch"]
 
 
 def _checksum(data: bytes) -> int:
@@ -76,6 +80,12 @@ def _records(file: IO[bytes], trace: Trace) -> Iterator[bytes]:
         trace.warnings.append("the last record of the event file is cut short")
 
 
+def _events(records: Iterator[bytes]) -> Iterator[Any]:
+    """Decodes many at once, which takes half the time. As groups, they need no lengths before them."""
+    while batch := (_GROUP_END + _GROUP_START).join(islice(records, 100)):
+        yield from _batch_class().FromString(_GROUP_START + batch + _GROUP_END).events[:]
+
+
 def _scalar(value: Any) -> float | None:
     if value.HasField("scalar"):
         return float(value.scalar)
@@ -87,23 +97,29 @@ def _scalar(value: Any) -> float | None:
 def read_events(file: IO[bytes], source: Path) -> Trace:
     from google.protobuf.message import DecodeError
 
-    trace, latest = Trace(EVENTS, source), None
+    trace, latest = Trace(EVENTS, source), 0
     params: dict[str, str] = {}
     scalars: dict[str, float | None] = {}
-    logged: list[tuple[int, dict[str, float | None]]] = []
+
+    def end_step() -> None:
+        if STEP_TIME in scalars:
+            trace.steps.append(step_from(latest, scalars))
+        scalars.clear()
+
     try:
-        for event in map(_event_class().FromString, filter(_WANTED.search, _records(file, trace))):
+        for event in _events(filter(_WANTED.search, _records(file, trace))):
             for value in event.summary.values[:]:  # Iterating over the container itself is slow.
                 if (tag := value.tag) in SCALARS:
                     if event.step != latest or tag in scalars:
-                        logged.append((latest := event.step, scalars := {}))
+                        end_step()
+                        latest = event.step
                     scalars[tag] = value.scalar or _scalar(value)
                 elif value.tensor.strings:
                     params[str(tag).removesuffix("/text_summary")] = value.tensor.strings[0].decode(errors="replace")
     except DecodeError:
         trace.problems.append("its records are not TensorBoard events")
+    end_step()
     trace.config = config_from(params)
-    trace.steps = [step_from(step, own) for step, own in logged if STEP_TIME in own]
     for each in trace.steps:
         each.config = trace.config
     mark_ramp_up(trace.steps)
