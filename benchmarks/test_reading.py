@@ -91,4 +91,4 @@ def test_an_event_file(tmp_path, holds, scale):
     theirs = seconds(lambda: accumulator.EventAccumulator(str(file), {"scalars": 0}).Reload(), 3)
     assert len(read_path(file)[0].steps) == steps
     ours = seconds(lambda: read_path(file), 3)
-    holds(f"time, in EventAccumulator's {theirs:.1f} s", ours / theirs, 0.1, is_a_known_miss=True)
+    holds(f"time, in EventAccumulator's {theirs:.1f} s", ours / theirs, 0.1)
