@@ -72,8 +72,8 @@ def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most):
         file.unlink()
     [run] = json.loads(printed)
     assert (run["last_step"] + 1, run["metrics"]["step_time_s"]) == (next(steps), pytest.approx(2, abs=0.005))
-    holds(f"time, in greps of {grep:.2f} s", took / grep, most, is_a_known_miss=share == 1)
-    holds("MB of memory", megabytes, 200, is_a_known_miss=share == 1 and scale > 1)
+    holds(f"time, in greps of {grep:.2f} s", took / grep, most)
+    holds("MB of memory", megabytes, 200)
 
 
 def test_an_event_file(tmp_path, holds, scale):
