@@ -50,8 +50,12 @@ def test_the_command_lines_start(project, holds):
         holds(f"{words[0]}, in imports of {airflow:.2f} s", process(BENCHWATCH, *words, rounds=7)[0] / airflow, 1 / 3)
 
 
+@pytest.mark.parametrize("trainer", ["maxtext", "megatron"])
 @pytest.mark.parametrize(("share", "most"), [(0.0001, 10), (0.01, 10), (1, 50)])
-def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most):
+def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most, trainer):
+    """Megatron's is the slowest of the formats that are read a line at a time."""
+    if trainer == "megatron" and share * scale > 1:
+        pytest.skip("it would take over 10 GB of memory")
     chance, file = random.Random(1), tmp_path / "train.log"
     noise = [
         f"I0301 07:32:24.{chance.randrange(10**6):06} train-0:{chance.randrange(999)} NCCL INFO "
@@ -60,20 +64,25 @@ def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most):
         for n in range(round(1 / share) - 1)
     ]
     times = [chance.gauss(2, 0.01) for _ in range(100_000)]
-    rests = [line.partition(",")[2] for line in logs.maxtext_lines(times, loss=1009)]
+    word, start, after, lines = {
+        "maxtext": ("completed step", "completed step: ", ",", logs.maxtext_lines(times, loss=1009)),
+        "megatron": ("iteration", " [2026-03-01 07:32:24] iteration ", "/", logs.megatron_lines(times, total=1)),
+    }[trainer]
+    rests = [after + line.partition(after)[2] for line in lines]
     with file.open("w") as log:
         size, steps, between = 0, itertools.count(), "".join(noise)
         while size < 1e9 * scale:
-            size += log.write(f"completed step: {next(steps)},{chance.choice(rests)}{between}")
+            size += log.write(f"{start}{next(steps)}{chance.choice(rests)}{between}")
     try:
-        grep = process("grep", "-a", "-c", "completed step", file, rounds=3)[0]
+        grep = process("grep", "-a", "-c", word, file, rounds=3)[0]
         took, megabytes, printed = process(BENCHWATCH, "parse", "--json", file)
     finally:
         file.unlink()
     [run] = json.loads(printed)
     assert (run["last_step"] + 1, run["metrics"]["step_time_s"]) == (next(steps), pytest.approx(2, abs=0.005))
-    holds(f"time, in greps of {grep:.2f} s", took / grep, most)
-    holds("MB of memory", megabytes, 200)
+    is_slow = trainer == "megatron" and share >= 0.01
+    holds(f"time, in greps of {grep:.2f} s", took / grep, most, is_a_known_miss=is_slow)
+    holds("MB of memory", megabytes, 200, is_a_known_miss=is_slow and share * scale > 0.01)
 
 
 def test_an_event_file(tmp_path, holds, scale):

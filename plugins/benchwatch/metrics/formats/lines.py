@@ -19,8 +19,9 @@ BATCH_BYTES = 2**18
 _DENSE = 200
 _LONGEST_LINE = 8 * 2**20
 _COLOUR = re.compile(COLOUR.encode())
-# As added by `kubectl logs --prefix`, `srun --label` and torchrun.
-_HOST = re.compile(r"^\[pod/[^\]]+\]|^ *\d+: |\[(?:rank|default) ?\d+\]:")
+# As added by `kubectl logs --prefix`, `srun --label` and torchrun. As one pattern they take ten times as long.
+_POD_OR_TASK = re.compile(r"\[pod/[^\]]+\]| *\d+: ")
+_RANK = re.compile(r"\[(?:rank|default) ?\d+\]:")
 
 
 class LineReader:
@@ -47,10 +48,9 @@ class LineReader:
         self.recognised = True
 
     def configure(self, **facts: Any) -> None:
-        known = self.trace.config
-        changed = {name: fact for name, fact in facts.items() if fact not in (None, getattr(known, name))}
-        if changed:
-            self.trace.config = replace(known, **changed)
+        for name, fact in facts.items():
+            if fact is not None and fact != getattr(self.trace.config, name):
+                self.trace.config = replace(self.trace.config, **{name: fact})
         self.recognised = True
 
 
@@ -89,7 +89,8 @@ class Feeder:
 
 
 def host_of(line: str) -> str:
-    return host[0] if (host := _HOST.search(line, 0, 200)) else ""
+    host = _POD_OR_TASK.match(line, 0, 200) or _RANK.search(line, 0, 200)
+    return host[0] if host else ""
 
 
 def _plain(text: bytes) -> bytes:
@@ -100,7 +101,7 @@ def _plain(text: bytes) -> bytes:
 def number(value: object) -> float | None:
     """None for anything that is not a number; NaN and infinity are numbers."""
     try:
-        return float(value) if isinstance(value, str | int | float) else None
+        return float(value) if isinstance(value, (str, int, float)) else None
     except (ValueError, OverflowError):
         return None
 
