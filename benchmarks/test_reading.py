@@ -54,8 +54,6 @@ def test_the_command_lines_start(project, holds):
 @pytest.mark.parametrize(("share", "most"), [(0.0001, 10), (0.01, 10), (1, 50)])
 def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most, trainer):
     """Megatron's is the slowest of the formats that are read a line at a time."""
-    if trainer == "megatron" and share * scale > 1:
-        pytest.skip("it would take over 10 GB of memory")
     chance, file = random.Random(1), tmp_path / "train.log"
     noise = [
         f"I0301 07:32:24.{chance.randrange(10**6):06} train-0:{chance.randrange(999)} NCCL INFO "
@@ -66,7 +64,7 @@ def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most, trainer):
     times = [chance.gauss(2, 0.01) for _ in range(100_000)]
     word, start, after, lines = {
         "maxtext": ("completed step", "completed step: ", ",", logs.maxtext_lines(times, loss=1009)),
-        "megatron": ("iteration", " [2026-03-01 07:32:24] iteration ", "/", logs.megatron_lines(times, total=1)),
+        "megatron": ("consumed samples", " [2026-03-01 07:32:24] iteration ", "/", logs.megatron_lines(times, total=1)),
     }[trainer]
     rests = [after + line.partition(after)[2] for line in lines]
     with file.open("w") as log:
@@ -82,7 +80,7 @@ def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most, trainer):
     assert (run["last_step"] + 1, run["metrics"]["step_time_s"]) == (next(steps), pytest.approx(2, abs=0.005))
     is_slow = trainer == "megatron" and share >= 0.01
     holds(f"time, in greps of {grep:.2f} s", took / grep, most, is_a_known_miss=is_slow)
-    holds("MB of memory", megabytes, 200, is_a_known_miss=is_slow and share * scale > 0.01)
+    holds("MB of memory", megabytes, 200)
 
 
 def test_an_event_file(tmp_path, holds, scale):

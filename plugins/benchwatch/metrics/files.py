@@ -14,8 +14,8 @@ from benchwatch.metrics.folds import length_of, tally
 from benchwatch.metrics.formats import cloud_logging, line_readers
 from benchwatch.metrics.formats.lines import Feeder
 from benchwatch.metrics.formats.maxtext_events import EVENTS, HEADER, read_events, record_length
-from benchwatch.metrics.runs import attach_rates, resumed, split_runs
-from benchwatch.metrics.trace import Config, Trace
+from benchwatch.metrics.runs import resumed, split_runs, with_rates
+from benchwatch.metrics.trace import Trace
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
 
@@ -125,9 +125,9 @@ def _is_copy(run: Trace, other: Trace) -> bool:
 
 def _completed(run: Trace, others: Iterable[Trace]) -> Trace:
     """Adds what only another file or rank of the run says: its config, or Megatron-Bridge's rates."""
-    config: Config = run.config
+    config, steps = run.config, run.steps
     for other in others:
         if other.format.framework == run.format.framework:
             config = config.completed_by(other.config)
-            attach_rates(run.steps, other.unnumbered_tflops)
-    return replace(run, config=config)
+            steps = with_rates(steps, other.unnumbered_tflops)
+    return replace(run, config=config, steps=steps)

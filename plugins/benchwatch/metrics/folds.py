@@ -1,16 +1,21 @@
-"""A thousand ordinary steps in a row are kept as the first, the last and a `Fold`: millions of `Step`s take gigabytes.
+"""Ordinary steps in a row are kept as the first, the last and a `Fold`: millions of `Step`s take gigabytes.
 
 Whoever is about to cut a list of steps, or to look at each step in a range, unfolds it there first.
 """
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 
 from benchwatch.metrics.shelf import Shelf
 from benchwatch.metrics.trace import Fold, Step
 from benchwatch.model.fields import StepRange
+
+FIGURES = ("seconds", "tflops_per_gpu", "tokens_per_s_per_gpu", "loss")
+_figures_of = attrgetter(*FIGURES)
 
 
 def folded(first: int, columns: Mapping[str, Sequence[bytes]], shelf: Shelf) -> list[Step]:
@@ -26,6 +31,37 @@ def folded(first: int, columns: Mapping[str, Sequence[bytes]], shelf: Shelf) -> 
     return ends
 
 
+def by_host(steps: Iterable[Step]) -> Collection[list[Step]]:
+    found = defaultdict(list)
+    for step in steps:
+        found[step.host].append(step)
+    return found.values()
+
+
+def compacted(steps: Iterable[Step], shelf: Shelf) -> Iterator[Step]:
+    """Host by host, with each stretch of ordinary steps folded."""
+    for own in by_host(steps):
+        for likeness, group in groupby(enumerate(own), key=lambda each: _likeness(*each)):
+            alike = [step for _, step in group]
+            if likeness is None or len(alike) < 3:
+                yield from alike
+                continue
+            columns = zip(FIGURES, zip(*map(_figures_of, alike), strict=True), strict=True)
+            texts = {name: [b"%r" % each for each in values] for name, values in columns if values[0] is not None}
+            for end in folded(alike[0].number, texts, shelf):
+                yield replace(end, host=alike[0].host, config=alike[0].config)
+
+
+def _likeness(position: int, step: Step) -> object:
+    """The same for neighbours that can share a fold, and None for a step that must stay."""
+    figures = _figures_of(step)
+    if step.fold or step.diverged or step.disturbed or not step.seconds:
+        return None
+    if not math.isfinite(sum(filter(None, figures))):
+        return None
+    return step.number - position, step.config, [each is None for each in figures]
+
+
 def _texts(fold: Fold, name: str) -> list[bytes]:
     return fold.columns[name].read().split() if name in fold.columns else []
 
@@ -37,7 +73,10 @@ def unfolded(steps: Sequence[Step], ranges: Collection[StepRange]) -> list[Step]
         before = step.number - step.stands_for
         if (fold := step.fold) and any(each.first <= step.number and before <= each.last for each in ranges):
             step = replace(step, fold=None)
-            inside = [Step(number, host=step.host, config=step.config) for number in range(before + 1, step.number)]
+            inside = [
+                Step(number, disturbed=step.disturbed, host=step.host, config=step.config)
+                for number in range(before + 1, step.number)
+            ]
             for name in fold.columns:
                 for each, text in zip(inside, _texts(fold, name), strict=True):
                     setattr(each, name, float(text))

@@ -1,12 +1,11 @@
 """Untangles step numbers that repeat: other hosts' echoes, restarts, and separate runs."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from benchwatch.metrics.folds import length_of, unfolded
+from benchwatch.metrics.folds import by_host, length_of, unfolded
 from benchwatch.metrics.trace import Step, Trace
 from benchwatch.model.fields import StepRange
 
@@ -22,8 +21,8 @@ class _Stream:
 
 def split_runs(trace: Trace) -> list[Trace]:
     """A count that starts over is a new run; one that resumes part-way is a restart of the same run."""
-    steps = _of_one_host(trace.steps)
-    attach_rates(steps, trace.unnumbered_tflops)
+    steps = max(by_host(trace.steps), key=lambda own: (own[-1].number, length_of(own)), default=[])
+    steps = with_rates(steps, trace.unnumbered_tflops)
     runs: list[list[Step]] = []
     repeated = _repeated_in(steps)
     for episode in _episodes(unfolded(steps, [repeated])) if repeated else filter(None, [steps]):
@@ -41,18 +40,13 @@ def resumed(earlier: Sequence[Step], later: Sequence[Step]) -> list[Step]:
     return [*kept, replace(later[0], restarted=True), *later[1:]]
 
 
-def attach_rates(steps: Sequence[Step], rates: Sequence[float]) -> None:
+def with_rates(steps: list[Step], rates: Sequence[float]) -> list[Step]:
     """Megatron-Bridge's rates have no step number, so they are used only if there is one for each step."""
-    if len(rates) == len(steps):
+    if rates and len(rates) == length_of(steps):
+        steps = unfolded(steps, [StepRange(0, max(step.number for step in steps))])
         for step, rate in zip(steps, rates, strict=True):
             step.tflops_per_gpu = step.tflops_per_gpu or rate
-
-
-def _of_one_host(steps: list[Step]) -> list[Step]:
-    by_host = defaultdict(list)
-    for step in steps:
-        by_host[step.host].append(step)
-    return max(by_host.values(), key=lambda own: (own[-1].number, length_of(own)), default=[])
+    return steps
 
 
 def _repeated_in(steps: Sequence[Step]) -> StepRange | None:

@@ -50,7 +50,9 @@ def _undisturbed(trace: Trace, profiled: StepRange | None) -> Iterator[tuple[Ste
 def _logging_interval(trace: Trace) -> int:
     if trace.format.logs_every_step or len(trace.steps) < 2:
         return 1
-    distances = Counter(later.number - earlier.number for earlier, later in pairwise(trace.steps))
+    distances: Counter[int] = Counter()
+    for earlier, later in pairwise(trace.steps):
+        distances[1 if later.fold else later.number - earlier.number] += later.stands_for
     return distances.most_common(1)[0][0]
 
 

@@ -11,11 +11,14 @@ from typing import IO, Any, ClassVar
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
+from benchwatch.metrics.folds import compacted
+from benchwatch.metrics.shelf import Shelf
 from benchwatch.metrics.trace import Format, Step, Trace
 from benchwatch.model.files import COLOUR
 
 BLOCK_BYTES = 2**16  # Copies of this size stay in the cache.
 BATCH_BYTES = 2**18
+FOLD_EVERY = 50_000
 _DENSE = 200
 _LONGEST_LINE = 8 * 2**20
 _COLOUR = re.compile(COLOUR.encode())
@@ -32,6 +35,7 @@ class LineReader:
     def __init__(self, source: Path) -> None:
         self.trace = Trace(self.format, source)
         self.recognised = False
+        self.shelf, self._folded_to = Shelf(), 0
 
     def read(self, line: str) -> None:
         """`line` ends with a newline unless the file was cut short."""
@@ -43,8 +47,13 @@ class LineReader:
             self.read(line.decode(errors="replace"))
 
     def add(self, step: Step, line: str) -> None:
+        """Earlier steps may be folded now, so a reader changes only its newest."""
+        steps = self.trace.steps
+        if len(steps) >= self._folded_to + FOLD_EVERY:
+            steps[self._folded_to :] = compacted(steps[self._folded_to :], self.shelf)
+            self._folded_to = len(steps)
         step.host, step.config = host_of(line), self.trace.config
-        self.trace.steps.append(step)
+        steps.append(step)
         self.recognised = True
 
     def configure(self, **facts: Any) -> None:

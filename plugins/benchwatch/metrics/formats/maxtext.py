@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from benchwatch.metrics.folds import folded
+from benchwatch.metrics.folds import FIGURES, folded
 from benchwatch.metrics.formats.lines import LineReader, count, fields, host_of, json_object, number
-from benchwatch.metrics.shelf import Shelf
 from benchwatch.metrics.trace import Config, Format, Step
 from benchwatch.model.fields import StepRange
 
@@ -53,15 +52,16 @@ class MaxTextMetrics(LineReader):
 
     def __init__(self, source: Path) -> None:
         super().__init__(source)
-        self._seen_rates = False
+        self._seen_rates, self._records = False, 0
 
     def read(self, line: str) -> None:
         scalars = json_object(line)
         if not scalars and line.startswith("{") and not self.trace.warnings:
-            self.trace.warnings.append(f"line {len(self.trace.steps) + 1} of the metrics is not whole JSON")
-        step = count(scalars.get("step", len(self.trace.steps)))
+            self.trace.warnings.append(f"line {self._records + 1} of the metrics is not whole JSON")
+        step = count(scalars.get("step", self._records))
         if STEP_TIME not in scalars or step is None:
             return
+        self._records += 1
         self.add(step_from(step, {tag: number(scalars.get(tag)) for tag in SCALARS}), line)
         if not self._seen_rates and self.trace.steps[-1].tflops_per_gpu is not None:
             self._seen_rates = True
@@ -79,12 +79,10 @@ class MaxTextOutput(LineReader):
         rb"completed step: ([0-9]{1,15}), seconds: N, TFLOP/s/device: N, Tokens/s/device: N, "
         rb"total_weights: [0-9.]++, loss: N(?:,.*+)?\n".replace(b"N", rb"([0-9]{1,99}+\.[0-9]++)")
     )
-    _COLUMNS = ("seconds", "tflops_per_gpu", "tokens_per_s_per_gpu", "loss")
 
     def __init__(self, source: Path) -> None:
         super().__init__(source)
         self._params: dict[str, str] = {}
-        self._shelf = Shelf()
 
     def read_all(self, lines: bytes) -> None:
         parts, stride = self._ORDINARY.split(lines), 1 + self._ORDINARY.groups
@@ -94,7 +92,7 @@ class MaxTextOutput(LineReader):
             prefixes = [each.rpartition(b"\n")[2].decode(errors="replace") for each in set(between[:-1])]
             first, is_one_host = int(numbers[0]), len(set(map(host_of, prefixes))) == 1
             if is_one_host and list(map(int, numbers)) == list(range(first, first + len(numbers))):
-                for step in folded(first, dict(zip(self._COLUMNS, columns, strict=True)), self._shelf):
+                for step in folded(first, dict(zip(FIGURES, columns, strict=True)), self.shelf):
                     self.add(step, prefixes[0])
                 return
         super().read_all(lines)
