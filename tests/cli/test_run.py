@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -114,10 +115,12 @@ def test_a_signal_releases_the_run_and_leaves_its_rows(project, number):
     project.recipe(env={"BEFORE": FOREVER})
     with project.start("run", "demo", "--image", "a", "--image", "b", "--json") as process:
         eventually((project.folder / "recipes/started").exists)
-        process.send_signal(number)
-        eventually(lambda: not project.processes())
-        process.send_signal(number)
-        out, err = process.communicate()
+        with ThreadPoolExecutor() as pool:
+            ending = pool.submit(process.communicate)
+            while not wait([ending], timeout=0.005).done:  # An impatient person, at every stage of the clean-up.
+                process.send_signal(number)
+        out, err = ending.result()
+    assert project.processes() == []
     assert "Traceback" not in err
     rows = json.loads(out)
     assert [(row["status"], number.name in row["reason"]) for row in rows] == [("failed", True), ("not_run", True)]

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import TypeVar
 
@@ -48,9 +48,20 @@ class _Interruption:
     def __init__(self) -> None:
         self.reason: str | None = None
         self._work: asyncio.Task[None] | None = None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """After one, more are ignored. The loop's own handlers would end with it, before the last rows are written."""
+        loop = asyncio.get_running_loop()
+        before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+        for number, handler in before.items():
+            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda got, _: loop.call_soon_threadsafe(self._interrupt, signal.Signals(got)))
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_IGN if self.reason else handler)
 
     def _interrupt(self, number: signal.Signals) -> None:
         log.warning("%s: releasing the run first. This can take a moment.", number.name)
@@ -144,18 +155,19 @@ class Session:
 
     async def _in_turn(self, runs: Sequence[Run], accesses: Sequence[Access]) -> None:
         interruption = _Interruption()
-        for run, access in zip(runs, accesses, strict=True):
-            if interruption.reason:
-                rows = unmeasured_rows(run, "not_run", interruption.reason)
-                self._refusals.append(Refusal(rows=rows, results=run.results, artifacts=run.store))
-                continue
-            image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
-            log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
-            self.runs.append(run)
-            await _benchmark(run, access, interruption)
-            if not interruption.reason and (eviction := _eviction_of(run)):
-                log.info("Trying %s once more: %s", run.recipe.name, eviction)
+        with interruption.listening():
+            for run, access in zip(runs, accesses, strict=True):
+                if interruption.reason:
+                    rows = unmeasured_rows(run, "not_run", interruption.reason)
+                    self._refusals.append(Refusal(rows=rows, results=run.results, artifacts=run.store))
+                    continue
+                image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
+                log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
+                self.runs.append(run)
                 await _benchmark(run, access, interruption)
+                if not interruption.reason and (eviction := _eviction_of(run)):
+                    log.info("Trying %s once more: %s", run.recipe.name, eviction)
+                    await _benchmark(run, access, interruption)
         self.interruption = interruption.reason
 
     def judge(self) -> Judgement:
