@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from benchwatch.artifacts import open_store
+from benchwatch.campaigns import by_hand
+from benchwatch.launchers.command import CommandLauncher
 from tests.support.project import eventually
 
 FOREVER = "echo hanging; touch started; sleep 600"
@@ -126,6 +128,38 @@ def test_a_signal_releases_the_run_and_leaves_its_rows(project, number):
     assert [(row["status"], number.name in row["reason"]) for row in rows] == [("failed", True), ("not_run", True)]
     assert (project.rows(), rows[0]["released"]) == (rows, True)
     assert "hanging" in Path(rows[0]["artifacts_url"], "logs/output.log").read_text()
+
+
+@pytest.fixture
+def signal_handlers():
+    """An interrupted command ignores signals for the rest of its process, which here is pytest's."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.parametrize("moment", ["before the launch", "as the launch ends"])
+def test_one_signal_is_enough_whenever_it_comes(project, monkeypatch, signal_handlers, moment):
+    start, showing_life = CommandLauncher.start, by_hand.showing_life
+
+    def signalled_first(run):
+        signal.raise_signal(signal.SIGTERM)
+        return showing_life(run)
+
+    async def signalled_last(launcher, attempt):
+        workloads = await start(launcher, attempt)
+        signal.raise_signal(signal.SIGTERM)
+        return workloads
+
+    if moment == "before the launch":
+        monkeypatch.setattr(by_hand, "showing_life", signalled_first)
+    else:
+        monkeypatch.setattr(CommandLauncher, "start", signalled_last)
+    project.recipe(env={"BEFORE": FOREVER}, timeout=10)
+    _, row = project.run()
+    assert "interrupted by SIGTERM" in row["reason"]
+    assert (project.rows(), project.processes()) == ([row], [])
 
 
 def test_the_deadline_holds_after_benchwatch_is_killed(project):

@@ -72,6 +72,8 @@ class _Interruption:
 
     async def watch_over(self, run: Run, access: Access) -> None:
         self._work = asyncio.create_task(_launch_and_measure(run, access))
+        if self.reason:
+            self._work.cancel(self.reason)
         await asyncio.wait([self._work])
         if self._work.cancelled():
             Journal(run).note_failure("wait", self.reason or "it was stopped")

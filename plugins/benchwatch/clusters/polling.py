@@ -32,7 +32,8 @@ class _Poll(Generic[Question, Answer]):
                 inbox.put_nowait(answer)
             await asyncio.sleep(min(every_s, _LEAST_PAUSE_S))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.newcomer.wait(), every_s - _LEAST_PAUSE_S)
+                async with asyncio.timeout(every_s - _LEAST_PAUSE_S):
+                    await self.newcomer.wait()
 
 
 _polls: dict[tuple[asyncio.AbstractEventLoop, Hashable], tuple[_Poll[Any, Any], Callable[[], Awaitable[None]] | None]]

@@ -39,7 +39,8 @@ async def run_program(
         start_new_session=True,
     )
     try:
-        output, errors = await asyncio.wait_for(process.communicate(stdin), limit_s)
+        async with asyncio.timeout(limit_s):
+            output, errors = await process.communicate(stdin)
     except TimeoutError:
         raise ServiceError(f"{action} did not finish within {limit_s:g} s") from None
     finally:

@@ -79,13 +79,13 @@ class RunOperator(BaseOperator):
     def complete(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs a step's coroutine so that killing the task lets it clean up."""
         with asyncio.Runner() as runner:
-            self._work = runner.get_loop().create_task(work)
+            self._work = task = runner.get_loop().create_task(work)
             try:
-                return runner.get_loop().run_until_complete(self._work)  # type: ignore[no-any-return]
+                return runner.get_loop().run_until_complete(task)
             except asyncio.CancelledError as error:
                 raise RunError(str(error)) from None
 
     def on_kill(self) -> None:
-        if self._work and not self._work.done() and not self._work.cancelling():
-            reason = f"its {self.step} task was stopped in Airflow"
-            self._work.get_loop().call_soon_threadsafe(self._work.cancel, reason)
+        work, self._work = self._work, None  # A second cancellation would end the clean-up.
+        if work and not work.done():
+            work.get_loop().call_soon_threadsafe(work.cancel, f"its {self.step} task was stopped in Airflow")

@@ -28,7 +28,9 @@ async def abandon(run: Run, access: Access, launched: Launched, step: str) -> No
         return  # It is released, or was cleared and belongs to a new attempt.
     await asyncio.to_thread(journal.note_failure, step, f"its {step} task was stopped in Airflow")
     with suppress(BenchwatchError, TimeoutError):  # The load generator's pod is about to go, and its files with it.
-        await asyncio.wait_for(collect_points(run, access, await launcher.scrubber()), _FILES_WITHIN_S)
+        scrubber = await launcher.scrubber()
+        async with asyncio.timeout(_FILES_WITHIN_S):
+            await collect_points(run, access, scrubber)
     await asyncio.gather(_remove(launcher, access, launched), asyncio.to_thread(_record_unless_cleared, run, opened))
 
 

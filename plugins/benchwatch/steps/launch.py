@@ -68,7 +68,8 @@ async def _start(launched: Launched, journal: Journal, launcher: Launcher, acces
     run, attempt = launcher.run, launched.attempt
     try:
         try:
-            workloads = await asyncio.wait_for(launcher.start(attempt), _START_WITHIN_S)
+            async with asyncio.timeout(_START_WITHIN_S):
+                workloads = await launcher.start(attempt)
         except TimeoutError:
             raise ServiceError(f"the launch took more than {_START_WITHIN_S:g} s") from None
         if run.is_serving:  # Started now, it also pulls aiperf's image while the model loads.

@@ -122,7 +122,7 @@ async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
         await _best_effort(launcher.fetch(launched), "fetch the logs")
         return
     try:
-        await _best_effort(asyncio.wait_for(launcher.fetch(launched), _FETCH_BEFORE_HALT_S), "fetch the logs")
+        await _best_effort(launcher.fetch(launched), "fetch the logs", within_s=_FETCH_BEFORE_HALT_S)
     finally:
         await _best_effort(launcher.halt(launched), "halt the workload")
 
@@ -132,10 +132,11 @@ async def with_last_words(status: Status, launcher: Launcher) -> Status:
     return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.last_words, status.log)}")
 
 
-async def _best_effort(action: Awaitable[object], what: str) -> None:
+async def _best_effort(action: Awaitable[object], what: str, within_s: float | None = None) -> None:
     """For what a later step does again."""
     try:
-        await action
+        async with asyncio.timeout(within_s):
+            await action
     except (BenchwatchError, TimeoutError) as error:
         log.warning("Could not %s: %s", what, explain(error))
 

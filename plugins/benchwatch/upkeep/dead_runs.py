@@ -69,7 +69,8 @@ async def _last_look(run: Run, access: Access, why: str) -> bool:
     step = "load" if run.is_serving and status and status.state == "succeeded" else "wait"
     if step == "load" and journal.read(Sweep):
         with suppress(BenchwatchError, TimeoutError):
-            await asyncio.wait_for(follow_load(run, access), _LAST_POINTS_WITHIN_S)
+            async with asyncio.timeout(_LAST_POINTS_WITHIN_S):
+                await follow_load(run, access)
     if step not in journal.failures():
         journal.note_failure(step, f"the janitor ended it, since {why}")
     return True
