@@ -53,13 +53,28 @@ def test_every_state(expected, states):
     ("state", "reasons"),
     [
         ("failed", "QOSMaxGRESPerNode AssocMaxWallDurationPerJobLimit BadConstraints InvalidAccount QOSNotAllowed"),
-        ("failed", "AccountNotAllowed JobHoldMaxRequeue MaxMemPerLimit PartitionTimeLimit"),
+        ("failed", "AccountNotAllowed MaxMemPerLimit PartitionTimeLimit QOSMinGRES QOSMinCpuNotSatisfied"),
         ("queued", "Resources Priority QOSMaxNodePerUserLimit MaxNodePerAccount AssocGrpGRES PartitionNodeLimit"),
     ],
 )
 def test_a_pending_job_fails_only_if_waiting_cannot_help(state, reasons):
     for reason in reasons.split():
         assert standing_of([look("PENDING", Progress(), reason=reason)]).status.state == state, reason
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        ("PENDING", "launch failed requeued held"),
+        ("REQUEUE_HOLD", "launch failure limit exceeded requeued held"),
+        ("REQUEUE_HOLD", "JobHoldMaxRequeue"),
+        ("RESV_DEL_HOLD", "Reservation nightly was deleted"),
+        ("RESV_DEL_HOLD", "Reservation nightly is invalid"),
+    ],
+)
+def test_a_job_that_slurm_holds_for_good_fails_now(state, reason):
+    for said in (reason, reason.replace(" ", "_")):  # By squeue, and by scontrol.
+        assert standing_of([look(state, Progress(), reason=said)]).status.reason == f"job 7 can never start: {said}"
 
 
 def test_a_jobs_own_note_counts_only_where_slurm_says_nothing_else():
@@ -119,9 +134,39 @@ def test_nodes_that_save_power_are_usable_and_those_that_do_not_answer_are_not(s
 
 
 @pytest.mark.parametrize(
-    ("said", "error"), [("MaxJobCount limit reached", ServiceError), ("Invalid partition name specified", RunError)]
+    ("said", "error"),
+    [
+        ("MaxJobCount limit reached", ServiceError),
+        ("Rate limit exceeded, please retry later", ServiceError),
+        ("Slurm backup controller in standby mode", ServiceError),
+        ("Communication connection failure", ServiceError),
+        ("Message receive failure", ServiceError),
+        ("Unexpected missing socket error", ServiceError),
+        ("Requested nodes are busy", ServiceError),
+        ("System submissions disabled", ServiceError),
+        ("Invalid partition name specified", RunError),
+        ("Requested node configuration is not available", RunError),
+    ],
 )
-def test_a_full_queue_is_worth_another_try_and_a_wrong_job_is_not(project, stand_in, said, error):
+def test_a_busy_controller_is_worth_another_try_and_a_wrong_job_is_not(project, stand_in, said, error):
     stand_in(sbatch=f"echo 'sbatch: error: Batch job submission failed: {said}' >&2; exit 1")
     with pytest.raises(error, match=said):
         asyncio.run(submit_on_hold(Login(), Submission("", str(project.folder), str), []))
+
+
+def test_the_script_s_options_outrank_variables_of_another_name(project, stand_in, monkeypatch):
+    """Not every Slurm knows `--segment`."""
+    names = {"SBATCH_SEGMENT_SIZE", "SBATCH_BURST_BUFFER", "SBATCH_HINT", "SLURM_HINT"}
+    for name in (*names, "SBATCH_QOS"):
+        monkeypatch.setenv(name, "2")
+    stand_in(sbatch="env >environment; echo 7")
+    script = "#SBATCH --segment=4\n#SBATCH --bb=capacity=1G\n#SBATCH --hint=nomultithread\n"
+    asyncio.run(submit_on_hold(Login(), Submission(script, str(project.folder), str), []))
+    passed_on = {line.partition("=")[0] for line in (project.folder / "environment").read_text().splitlines()}
+    assert passed_on & {*names, "SBATCH_QOS"} == {"SBATCH_QOS"}
+
+
+@pytest.mark.parametrize(("clusters", "kept"), [("gpu", "gpu"), ("gpu,cpu", ""), ("all", ""), ("ALL", "")])
+def test_a_job_s_id_is_never_cancelled_on_several_clusters(monkeypatch, clusters, kept):
+    monkeypatch.setenv("SLURM_CLUSTERS", clusters)
+    assert asyncio.run(Login().run("asking", 'printf %s "${SLURM_CLUSTERS-}"')) == kept

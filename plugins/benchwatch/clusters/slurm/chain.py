@@ -11,15 +11,21 @@ from benchwatch.clusters.slurm.queue import ENDING, Job, Member, live_jobs
 from benchwatch.model.errors import RunError, ServiceError
 
 _REJECTED = re.compile(r"^sbatch: .*(?:submission failed|nvalid|unrecognized|ambiguous|requires an arg)", re.M | re.S)
-_MAY_PASS = re.compile(r"timed out|Unable to contact|temporarily|Connection|Zero Bytes|SubmitJob|submit limit|JobCount")
-# Where sbatch's variable for an option is not simply the option's name.
+_MAY_PASS = re.compile(
+    r"timed out|Unable to contact|[Cc]onnection|socket error|Message (send|receive) failure|Zero Bytes|standby mode"
+    r"|temporarily|Rate limit|nodes are busy|submissions disabled|SubmitJob|submit limit|JobCount"
+)
+# sbatch's variables that are not named after their option.
 _VARIABLES = {
-    "time": "TIMELIMIT",
-    "mem": "MEM_PER_NODE",
-    "cpu-freq": "CPU_FREQ_REQ",
-    "switches": "REQ_SWITCH",
-    "requeue": "NO_REQUEUE",
-    "no-requeue": "REQUEUE",
+    "time": "SBATCH_TIMELIMIT",
+    "mem": "SBATCH_MEM_PER_NODE",
+    "cpu-freq": "SBATCH_CPU_FREQ_REQ",
+    "switches": "SBATCH_REQ_SWITCH",
+    "segment": "SBATCH_SEGMENT_SIZE",
+    "bb": "SBATCH_BURST_BUFFER",
+    "hint": "SLURM_HINT",
+    "requeue": "SBATCH_NO_REQUEUE",
+    "no-requeue": "SBATCH_REQUEUE",
 }
 _GONE_WITHIN_S = 300
 
@@ -38,7 +44,8 @@ class Submission(NamedTuple):
 def _outranking(script: str) -> list[str]:
     """sbatch prefers its environment to the script's lines. What the script leaves open stays the site's default."""
     options = re.findall(r"^#SBATCH --([a-z-]+)", script, re.MULTILINE)
-    return [f"SBATCH_{_VARIABLES.get(name) or name.upper().replace('-', '_')}" for name in options]
+    named_alike = [f"SBATCH_{name.upper().replace('-', '_')}" for name in options]
+    return named_alike + [_VARIABLES[name] for name in options if name in _VARIABLES]
 
 
 async def submit_on_hold(login: Login, submission: Submission, members: list[Member]) -> None:

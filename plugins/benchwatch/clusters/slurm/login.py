@@ -15,9 +15,11 @@ _OUTPUT_FOLLOWS = "benchwatch-output-follows"
 # reads it and `ps` does not show it.
 _REMOTE_SHELL = "bash -l -c 'exec bash -s'"
 # These would hide jobs from a query, send one to a cluster that is not watched, or hand it Airflow's secrets.
+# With several clusters named, scancel would end the job of that id on each.
 _CLEAN_START = (
     'set -euo pipefail; unset "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SACCT_@}" "${!SINFO_@}" "${!AIRFLOW@}" '
-    "SBATCH_CLUSTERS SBATCH_WAIT SBATCH_ARRAY_INX"
+    "SBATCH_CLUSTERS SBATCH_WAIT SBATCH_ARRAY_INX; "
+    "case ${SLURM_CLUSTERS-} in *,* | [Aa][Ll][Ll]) unset SLURM_CLUSTERS; esac"
 )
 
 

@@ -11,7 +11,9 @@ _EVICTIONS = ("NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED", "PREEMPTED")
 _NO_RETRY_FOLLOWS = ("CANCELLED", "DEADLINE", "REVOKED")
 _NEVER_STARTS = re.compile(
     r"DependencyNeverSatisfied|PartitionTimeLimit|BadConstraints|JobHoldMaxRequeue|MaxMemPerLimit"
-    r"|Invalid(QOS|Account)|(QOS|Account)NotAllowed|.*Max\w*Per(Job|Node)\w*"
+    r"|Invalid(QOS|Account)|(QOS|Account)NotAllowed|.*Max\w*Per(Job|Node)\w*|QOSMin\w+"
+    # Slurm describes its own holds in place of naming them, and scontrol joins the words.
+    r"|.*requeued[ _]held|Reservation.*(was[ _]deleted|is[ _]invalid)"
 )
 
 
