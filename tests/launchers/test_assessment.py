@@ -45,6 +45,7 @@ def seconds_to_fail(states, events=()):
         (waiting("ErrImagePull", "maxtext:2026-03-02: not found"), 0, "cannot pull maxtext:2026-03-02"),
         (waiting("InvalidImageName"), 0, "cannot pull"),
         (waiting("ImagePullBackOff", "i/o timeout"), 20, "i/o timeout"),
+        (waiting("ImageInspectError", "layer not known"), 20, "layer not known"),
         (waiting("CreateContainerConfigError", 'secret "hf" not found'), 12, 'secret "hf" not found'),
         ({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, 0, "ran out of memory"),
     ],
@@ -54,8 +55,19 @@ def test_a_lasting_symptom_fails_the_run_well_within_30_seconds(state, limit, re
     assert (second, reason in said) == (limit, True)
 
 
-def test_back_off_between_pulls_does_not_restart_the_clock():
-    assert seconds_to_fail(lambda second: pod(waiting(["ErrImagePull", "ImagePullBackOff"][second % 2])))[0] == 20
+@pytest.mark.parametrize("error", ["ErrImagePull", "RegistryUnavailable", "SignatureValidationFailed"])
+def test_back_off_between_pulls_does_not_restart_the_clock(error):
+    assert seconds_to_fail(lambda second: pod(waiting([error, "ImagePullBackOff"][second % 2])))[0] == 20
+
+
+@pytest.mark.parametrize(("policy", "is_the_cause"), [("Never", True), ("OnFailure", True), ("Always", False)])
+def test_only_an_init_container_that_always_restarts_is_a_sidecar(policy, is_the_cause):
+    ended = [{"name": "fetch", "state": {"terminated": {"exitCode": 3}}}]
+    failed = pod(waiting("PodInitializing"), "Failed", initContainerStatuses=ended)
+    failed["spec"]["initContainers"] = [{"name": "fetch", "restartPolicy": policy}]
+    objects = cluster(failed, conditions=[{"type": "Failed", "status": "True"}])
+    reason = Assessor(LAUNCHED, lambda _: []).status(objects, 0).reason
+    assert (reason == "container fetch of pod train-0 exited with status 3") == is_the_cause
 
 
 def test_a_registrys_hiccup_is_forgiven():

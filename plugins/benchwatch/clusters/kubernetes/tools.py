@@ -23,6 +23,7 @@ class Tools:
     async def helm(self, verb: str, *arguments: str, env: Mapping[str, str] | None = None) -> str:
         # These would outrank the kubeconfig: another user, or another cluster than the one that is watched.
         overrides = {name: "" for name in os.environ if name.startswith("HELM_KUBE")}
+        overrides["HELM_DRIVER"] = "secret"  # Where a release's attempt and deadline are looked up.
         with (await self.access.with_a_fresh_token()).kubeconfig() as path:
             command = ["helm", verb, *self._flags("kube-"), *arguments]
             return await run_program(command, env={**overrides, "KUBECONFIG": path, **(env or {})})

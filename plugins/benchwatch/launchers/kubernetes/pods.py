@@ -105,7 +105,8 @@ def failures(pods: Iterable[Object]) -> list[Container]:
 def _failed_in(pod: Object) -> Iterator[Container]:
     if dig(pod, "status", "phase") == "Succeeded":
         return
-    sidecars = {each["name"] for each in pod["spec"].get("initContainers") or [] if each.get("restartPolicy")}
+    initial = pod["spec"].get("initContainers") or []
+    sidecars = {each["name"] for each in initial if each.get("restartPolicy") == "Always"}
     for status in container_statuses(pod):
         container = Container(pod, status["name"])
         # The kubelet ends a sidecar with a signal when the pod is done, which is no failure.

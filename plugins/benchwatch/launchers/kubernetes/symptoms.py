@@ -15,6 +15,13 @@ Warnings = Callable[[Object], list[Object]]
 PULL_GRACE_S = 20
 SETUP_GRACE_S = 12
 LOST_NODE_GRACE_S = 60
+_PULL_ERRORS = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+)
 _NO_SUCH_IMAGE = re.compile(r"(?i)not ?found|manifest unknown|denied|unauthorized|forbidden|no match for platform")
 
 
@@ -86,10 +93,10 @@ def _crashes(pods: list[Object]) -> Iterator[Symptom]:
 def _stuck_container(container: Container, warnings: Warnings) -> Iterator[Symptom]:
     waiting = dig(container.status, "state", "waiting") or {}
     why, message = waiting.get("reason"), waiting.get("message", "")
-    if why in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"):
+    if why in (*_PULL_ERRORS, "InvalidImageName", "ErrImageNeverPull"):
         pulls = [each["message"] for each in warnings(container.pod) if "Failed to pull" in each.get("message", "")]
         message = pulls[-1] if pulls else message
-        may_pass = why in ("ErrImagePull", "ImagePullBackOff") and not _NO_SUCH_IMAGE.search(message)
+        may_pass = why in _PULL_ERRORS and not _NO_SUCH_IMAGE.search(message)
         yield Symptom(
             f"pull {container.log_name}",
             f"{container} cannot pull {container.status.get('image')} ({message}). Was the image built?",
