@@ -11,6 +11,7 @@ from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.retry import DEFAULT_RETRY
 
 from benchwatch.artifacts.store import Entry, in_parallel
 from benchwatch.model.errors import ServiceError
@@ -68,9 +69,9 @@ class Bucket:
         bucket, _, name = source.removeprefix("gs://").partition("/")
         with self._blob(path) as blob:
             original = blob.client.bucket(bucket).blob(name)
-            token, _, _ = blob.rewrite(original)
+            token, _, _ = blob.rewrite(original, retry=DEFAULT_RETRY)  # By default it is not retried.
             while token:
-                token, _, _ = blob.rewrite(original, token=token)
+                token, _, _ = blob.rewrite(original, token=token, retry=DEFAULT_RETRY)
 
     def read(self, path: str, last_bytes: int | None = None) -> bytes | None:
         with self._blob(path) as blob, suppress(NotFound):

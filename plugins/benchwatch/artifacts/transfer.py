@@ -1,5 +1,6 @@
 """Copies files between stores: in parallel, checksummed, without secrets and without the bulk."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,6 +15,14 @@ MAX_PROFILE_BYTES = 32 * 2**20
 MAX_FILE_BYTES = 2**30
 MAX_TOTAL_BYTES = 2 * 2**30
 _BLOCK_BYTES = 4 * 2**20
+# Cloud Storage refuses these. A stray byte is a surrogate in a local listing, and U+FFFD in a cluster's.
+_NOT_IN_A_NAME = re.compile(r"[\r\n\udc80-\udcff\ufffd]")
+
+
+def _fault_in_name(path: str) -> str | None:
+    if not stays_inside(path):
+        return "its name leads out of the folder"
+    return "its name is not one line of UTF-8" if _NOT_IN_A_NAME.search(path) else None
 
 
 def with_reasons_to_leave(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str | None]]:
@@ -21,8 +30,8 @@ def with_reasons_to_leave(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str
     total = 0
     for entry in sorted(entries, key=lambda entry: (entry.size, entry.path)):
         kind = bulk_kind(entry.path)
-        if not stays_inside(entry.path):
-            yield entry, "its name leads out of the folder"
+        if fault := _fault_in_name(entry.path):
+            yield entry, fault
         elif kind == "checkpoint" or (kind == "profile" and entry.size > MAX_PROFILE_BYTES):
             yield entry, f"it is a {kind}"
         elif entry.size > MAX_FILE_BYTES or total + entry.size > MAX_TOTAL_BYTES:
@@ -38,7 +47,8 @@ def copy_files(source: Source, target: Store, scrubber: Scrubber, *, bulk: bool 
 
     def copy(item: tuple[Entry, str | None]) -> CopiedFile:
         (path, size), reason = item
-        if reason and not (bulk and stays_inside(path)):
+        if reason and (not bulk or _fault_in_name(path)):
+            path = path.encode(errors="replace").decode()
             return CopiedFile(path=path, size=size, left_because=reason, url=f"{source.url}/{path}")
         with tempfile.TemporaryDirectory(prefix="benchwatch-") as scratch:
             file = Path(scratch, "original")
