@@ -10,8 +10,9 @@ import pytest
 from benchmarks.timing import seconds
 from benchwatch.clusters.kubernetes.api import Api
 from benchwatch.clusters.kubernetes.objects import RUN_LABEL
-from benchwatch.model.notes import Launched, Status, Workload, now
-from benchwatch.steps.journal import Journal
+from benchwatch.model.clock import now
+from benchwatch.model.run_state import Launched, Status, Workload
+from benchwatch.runs.run_state import RunState
 from benchwatch.triggers.workload import WorkloadTrigger
 from tests.support.compose import postgres
 from tests.support.deployment import Deployment
@@ -59,14 +60,14 @@ def test_waiting_runs(project, lab, holds, monkeypatch, scale):
         for own in (job["metadata"] for job in jobs):
             runs.append(run := pattern.with_(name=own["name"], folder=f"{pattern.folder}-{len(jobs)}-{own['name']}"))
             workload = Workload(kind="Job", name=own["name"], uid=own["uid"])
-            Journal(run).write(launched := Launched(attempt="a", at=now(), complete=True, workloads=[workload]))
+            RunState(run).write(launched := Launched(attempt="a", at=now(), complete=True, workloads=[workload]))
             triggers.append(WorkloadTrigger(run.model_dump(mode="json"), launched.model_dump(mode="json")))
         requests.clear()
         waits = [asyncio.ensure_future(anext(trigger.run())) for trigger in triggers]
         await asyncio.sleep(60)
         counts = len(requests), 1 + len(psutil.Process().children(recursive=True))
         assert not any(each.done() for each in waits)
-        assert all("suspended" in Journal(run).read(Status).reason for run in runs)
+        assert all("suspended" in RunState(run).read(Status).reason for run in runs)
         for each in waits:
             each.cancel()
         await asyncio.wait(waits)

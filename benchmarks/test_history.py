@@ -7,8 +7,8 @@ import sqlite3
 from contextlib import closing
 
 from benchmarks.timing import seconds
-from benchwatch.model.notes import now
-from benchwatch.model.run import Refusal
+from benchwatch.model.clock import now
+from benchwatch.model.run import UnlaunchedRuns
 from benchwatch.report.pages import render
 from benchwatch.report.views.overview import overview
 from benchwatch.results import open_results
@@ -46,7 +46,7 @@ def test_judging_a_night(tmp_path, holds, monkeypatch, scale):
     def queries(series):
         file, chance, asked = tmp_path / f"{series}.db", random.Random(2), []
         fleet(file, series, NIGHTS)
-        tonight = Refusal(
+        tonight = UnlaunchedRuns(
             rows=[night(0, chance, str(n)) for n in range(series)], results=str(file), artifacts=str(tmp_path)
         )
         with monkeypatch.context() as patch:

@@ -6,10 +6,11 @@ from statistics import median
 
 import pytest
 
+from benchwatch.runs.points import results_of
+from benchwatch.runs.run_state import scrubber_of
 from benchwatch.steps.collect import collect_points
-from benchwatch.steps.journal import scrubber_of
 from benchwatch.steps.launch import launch
-from benchwatch.steps.load import follow_load, results_of, start_load
+from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.release import release
 from benchwatch.steps.wait import wait

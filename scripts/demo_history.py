@@ -8,10 +8,10 @@ from typing import Any
 
 from benchwatch.analysis.objectives import with_objectives
 from benchwatch.artifacts import open_store
-from benchwatch.model.measurement import Measured, Measurement, Metrics
+from benchwatch.model.measurement import Measured, Measurement
 from benchwatch.model.names import digest
-from benchwatch.model.notes import BisectionProgress
 from benchwatch.model.row import TRAINING_POINT, Acceptance, Row
+from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.scaling import Stretch, Timeline
 from benchwatch.model.serving import Slo
 from benchwatch.model.site import Site
@@ -61,7 +61,7 @@ class Demo:
             "gpus": gpus,
             "gpu_hours": gpus * seconds / 90,
         }
-        row = self._row(name, ago, repeat, **known, metrics=Metrics(step_time_s=seconds, **rates), **fields)
+        row = self._row(name, ago, repeat, **known, metrics=dict(step_time_s=seconds, **rates), **fields)
         return self._with_steps(row, seconds) if ago < 7 else row
 
     def _with_steps(self, row: Row, seconds: float) -> Row:
@@ -76,7 +76,7 @@ class Demo:
         for name, ago in ((name, ago) for name in TRAINERS for ago in range(NIGHTS)):
             row = self._trained(name, ago)
             if (name, ago) in failures:
-                yield row.with_(status="failed", reason=OUT_OF_MEMORY, metrics=Metrics(), artifacts_url=None)
+                yield row.with_(status="failed", reason=OUT_OF_MEMORY, metrics={}, artifacts_url=None)
             elif name != "demo-gpt3-nemo" or ago > 5:
                 yield row
             if TRAINERS[name][-1].get(ago, 0) > 0.96 and ago != 14:
@@ -91,7 +91,7 @@ class Demo:
             (7 + 0.2 * load) * self._chance.gauss(slower, 0.005),
         )
         latencies = {"ttft_p50_ms": ttft, "ttft_p99_ms": 1.5 * ttft, "tpot_p50_ms": tpot, "tpot_p99_ms": 1.1 * tpot}
-        metrics = Metrics(output_tokens_per_s=150_000 * load / (ttft + 149 * tpot), **latencies)
+        metrics = dict(output_tokens_per_s=150_000 * load / (ttft + 149 * tpot), **latencies)
         known: dict[str, Any] = {
             "kind": "serving",
             "model": "llama3.1-8b",

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from rich.console import Console
 
-from benchwatch.model.notes import now
+from benchwatch.model.clock import now
 from benchwatch.recipes.site import load_site
 from benchwatch.report import offline
 from benchwatch.report.table import in_reading_order, print_rows

@@ -11,7 +11,7 @@ import yaml
 from benchwatch import operators
 from benchwatch.campaigns.planning import one_recipe
 from benchwatch.cli.app import app
-from benchwatch.cli.orders import request_for, site_for
+from benchwatch.cli.run_specs import request_for, site_for
 from benchwatch.model.row import Acceptance
 from benchwatch.model.site import Site
 from benchwatch.model.validation import validated

@@ -2,7 +2,7 @@ import datetime as dt
 
 import pytest
 
-from benchwatch.analysis.order import in_image_order
+from benchwatch.judging.builds import in_image_order
 from tests.support.rows import START, row
 
 

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchwatch.analysis.nodes import recent_runs, slow_nodes
-from benchwatch.analysis.verdict import doubtful
-from benchwatch.model.measurement import Metrics
+from benchwatch.judging.assess import assess
+from benchwatch.judging.slow_nodes import recent_runs, slow_nodes
+from benchwatch.judging.verdicts import doubtful
 from benchwatch.model.row import Acceptance
-from benchwatch.steps.assess import assess
 from tests.support.rows import START, row
 from tests.support.simulation import sweep_history
 
@@ -132,7 +131,7 @@ def test_a_change_below_the_smallest_that_matters_is_steady():
 
 
 def test_mfu_is_not_judged():
-    rows = [row(image(night), metrics=Metrics(step_time_s=1, mfu=0.5 if night < 7 else 0.3)) for night in range(10)]
+    rows = [row(image(night), metrics={"step_time_s": 1, "mfu": 0.5 if night < 7 else 0.3}) for night in range(10)]
     assert verdicts(rows)[-1] == "steady"
 
 

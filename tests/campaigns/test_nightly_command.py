@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from benchwatch.campaigns.by_hand import Session
-from benchwatch.model.notes import now
+from benchwatch.campaigns.inline_runner import Session
+from benchwatch.model.clock import now
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
 from tests.support.project import SLOW_ONCE, column, eventually, march

@@ -9,14 +9,13 @@ import yaml
 from hypothesis import given, strategies
 
 from benchwatch.campaigns.profile import Profile, ProfileChoice
-from benchwatch.cli.orders import request_for, site_for
+from benchwatch.cli.run_specs import request_for, site_for
 from benchwatch.clusters.access import access_outside_airflow
-from benchwatch.model.measurement import Metrics
-from benchwatch.model.notes import DIED_UNDER_LOAD
+from benchwatch.model.run_state import DIED_UNDER_LOAD
 from benchwatch.recipes.dynamo.editing import workers_of
 from benchwatch.results import open_results
+from benchwatch.runs.rows import unmeasured_rows
 from benchwatch.sizing.search import Reading, Search
-from benchwatch.steps.rows import unmeasured_rows
 from tests.lab.layout_server import speed
 from tests.support import dynamo
 from tests.support.lab import named_by
@@ -67,7 +66,7 @@ def simulate(project, model):
 
     def measured(row):
         own = speed(row.gpus, row.concurrency, row.cached_prompts, row.osl)
-        return Metrics(requests_per_s=own["rate"], ttft_p99_ms=own["ttft"], tpot_p99_ms=own["tpot"])
+        return {"requests_per_s": own["rate"], "ttft_p99_ms": own["ttft"], "tpot_p99_ms": own["tpot"]}
 
     return profile
 

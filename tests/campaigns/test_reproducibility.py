@@ -1,7 +1,7 @@
 import pytest
 
 from benchwatch.campaigns.reproducibility import ReproducibilityChoice, plan_reproducibility
-from benchwatch.cli.orders import request_for, site_for
+from benchwatch.cli.run_specs import request_for, site_for
 from tests.support.project import column, march
 
 # Each run takes the next step time from the file `times`.

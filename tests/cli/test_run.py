@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchwatch.artifacts import open_store
-from benchwatch.campaigns import by_hand
+from benchwatch.campaigns import inline_runner
 from benchwatch.launchers.command import CommandLauncher
 from tests.support.project import eventually
 
@@ -141,11 +141,11 @@ def signal_handlers():
 
 @pytest.mark.parametrize("moment", ["before the launch", "as the launch ends"])
 def test_one_signal_is_enough_whenever_it_comes(project, monkeypatch, signal_handlers, moment):
-    start, showing_life = CommandLauncher.start, by_hand.showing_life
+    start, heartbeat = CommandLauncher.start, inline_runner.heartbeat
 
     def signalled_first(run):
         signal.raise_signal(signal.SIGTERM)
-        return showing_life(run)
+        return heartbeat(run)
 
     async def signalled_last(launcher, attempt):
         workloads = await start(launcher, attempt)
@@ -153,7 +153,7 @@ def test_one_signal_is_enough_whenever_it_comes(project, monkeypatch, signal_han
         return workloads
 
     if moment == "before the launch":
-        monkeypatch.setattr(by_hand, "showing_life", signalled_first)
+        monkeypatch.setattr(inline_runner, "heartbeat", signalled_first)
     else:
         monkeypatch.setattr(CommandLauncher, "start", signalled_last)
     project.recipe(env={"BEFORE": FOREVER}, timeout=10)

@@ -131,7 +131,7 @@ def test_an_artifact_store_that_is_down_launches_nothing_and_leaves_a_row(airflo
 def test_parsing_the_dag_reads_no_recipe_and_loads_no_client():
     script = (
         f"import runpy, sys; runpy.run_path({str(ROOT / 'dags/benchwatch_nightly.py')!r})\n"
-        "heavy = ('benchwatch.steps', 'benchwatch.recipes.drafts', 'kubernetes', 'google.cloud')\n"
+        "heavy = ('benchwatch.steps', 'benchwatch.recipes.recipe_template', 'kubernetes', 'google.cloud')\n"
         "print([name for name in sys.modules if name.startswith(heavy)])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[]\n")

@@ -8,14 +8,14 @@ from contextlib import aclosing
 
 import pytest
 
-from benchwatch.fleet import budget, fleet_of, turns
+from benchwatch.fleet import budget, fleet_of, queue
+from benchwatch.model.clock import now
 from benchwatch.model.errors import RunError
-from benchwatch.model.notes import now
+from benchwatch.runs.admission import take_turn, wait_for_turn
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
 from benchwatch.steps.record import record
 from benchwatch.steps.release import release
-from benchwatch.steps.turn import take_turn, wait_for_turn
 from tests.support.project import eventually
 from tests.support.witness import Witness
 
@@ -75,9 +75,9 @@ def test_a_turn_lapses_only_when_its_lease_has_run_out(project, recipe, monkeypa
     recipe("demo", gpus=8)
     (never_launches, access), (never_asks_again, _), (last, _) = (opened(project, "demo") for _ in range(3))
     assert [asyncio.run(take_turn(run, access, "a")) for run in (never_launches, never_asks_again, last)] == [1, 0, 0]
-    monkeypatch.setattr(budget, "now", lambda: now() + turns.WAITING_LEASE)
+    monkeypatch.setattr(budget, "now", lambda: now() + queue.WAITING_LEASE)
     assert not asyncio.run(take_turn(last, access, "a"))
-    monkeypatch.setattr(budget, "now", lambda: now() + turns.LAUNCH_LEASE)
+    monkeypatch.setattr(budget, "now", lambda: now() + queue.LAUNCH_LEASE)
     assert asyncio.run(take_turn(last, access, "a"))
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchwatch.campaigns.backfill import MAX_RUNS
-from benchwatch.fleet.turns import Queue, Turn
+from benchwatch.fleet.queue import Queue, Turn
 from benchwatch.model.names import MAX_NAME_LENGTH
 
 START = dt.datetime(2026, 3, 1, tzinfo=dt.UTC)

@@ -3,7 +3,8 @@
 import pytest
 
 from benchwatch.launchers.kubernetes.assessment import Assessor
-from benchwatch.model.notes import Launched, Workload, now
+from benchwatch.model.clock import now
+from benchwatch.model.run_state import Launched, Workload
 
 LAUNCHED = Launched(attempt="a", at=now(), complete=True, workloads=[Workload(kind="Job", name="train", uid="job")])
 

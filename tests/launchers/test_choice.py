@@ -4,7 +4,7 @@ import asyncio
 import sys
 
 from benchwatch import launchers
-from benchwatch.model.recipe import Launch
+from benchwatch.model.launch import Launch
 
 MODULE = """
 from benchwatch.launchers.base import Preview

@@ -8,9 +8,9 @@ import yaml
 
 from benchwatch.artifacts import open_store
 from benchwatch.launchers.helm.outputs import outputs_of
-from benchwatch.model.notes import Launched
+from benchwatch.model.run_state import Launched
+from benchwatch.runs.run_state import RunState
 from benchwatch.steps.collect import collect
-from benchwatch.steps.journal import Journal
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
 from benchwatch.steps.parse import parse
@@ -104,7 +104,7 @@ def test_the_lists_of_the_values_keep_their_other_entries(project, upstream):
 def test_a_commit_starts_a_new_series_only_if_it_changes_what_runs(project, upstream):
     recipe(project, SHARED_MAXTEXT)
     first = project.plan()["fingerprint"]
-    project.write("upstream/README.md", "News")
+    project.write("upstream/README.md", "Event")
     commit(project.folder / "upstream")
     assert project.plan()["fingerprint"] == first
     project.write("upstream/src/frameworks/maxtext.yaml", MAXTEXT + "attention: dot_product\n")
@@ -216,9 +216,9 @@ def test_a_run_in_another_namespace_has_its_files_found_and_its_profile_copied(p
             asyncio.run(step(run, access))
     parse(run)
     [row] = record(run)
-    assert (row.status, row.metrics.tokens_per_s, row.source_commit) == ("ok", 32 * 8192 / 0.25, sha), row.reason
+    assert (row.status, row.metrics.get("tokens_per_s"), row.source_commit) == ("ok", 32 * 8192 / 0.25, sha), row.reason
     assert row.profile_url == f"{bucket}/viewer/{run.run_id}/plugins/profile/today/host.xplane.pb"
     assert [entry.size for entry in open_store(f"{bucket}/viewer").entries()] == [33 * 2**20]
-    assert Journal(run).read(Launched).outputs == [own.url]
+    assert RunState(run).read(Launched).outputs == [own.url]
     assert json.loads(row.recipe_json)["framework"] == "maxtext"
     assert lab.leftovers() + lab.get("jobsets") == []

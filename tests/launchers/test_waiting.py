@@ -99,7 +99,7 @@ def test_files_are_collected_from_the_runs_prefix_and_another(project, lab, buck
     open_store(run.recipe.outputs).write("metrics.txt", b'{"perf/step_time_seconds": 0.25}\n' * 20)
     asyncio.run(wait(run, access))
     asyncio.run(collect(run, access))
-    assert parse(run)["train"].metrics.step_time_s == 0.25
+    assert parse(run)["train"].metrics.get("step_time_s") == 0.25
     assert open_store(run.artifacts).read("environ.txt") == b"HF_TOKEN=***\n"
 
 

@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from benchwatch.model.errors import RunError
+from benchwatch.runs.points import results_of
 from benchwatch.steps.launch import launch
-from benchwatch.steps.load import follow_load, results_of, start_load
+from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.wait import wait
 from tests.support.lab import named_by

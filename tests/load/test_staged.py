@@ -11,7 +11,7 @@ import yaml
 
 from benchwatch.model.scaling import STANDARD_LOAD, STANDARD_START
 from benchwatch.model.serving import Load
-from benchwatch.steps.rows import unmeasured_rows
+from benchwatch.runs.rows import unmeasured_rows
 from tests.support.controllers import repeating
 from tests.support.lab import named_by
 from tests.support.project import ROOT, column, eventually

@@ -79,8 +79,8 @@ def test_a_long_run_is_kept_in_few_steps_and_its_slowest_is_drawn(project):
     found = measure(trace, Expectation())
     assert len(trace.steps) < 500
     assert (found.valid, found.window_first, found.window_last) == (True, 10, 50_010)
-    assert (found.metrics.step_time_s, found.metrics.step_time_max_s) == (2.1, 9)
-    assert found.metrics.step_time_mean_s == pytest.approx(sum(times[10:]) / 50_001, rel=1e-12)
+    assert (found.metrics.get("step_time_s"), found.metrics.get("step_time_max_s")) == (2.1, 9)
+    assert found.metrics.get("step_time_mean_s") == pytest.approx(sum(times[10:]) / 50_001, rel=1e-12)
     assert (31_234, 9.0) in found.step_times
 
 
@@ -90,7 +90,7 @@ def test_interleaved_hosts_are_folded_in_any_format(project, monkeypatch):
     [trace] = read_path(project.write("log", "".join(f"{host}: {line}" for line in written for host in range(4))))
     found = measure(trace, Expectation())
     assert len(trace.steps) < 20
-    assert (found.valid, found.window_last, found.metrics.step_time_s) == (True, 2001, 2)
+    assert (found.valid, found.window_last, found.metrics.get("step_time_s")) == (True, 2001, 2)
 
 
 def test_a_fold_is_not_taken_for_the_logging_interval(project, monkeypatch):

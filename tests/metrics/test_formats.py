@@ -149,4 +149,8 @@ def test_a_new_format_is_one_module(project, monkeypatch, request):
     formats.line_readers.cache_clear()
     request.addfinalizer(formats.line_readers.cache_clear)
     [trace] = read_path(project.write("log", "".join(f" {n % 2}: tick {n // 2} 0.5\r\n" for n in range(40))))
-    assert (trace.format.name, trace.last_step, measure(trace, Expectation()).metrics.step_time_s) == ("ticks", 19, 0.5)
+    assert (trace.format.name, trace.last_step, measure(trace, Expectation()).metrics.get("step_time_s")) == (
+        "ticks",
+        19,
+        0.5,
+    )

@@ -94,4 +94,4 @@ def test_any_damage_gives_a_message_or_figures_that_json_can_hold(tmp_path, cont
         assert read_reports(file) == []
         for found in (measure(trace, Expectation(gpus=8)) for trace in read_path(file)):
             json.dumps(found.model_dump(), allow_nan=False)
-            assert not found.valid or found.metrics.step_time_s > 0
+            assert not found.valid or found.metrics.get("step_time_s") > 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchwatch.model.errors import InputError
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.run import Request, Run
-from benchwatch.recipes.drafts import read_drafts
+from benchwatch.recipes.recipe_template import read_templates
 from benchwatch.recipes.resolve import needs_an_image, resolve
 from benchwatch.recipes.site import load_site
 
@@ -32,8 +32,8 @@ REQUEST = Request(origin="test", date=dt.date(2026, 3, 1), listed_at=dt.datetime
 def test_a_recipe_is_refused_or_survives_the_trip_between_tasks(project, changes):
     file = project.write("recipes/demo.yaml", yaml.safe_dump(VALID | changes, sort_keys=False))
     with suppress(InputError):
-        for draft in read_drafts(file):
-            needs_an_image(draft)
-            run = resolve(draft, load_site(None, project.folder), REQUEST)
-            assert draft.membership.campaigns == run.recipe.campaigns
+        for template in read_templates(file):
+            needs_an_image(template)
+            run = resolve(template, load_site(None, project.folder), REQUEST)
+            assert template.membership.campaigns == run.recipe.campaigns
             assert Run.model_validate_json(run.model_dump_json()).fingerprint_parts == run.fingerprint_parts

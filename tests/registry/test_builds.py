@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from benchwatch.cli.orders import site_for
+from benchwatch.cli.run_specs import site_for
 from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.images import ImageSource
 from benchwatch.registry.builds import Builds

@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from benchwatch.cli.orders import site_for
-from benchwatch.model.notes import now
+from benchwatch.cli.run_specs import site_for
+from benchwatch.model.clock import now
 from benchwatch.report.views.comparison import comparison
 from benchwatch.report.views.overview import overview
 from benchwatch.report.views.recipe import recipe_view

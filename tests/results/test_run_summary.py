@@ -3,7 +3,6 @@ import json
 
 from google.cloud import bigquery
 
-from benchwatch.model.measurement import Metrics
 from benchwatch.results import open_results
 from tests.support.rows import START, row
 
@@ -23,7 +22,7 @@ def test_the_view_has_their_columns_with_measured_values(dataset):
     measured = {
         **{"kind": "training", "model": "llama3.1-70b", "framework": "maxtext", "cluster": "east", "gpus": 256},
         **{"nodes": 32, "location": "us-east5-a", "last_step": 14, "format": "maxtext-stdout", "campaign": "nightly"},
-        "metrics": Metrics(step_time_s=20.9, tokens_per_s=802_000, mfu=0.33),
+        "metrics": {"step_time_s": 20.9, "tokens_per_s": 802_000, "mfu": 0.33},
         "recipe_json": json.dumps({"vars": {"hardware": "a4"}}),
         "started_at": START,
         "ended_at": START + dt.timedelta(seconds=400.5),
@@ -32,7 +31,7 @@ def test_the_view_has_their_columns_with_measured_values(dataset):
     store.write(
         [
             row("demo:1@sha256:ab", run_id="a", **measured),
-            row("demo:2", run_id="b", metrics=Metrics(), **crashed),
+            row("demo:2", run_id="b", metrics={}, **crashed),
             row("demo:3", run_id="c", kind="training", status="not_run"),
             row("demo:4", run_id="d", kind="serving"),
             row("demo:5", run_id="e", kind="training", trial=True),

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.model.notes import Launched
-from benchwatch.steps.abandon import abandon
+from benchwatch.model.run_state import Launched
+from benchwatch.runs.run_state import RunState
+from benchwatch.steps.cancel import cancel
 from benchwatch.steps.collect import collect
-from benchwatch.steps.journal import Journal
 from benchwatch.steps.judge import judge
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
@@ -48,8 +48,8 @@ def test_every_step_twice_gives_one_right_row(project, cluster):
     for step in (launch, wait, collect, release):
         for _ in range(2):
             asyncio.run(step(run, access))
-    assert finish(run, access).metrics.step_time_s == 0.5
-    assert finish(run, access).metrics.step_time_s == 0.5
+    assert finish(run, access).metrics.get("step_time_s") == 0.5
+    assert finish(run, access).metrics.get("step_time_s") == 0.5
     assert (len(project.rows()), workloads()) == (1, set())
 
 
@@ -58,8 +58,8 @@ def test_a_retry_adopts_the_workload_and_a_cleared_run_starts_afresh(project, cl
     write(env={"BEFORE": "sleep 600"})
     run, access = project.planned()
     start(run, access)
-    first, old = eventually(workloads), Journal(run).read(Launched)
-    Journal(run).write(old.with_(complete=False, workloads=[]))  # As if the worker died before it could note that.
+    first, old = eventually(workloads), RunState(run).read(Launched)
+    RunState(run).write(old.with_(complete=False, workloads=[]))  # As if the worker died before it could note that.
     asyncio.run(launch(run, access))
     assert workloads() == first
 
@@ -67,10 +67,10 @@ def test_a_retry_adopts_the_workload_and_a_cleared_run_starts_afresh(project, cl
     second = eventually(workloads)
     assert len(second) == 1
     assert second != first
-    asyncio.run(abandon(run, access, old, "wait"))
-    assert (workloads(), Journal(run).failures()) == (second, {})
+    asyncio.run(cancel(run, access, old, "wait"))
+    assert (workloads(), RunState(run).failures()) == (second, {})
 
-    asyncio.run(abandon(run, access, Journal(run).read(Launched), "wait"))
+    asyncio.run(cancel(run, access, RunState(run).read(Launched), "wait"))
     assert (workloads(), project.rows()[0]["reason"]) == (set(), "its wait task was stopped in Airflow")
 
 

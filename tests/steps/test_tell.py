@@ -8,13 +8,13 @@ import pytest
 
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.folder import Folder
-from benchwatch.model.news import Digest, News
-from benchwatch.report.digest import as_slack
-from benchwatch.steps.tell import FOLDER, tell
+from benchwatch.model.events import Digest, Event
+from benchwatch.notifications.delivery import FOLDER, tell
+from benchwatch.notifications.digest import as_slack
 
 
 def digest(*keys):
-    news = [News(headline=key, line=key, keys=[key]) for key in keys]
+    news = [Event(headline=key, line=key, keys=[key]) for key in keys]
     return Digest(campaign="nightly", date=dt.date(2026, 3, 1), news=news)
 
 
@@ -48,7 +48,7 @@ def test_a_lock_whose_creation_was_answered_only_the_second_time_is_ours(tmp_pat
 
 
 def test_a_huge_digest_stays_within_slacks_limits():
-    news = [News(headline=f"item {number % 60}", line=f"{number} {'<&' * 999}", keys=[]) for number in range(900)]
+    news = [Event(headline=f"item {number % 60}", line=f"{number} {'<&' * 999}", keys=[]) for number in range(900)]
     blocks = as_slack(digest().with_(news=news), "http://airflow")["blocks"]
     assert (len(blocks) <= 50, max(len(block["text"]["text"]) for block in blocks) <= 3000) == (True, True)
     assert "And 40 more" in json.dumps(blocks)

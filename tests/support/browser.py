@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from benchwatch.cli.orders import site_for
-from benchwatch.model.notes import now
+from benchwatch.cli.run_specs import site_for
+from benchwatch.model.clock import now
 from benchwatch.model.row import Row
 from benchwatch.results import open_results
 from demo_history import write_demo_history

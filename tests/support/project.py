@@ -14,11 +14,10 @@ import yaml
 
 from benchwatch.campaigns.planning import plan_all
 from benchwatch.cli.app import main
-from benchwatch.cli.orders import orders_of, request_for, site_for
+from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
 from benchwatch.clusters.access import access_outside_airflow
-from benchwatch.model.measurement import Metrics
 from benchwatch.results import open_results
-from benchwatch.steps.rows import unmeasured_rows
+from benchwatch.runs.rows import unmeasured_rows
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "include/charts/training-job"
@@ -126,14 +125,14 @@ class Project:
     def history(self, images, recipe="demo", **fields):
         """Stores a result for each image without running it: its step time is what follows `~`, else 0.5."""
         site, rows = site_for(None), []
-        for each in plan_all(orders_of(recipe, site, request_for(publish=True), images), site):
-            metrics = Metrics(step_time_s=float(each.run.recipe.image.partition("~")[2] or 0.5))
+        for each in plan_all(run_specs_of(recipe, site, request_for(publish=True), images), site):
+            metrics = {"step_time_s": float(each.run.recipe.image.partition("~")[2] or 0.5)}
             rows += [row.with_(metrics=metrics, **fields) for row in unmeasured_rows(each.run, "ok", None)]
         open_results(site.results).write(rows)
 
     def planned(self, recipe="demo"):
         """A run and the access to its cluster, for calling the steps one by one."""
-        [prepared] = plan_all(orders_of(recipe, site_for(None), request_for(), []), site_for(None))
+        [prepared] = plan_all(run_specs_of(recipe, site_for(None), request_for(), []), site_for(None))
         return prepared.run, access_outside_airflow(prepared.run.recipe.cluster, prepared.run.cluster)
 
     def processes(self):

@@ -1,7 +1,6 @@
 import datetime as dt
 import itertools
 
-from benchwatch.model.measurement import Metrics
 from benchwatch.model.row import Row
 
 START = dt.datetime(2026, 3, 1, tzinfo=dt.UTC)
@@ -19,4 +18,4 @@ def row(image="demo:1", seconds=1.0, **fields):
         "fingerprint": "f",
         "recorded_at": START,
     }
-    return Row(**{**defaults, "image": image, "metrics": Metrics(step_time_s=seconds), **fields})
+    return Row(**{**defaults, "image": image, "metrics": {"step_time_s": seconds}, **fields})

@@ -7,10 +7,9 @@ from collections import defaultdict
 
 from benchwatch.analysis.bisection import belief_from
 from benchwatch.analysis.gates import gates_of
-from benchwatch.analysis.history import histories_of
-from benchwatch.analysis.regressions import regressions_in
 from benchwatch.analysis.tracker import Tracker
-from benchwatch.model.measurement import Metrics
+from benchwatch.judging.history import histories_of
+from benchwatch.judging.regressions import regressions_in
 from tests.support.rows import START, row
 
 METRICS = ("output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms")
@@ -41,7 +40,7 @@ def sweep_history(seed, noise, nights=80, drop=None):
                 error += pool + (drop[2] if drop and night >= drop[0] and point in drop[1] else 0)
                 slowdown = math.exp(node + error * sizes[point, metric])
                 metrics[metric] = 100 / slowdown if metric.endswith("_per_s") else 100 * slowdown
-            yield row(f"demo:{START.date() + dt.timedelta(night)}", point=f"c{point}", metrics=Metrics(**metrics))
+            yield row(f"demo:{START.date() + dt.timedelta(night)}", point=f"c{point}", metrics=metrics)
 
     trackers, rows, reran = defaultdict(lambda: Tracker(0.01)), [], []
     for night in range(nights):

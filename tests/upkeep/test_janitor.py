@@ -8,12 +8,14 @@ import shutil
 import pytest
 
 from benchwatch.clusters.kubernetes import removal
-from benchwatch.model.notes import Command, Launched, now
-from benchwatch.steps import life
-from benchwatch.steps.abandon import abandon
-from benchwatch.steps.journal import Journal, OvertakenError
+from benchwatch.model.clock import now
+from benchwatch.model.run_state import Command, Launched
+from benchwatch.runs.heartbeat import SILENT_FOR
+from benchwatch.runs.points import missing_points
+from benchwatch.runs.run_state import OvertakenError, RunState
+from benchwatch.steps.cancel import cancel
 from benchwatch.steps.launch import launch
-from benchwatch.steps.load import follow_load, missing_points, start_load
+from benchwatch.steps.load import follow_load, start_load
 from benchwatch.steps.open import open_run
 from benchwatch.steps.release import release
 from benchwatch.steps.wait import wait
@@ -97,9 +99,9 @@ def test_a_command_on_another_machine_is_dead_once_it_falls_silent(project):
     project.recipe(env=FOREVER)
     run, _ = started(project)
     elsewhere = Command(machine="another", pid=1, started=0, seen_at=now())
-    Journal(run).write(elsewhere)
+    RunState(run).write(elsewhere)
     assert swept(project) == []
-    Journal(run).write(elsewhere.with_(seen_at=now() - life.SILENT_FOR))
+    RunState(run).write(elsewhere.with_(seen_at=now() - SILENT_FOR))
     assert (len(swept(project)), project.processes()) == (1, [])
 
 
@@ -196,7 +198,7 @@ def test_a_server_ends_by_its_own_deadline_when_nobody_is_left(project, serving,
 
 
 @pytest.mark.parametrize("kind", ["local", "helm", "manifests"])
-@pytest.mark.parametrize("old_try", ["release", "abandon"])
+@pytest.mark.parametrize("old_try", ["release", "cancel"])
 def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request, monkeypatch, kind, old_try):
     from benchwatch.launchers import launcher_for
 
@@ -207,7 +209,7 @@ def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request,
     else:
         (project.helm_recipe if lab else project.recipe)(env=FOREVER)
     run, access = started(project)
-    old, launcher = Journal(run).read(Launched), type(launcher_for(run, access))
+    old, launcher = RunState(run).read(Launched), type(launcher_for(run, access))
     real_stop = launcher.stop
 
     async def overtaken(self, attempts=()):
@@ -217,8 +219,8 @@ def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request,
         await real_stop(self, attempts)
 
     monkeypatch.setattr(launcher, "stop", overtaken)
-    asyncio.run(release(run, access) if old_try == "release" else abandon(run, access, old, "wait"))
-    assert Journal(run).read(Launched).attempt != old.attempt
+    asyncio.run(release(run, access) if old_try == "release" else cancel(run, access, old, "wait"))
+    assert RunState(run).read(Launched).attempt != old.attempt
     assert asyncio.run(wait(run, access, once=True)).state != "failed"
     assert asyncio.run(launch(run, access))
     assert not lab or kind != "helm" or len(lab.get("secrets")) == 1
@@ -227,7 +229,7 @@ def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request,
 def test_a_wait_that_outlives_its_cleared_task_leaves_the_new_try_alone(project, serving):
     serving.local()
     run, access = started(project)
-    old = Journal(run).read(Launched)
+    old = RunState(run).read(Launched)
     open_run(run)
     asyncio.run(launch(run, access))
     assert asyncio.run(wait(run, access)).state == "succeeded"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
 
 
@@ -19,11 +19,11 @@ class Gate(NamedTuple):
 
     @property
     def _sign(self) -> int:
-        return 1 if is_better_higher(self.metric) else -1
+        return 1 if (BUILT_IN[self.metric].better == "higher") else -1
 
     def score(self, row: Row) -> float:
         """A logarithm for which higher is better, so that every metric is judged alike."""
-        return self._sign * math.log(getattr(row.metrics, self.metric))
+        return self._sign * math.log(row.metrics[self.metric])
 
     def value(self, score: float) -> float:
         return math.exp(self._sign * score)
@@ -53,4 +53,4 @@ GATES = (
 
 
 def gates_of(row: Row, among: Sequence[Gate] = GATES) -> list[Gate]:
-    return [gate for gate in among if row.status == "ok" and (getattr(row.metrics, gate.metric) or 0) > 0]
+    return [gate for gate in among if row.status == "ok" and (row.metrics.get(gate.metric) or 0) > 0]

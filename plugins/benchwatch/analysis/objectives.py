@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
 from benchwatch.model.serving import Point, Slo
 
@@ -12,7 +12,7 @@ def with_objectives(rows: Sequence[Row], slo: Slo | None, *, is_whole: bool = Tr
     checked = [_checked(row, slo) if slo and row.status == "ok" else row for row in rows]
     if not is_whole:
         return checked
-    measured = [row for row in checked if row.status == "ok" and row.metrics.output_tokens_per_s]
+    measured = [row for row in checked if row.status == "ok" and row.metrics.get("output_tokens_per_s")]
     within = [row for row in measured if row.slo_met is not False]
     best = max(within, key=_throughput, default=None)
     missed = _run_missed(checked, slo) if slo else None
@@ -27,7 +27,7 @@ def with_objectives(rows: Sequence[Row], slo: Slo | None, *, is_whole: bool = Tr
 def _checked(row: Row, slo: Slo) -> Row:
     misses = []
     for metric, limit in slo.limits.items():
-        value, is_floor = getattr(row.metrics, metric), is_better_higher(metric)
+        value, is_floor = row.metrics.get(metric), (BUILT_IN[metric].better == "higher")
         if value is None:
             misses.append(f"{metric} was not measured")
         elif value < limit if is_floor else value > limit:
@@ -45,11 +45,11 @@ def _run_missed(rows: Sequence[Row], slo: Slo) -> bool | None:
 
 
 def _throughput(row: Row) -> float:
-    return row.metrics.output_tokens_per_s or 0
+    return row.metrics.get("output_tokens_per_s") or 0
 
 
 def _latency(row: Row) -> float:
-    return row.metrics.latency_p50_ms or row.metrics.tpot_p50_ms or row.metrics.ttft_p50_ms or 0
+    return row.metrics.get("latency_p50_ms") or row.metrics.get("tpot_p50_ms") or row.metrics.get("ttft_p50_ms") or 0
 
 
 def _is_beaten(row: Row, others: Sequence[Row]) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from benchwatch.analysis.hindsight import changes_in
+from benchwatch.analysis.changepoints import changes_in
 from benchwatch.analysis.tracker import Tracker
 from benchwatch.model.fields import PositiveNumber, Record
 

@@ -8,7 +8,7 @@ from typing import IO
 
 from benchwatch.artifacts.store import Entry, Source, Store, in_parallel, sha256_of
 from benchwatch.model.files import bulk_kind, stays_inside
-from benchwatch.model.notes import CopiedFile
+from benchwatch.model.run_state import CopiedFile
 from benchwatch.model.secrets import Scrubber
 
 MAX_PROFILE_BYTES = 32 * 2**20

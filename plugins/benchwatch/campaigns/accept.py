@@ -2,35 +2,35 @@
 
 from collections.abc import Sequence
 
-from benchwatch.analysis.history import earlier_series
 from benchwatch.campaigns.images import full_name
+from benchwatch.judging.assess import Assessment, assess
+from benchwatch.judging.history import earlier_series
+from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.images import is_same_image, short_image, without_digest
-from benchwatch.model.notes import now
 from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.secrets import Scrubber
 from benchwatch.model.site import Site
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.results import open_results
-from benchwatch.steps.assess import Assessment, assess
 
 
-def accept(site: Site, draft: Draft, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
+def accept(site: Site, template: RecipeTemplate, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
     """On each of the recipe's tracks that has the image, for the image's latest run there."""
     if not why.strip():
         raise InputError("--why: say why, for whoever reads the series later")
     store = open_results(site.results)
-    rows = store.read([draft.name], trials=False)
+    rows = store.read([template.name], trials=False)
     measured = [row for row in rows if row.status == "ok" and row.is_in_a_series and not row.rerun_of]
-    names = {full_name(track, image) for track in draft.tracks}
+    names = {full_name(track, image) for track in template.tracks}
     own = [row for row in measured if any(is_same_image(row.image, name) for name in names)]
     latest = list({row.track: row for row in sorted(own, key=lambda row: row.recorded_at)}.values())
     if not latest:
         known = {without_digest(row.image or "") for row in measured}
-        raise InputError(f"{draft.name} has no published result of {short_image(image)}. {suggest(image, known)}")
+        raise InputError(f"{template.name} has no published result of {short_image(image)}. {suggest(image, known)}")
     if carry_over and not (latest := [row for row in latest if _follows_an_edit(row, measured)]):
         raise InputError(
-            f"{short_image(image)} is in {draft.name}'s first series, so there is none to carry over. "
+            f"{short_image(image)} is in {template.name}'s first series, so there is none to carry over. "
             "Name an image that ran after the edit."
         )
     for row in latest:
@@ -46,7 +46,7 @@ def accept(site: Site, draft: Draft, image: str, *, why: str, who: str, carry_ov
                 recorded_at=now(),
             )
         )
-    assessment = assess(rows, store.acceptances([draft.name]), [row.run_id for row in latest])
+    assessment = assess(rows, store.acceptances([template.name]), [row.run_id for row in latest])
     store.write_verdicts(assessment.changed)
     return assessment
 

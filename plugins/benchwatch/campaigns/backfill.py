@@ -6,20 +6,20 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from benchwatch.analysis.cost import Costs
-from benchwatch.analysis.order import tag_date, version_places
-from benchwatch.campaigns.images import build_named, builds_between, builds_of_dates, orders_for, rows_of_image
-from benchwatch.campaigns.planning import Order, Plan, named_recipes
+from benchwatch.campaigns.images import build_named, builds_between, builds_of_dates, rows_of_image, run_specs_for
+from benchwatch.campaigns.planning import Plan, RunSpec, named_recipes
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Day, Distinct, Image, Label, OneOrMany, Section, Text
 from benchwatch.model.images import Build, short_image
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.site import Site
-from benchwatch.recipes.drafts import Draft
+from benchwatch.model.tags import tag_date, version_places
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
 from benchwatch.results.query import LIGHT, Query
-from benchwatch.steps.rows import unmeasured_rows
+from benchwatch.runs.rows import unmeasured_rows
 
 MAX_RUNS = 4000  # All may wait for a GPU budget at once, and its queue is a ConfigMap of at most 1 MiB.
 
@@ -52,15 +52,15 @@ def _check_size(runs: int) -> None:
 class Backfill:
     def __init__(self, site: Site, request: Request, choice: BackfillChoice) -> None:
         self._choice, self._builds, self.plan = choice, Builds(site), Plan(site, request)
-        self.drafts = named_recipes(site, choice.recipes) if choice.recipes else self.plan.members("backfill", [])
-        if not self.drafts:
+        self.templates = named_recipes(site, choice.recipes) if choice.recipes else self.plan.members("backfill", [])
+        if not self.templates:
             raise InputError("Name the recipes to backfill, or list `backfill` in their `campaigns`.")
-        _check_size(len(self.drafts) * len(choice.images))
+        _check_size(len(self.templates) * len(choice.images))
         self._rows = dict(
-            open_results(site.results).by_recipe(Query({draft.name for draft in self.drafts}, columns=LIGHT))
+            open_results(site.results).by_recipe(Query({template.name for template in self.templates}, columns=LIGHT))
         )
         self._measured: list[Run] = []
-        orders = [order for draft in self.drafts for order in self._orders(draft.on_track(choice.track))]
+        orders = [order for template in self.templates for order in self._orders(template.on_track(choice.track))]
         _check_size(len(orders))
         runs = self.plan.prepare(orders)
         if not runs:
@@ -69,27 +69,27 @@ class Backfill:
         for run in runs:
             (self._measured if self._is_measured(run) and not choice.force else self.plan.runs).append(run)
 
-    def _orders(self, draft: Draft) -> list[Order]:
-        listed = self._listed(draft)
-        rows = [row for row in self._rows.get(draft.name, []) if row.track == draft.track]
+    def _orders(self, template: RecipeTemplate) -> list[RunSpec]:
+        listed = self._listed(template)
+        rows = [row for row in self._rows.get(template.name, []) if row.track == template.track]
         tells_no_order = not all(build.built_at or build.date or tag_date(build.image) for build in listed)
         is_adrift = rows and not any(rows_of_image(rows, build.image, self.plan.request.date) for build in listed)
         if is_adrift and tells_no_order and not version_places([rows[0].image, *(build.image for build in listed)]):
             self.plan.notes.append(
-                f"{draft.name}: these tags tell no order, so they count as newer than the stored images. "
+                f"{template.name}: these tags tell no order, so they count as newer than the stored images. "
                 "To place them elsewhere, put a stored image in the list."
             )
-        return orders_for(draft, self.plan.request, listed, rows)
+        return run_specs_for(template, self.plan.request, listed, rows)
 
-    def _listed(self, draft: Draft) -> list[Build]:
+    def _listed(self, template: RecipeTemplate) -> list[Build]:
         choice, listed = self._choice, []
         if choice.from_date:
-            return builds_of_dates(draft, choice.from_date, choice.to_date or self.plan.request.date, self._builds)
+            return builds_of_dates(template, choice.from_date, choice.to_date or self.plan.request.date, self._builds)
         if not choice.images:
-            return builds_between(draft, choice.from_tag, choice.to_tag, self._builds)
+            return builds_between(template, choice.from_tag, choice.to_tag, self._builds)
         for image in choice.images:
-            with self.plan.refusing(draft, image):
-                listed.append(build_named(draft, image, self._builds))
+            with self.plan.refusing(template, image):
+                listed.append(build_named(template, image, self._builds))
         return listed
 
     def _is_measured(self, run: Run) -> bool:

@@ -10,22 +10,23 @@ from pydantic import Field, model_validator
 
 from benchwatch.analysis.bisection import Belief, belief_from
 from benchwatch.analysis.gates import Gate, gates_of
-from benchwatch.analysis.history import histories_of
 from benchwatch.analysis.noise import typical
 from benchwatch.artifacts import open_store
-from benchwatch.campaigns.images import build_named, builds_between, full_name, orders_for, rows_of_image
-from benchwatch.campaigns.planning import Order, plan_all
+from benchwatch.campaigns.images import build_named, builds_between, full_name, rows_of_image, run_specs_for
+from benchwatch.campaigns.planning import RunSpec, plan_all
+from benchwatch.judging.history import histories_of
+from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.fields import Count, Distinct, Image, Label, PositiveCount, Record, Section
 from benchwatch.model.images import Build, short_image
-from benchwatch.model.notes import BisectionProgress, now
 from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.model.run import Request, Run
+from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.site import Site
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
-from benchwatch.steps.rows import unmeasured_rows
+from benchwatch.runs.rows import unmeasured_rows
 
 
 class BisectChoice(Section):
@@ -70,20 +71,20 @@ class _Lead(NamedTuple):
 
 
 class Round:
-    def __init__(self, site: Site, request: Request, choice: BisectChoice, draft: Draft) -> None:
+    def __init__(self, site: Site, request: Request, choice: BisectChoice, template: RecipeTemplate) -> None:
         self._site, self._choice, self._builds = site, choice, Builds(site)
-        self._draft = draft = draft.on_track(choice.track).at_points([choice.point] if choice.point else [])
-        listed = [Build(image=full_name(draft, image)) for image in choice.images]
-        listed = listed or builds_between(draft, choice.good, choice.bad, self._builds)
+        self._template = template = template.on_track(choice.track).at_points([choice.point] if choice.point else [])
+        listed = [Build(image=full_name(template, image)) for image in choice.images]
+        listed = listed or builds_between(template, choice.good, choice.bad, self._builds)
         if len(listed) < 2:
             raise InputError("A bisection needs at least two images: a good one, and then a bad one.")
         self.images = [build.image for build in listed]
-        rows = open_results(site.results).read([draft.name])
-        self._published = [row for row in rows if row.track == draft.track and not row.trial]
+        rows = open_results(site.results).read([template.name])
+        self._published = [row for row in rows if row.track == template.track and not row.trial]
         # Images from elsewhere, such as a branch's, must not become the series' newest.
         belongs = all(rows_of_image(self._published, self.images[end], request.date) for end in (0, -1))
         request = request.with_(trial=not belongs and bool(choice.images))
-        self._orders = orders_for(draft, request, listed, self._published)
+        self._orders = run_specs_for(template, request, listed, self._published)
         self._pattern = self._run_at(len(listed) - 1)
         self._fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(self._pattern, "not_run", None)}
         rows = [row for row in rows if self._fingerprints.get(row.point) == row.fingerprint]
@@ -97,9 +98,9 @@ class Round:
 
     def _run_at(self, place: int) -> Run:
         order = self._orders[place]
-        build = build_named(self._draft, self.images[place], self._builds)
+        build = build_named(self._template, self.images[place], self._builds)
         request = order.request.with_(built_at=build.built_at)
-        return plan_all([Order(self._draft, request, build.image)], self._site)[0].run
+        return plan_all([RunSpec(self._template, request, build.image)], self._site)[0].run
 
     def next(self) -> list[Run] | Outcome:
         while True:
@@ -126,7 +127,7 @@ class Round:
         counts = {"images": len(self.images), "runs": self.spent, "max_runs": self._choice.max_runs}
         progress = BisectionProgress(at=now(), is_over=is_over, sentence=sentence, **counts)
         with suppress(ServiceError):  # Only the dashboard reads it.
-            path = progress.path(self._draft.name, self._draft.track)
+            path = progress.path(self._template.name, self._template.track)
             open_store(self._site.artifacts).write(path, progress.model_dump_json().encode())
 
     def _runs_at(self, places: Sequence[int]) -> Iterator[Run]:
@@ -177,7 +178,7 @@ class Round:
                     yield _Lead(point, gate, places, scores, belief_from(scores, len(places), least, noise, breadth))
 
     def _outcome(self, lead: _Lead | None, *, is_cut_short: bool) -> Outcome:
-        name = f"{self._draft.name}{f' at {lead.point}' if lead and lead.point != TRAINING_POINT else ''}"
+        name = f"{self._template.name}{f' at {lead.point}' if lead and lead.point != TRAINING_POINT else ''}"
         if lead is None:
             failed = [row for rows in self._rows for row in rows if row.has_failed]
             why = f" The last failure: {max(failed, key=lambda row: row.recorded_at).reason}" if failed else ""

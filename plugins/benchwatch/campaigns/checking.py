@@ -4,13 +4,13 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from benchwatch.campaigns.planning import Order, plan_each
+from benchwatch.campaigns.planning import RunSpec, plan_each
 from benchwatch.clusters.programs import MissingProgramError
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Request, Run
 from benchwatch.model.site import Site
 from benchwatch.recipes.catalog import select
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import needs_an_image
 
 _ANY_IMAGE = "registry.invalid/image:given-when-run"
@@ -19,25 +19,25 @@ _ANY_IMAGE = "registry.invalid/image:given-when-run"
 class Checked(NamedTuple):
     findings: list[dict[str, Any]]
     """`{recipe, error, warnings}`, by name."""
-    orders: list[Order]
+    orders: list[RunSpec]
     runs: list[Run]
 
 
 def check_recipes(site: Site, wanted: Sequence[str], request: Request) -> Checked:
-    catalog, orders, runs = select(site, wanted), list[Order](), []
-    errors, warnings = dict(catalog.broken), {draft.name: list[str]() for draft in catalog.drafts}
-    for draft in catalog.drafts:
+    catalog, orders, runs = select(site, wanted), list[RunSpec](), []
+    errors, warnings = dict(catalog.broken), {template.name: list[str]() for template in catalog.templates}
+    for template in catalog.templates:
         try:
-            orders += _orders(draft, request)
+            orders += _orders(template, request)
         except InputError as error:
-            errors[draft.name] = str(error)
+            errors[template.name] = str(error)
     for order, outcome in zip(orders, plan_each(orders, site), strict=True):
         if isinstance(outcome, MissingProgramError):
-            warnings[order.draft.name].append(f"it was checked only in part: {outcome}")
+            warnings[order.template.name].append(f"it was checked only in part: {outcome}")
         elif isinstance(outcome, InputError):
-            errors.setdefault(order.draft.name, str(outcome))
+            errors.setdefault(order.template.name, str(outcome))
         else:
-            warnings[order.draft.name] += outcome.run.warnings
+            warnings[order.template.name] += outcome.run.warnings
             runs.append(outcome.run)
     findings = [
         {"recipe": name, "error": errors.get(name), "warnings": list(dict.fromkeys(warnings.get(name, [])))}
@@ -46,14 +46,14 @@ def check_recipes(site: Site, wanted: Sequence[str], request: Request) -> Checke
     return Checked(findings, orders, runs)
 
 
-def _orders(draft: Draft, request: Request) -> Iterator[Order]:
+def _orders(template: RecipeTemplate, request: Request) -> Iterator[RunSpec]:
     """Each track, and each way to launch it."""
-    for track in draft.tracks:
+    for track in template.tracks:
         source = track.source()
         image = (
             f"{source.repository}:tag@sha256:{'0' * 64}" if source else _ANY_IMAGE if needs_an_image(track) else None
         )
-        yield Order(track, request, image)
+        yield RunSpec(track, request, image)
         for date in track.override_dates:
             built = dt.datetime.combine(date, dt.time(), dt.UTC) - dt.timedelta(days=1)
-            yield Order(track, request.with_(built_at=built), image)
+            yield RunSpec(track, request.with_(built_at=built), image)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from benchwatch.campaigns.reproducibility import Reproduction, reproductions
-from benchwatch.model.news import News
+from benchwatch.judging.events import about
+from benchwatch.model.events import Event
 from benchwatch.model.run import Run
 from benchwatch.steps.judge import Judgement
-from benchwatch.steps.news import about
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Conclusion:
     troubles: list[str]
     """Those of the failures that no row holds."""
     reports: list[Reproduction]
-    news: list[News]
+    news: list[Event]
     open_regressions: int
 
 
@@ -34,7 +34,7 @@ def conclusion_of(runs: Sequence[Run], judgement: Judgement) -> Conclusion:
     )
 
 
-def _news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[News]:
+def _news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[Event]:
     for each in (each for each in reports if not each.row.quarantined):
         keys = [f"reproduction/{each.row.run_id}/{each.point}/{each.metric}"]
         if each.cluster_changed:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchwatch.analysis.order import names_one_build, tag_date
-from benchwatch.campaigns.planning import Order
+from benchwatch.campaigns.planning import RunSpec
 from benchwatch.model.errors import InputError
 from benchwatch.model.images import Build, digest_in, is_same_image, split_image
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request
+from benchwatch.model.tags import names_one_build, tag_date
 from benchwatch.recipes.documents import read_text
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import image_on
 from benchwatch.registry.builds import Builds, time_of
 
@@ -33,56 +33,58 @@ def read_image_list(file: Path) -> list[str]:
     return images
 
 
-def full_name(draft: Draft, image: str) -> str:
+def full_name(template: RecipeTemplate, image: str) -> str:
     """A recipe that names a repository takes a tag alone."""
-    source = draft.source()
+    source = template.source()
     return f"{source.repository}:{image}" if source and not re.search("[/:]", image) else image
 
 
-def build_named(draft: Draft, image: str, builds: Builds) -> Build:
+def build_named(template: RecipeTemplate, image: str, builds: Builds) -> Build:
     """Pinned, if it is from the recipe's repository."""
-    image, source = full_name(draft, image), draft.source()
+    image, source = full_name(template, image), template.source()
     return builds.pinned(image) if source and split_image(image)[0] == source.repository else Build(image=image)
 
 
-def newest_build(draft: Draft, date: dt.date, builds: Builds, until: dt.datetime | None = None) -> Build | None:
+def newest_build(
+    template: RecipeTemplate, date: dt.date, builds: Builds, until: dt.datetime | None = None
+) -> Build | None:
     """By the end of that day, or by `until` if that is later. None if the recipe's `image` is a name."""
-    if not (source := draft.source(date)):
+    if not (source := template.source(date)):
         return None
     end = dt.datetime.combine(date, dt.time.max, dt.UTC)
     end = max(end, until or end)
     if found := [build for build in builds.of(source) if (time_of(build) or end) <= end]:
         return found[-1]
-    raise InputError(f"{draft.name}: no image {source} had been built by {date}. Was that night's image built?")
+    raise InputError(f"{template.name}: no image {source} had been built by {date}. Was that night's image built?")
 
 
-def builds_of_dates(draft: Draft, first: dt.date, last: dt.date, builds: Builds) -> list[Build]:
+def builds_of_dates(template: RecipeTemplate, first: dt.date, last: dt.date, builds: Builds) -> list[Build]:
     """One for each day: from a registry, the day's last, if it has any."""
     if not 0 <= (last - first).days < _MAX_DAYS:
         raise InputError(f"{first} to {last} is not a range of 1 to {_MAX_DAYS} days, oldest first")
     days = [first + dt.timedelta(offset) for offset in range((last - first).days + 1)]
-    if source := draft.source():
+    if source := template.source():
         by_day = {time.date(): build for build in builds.of(source) if (time := time_of(build))}
         return [by_day[day] for day in days if day in by_day]
-    if not draft.image_has_a_date:
+    if not template.image_has_a_date:
         raise InputError(
-            f"{draft.file}: its image neither holds {{{{ ds }}}} nor names a repository, so list the images"
+            f"{template.file}: its image neither holds {{{{ ds }}}} nor names a repository, so list the images"
         )
-    return [Build(image=image_on(draft, day), date=day) for day in days]
+    return [Build(image=image_on(template, day), date=day) for day in days]
 
 
-def builds_between(draft: Draft, first: str | None, last: str | None, builds: Builds) -> list[Build]:
+def builds_between(template: RecipeTemplate, first: str | None, last: str | None, builds: Builds) -> list[Build]:
     """With both ends. From a registry, an end that is left out is the oldest or the newest."""
-    if not (source := draft.source()):
+    if not (source := template.source()):
         if (start := tag_date(first)) and (end := tag_date(last)):
-            return builds_of_dates(draft, start, end, builds)
+            return builds_of_dates(template, start, end, builds)
         raise InputError(
-            f"{draft.file}: its image names no repository, so give two tags with dates, or list the images"
+            f"{template.file}: its image names no repository, so give two tags with dates, or list the images"
         )
     listed = builds.of(source)
 
     def place_of(image: str) -> int:
-        image = full_name(draft, image)
+        image = full_name(template, image)
         for place, build in enumerate(listed):
             if is_same_image(build.image, image) or (
                 split_image(image)[1] in build.other_tags and not digest_in(image)
@@ -102,7 +104,9 @@ def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list
     return own if names_one_build(image) else [row for row in own if row.date == date]
 
 
-def orders_for(draft: Draft, request: Request, listed: Sequence[Build], rows: Sequence[Row]) -> list[Order]:
+def run_specs_for(
+    template: RecipeTemplate, request: Request, listed: Sequence[Build], rows: Sequence[Row]
+) -> list[RunSpec]:
     """`listed` is oldest first. An image whose tag tells no order goes between its neighbours that have `rows`."""
     known = {}
     for place, build in enumerate(listed):
@@ -112,7 +116,9 @@ def orders_for(draft: Draft, request: Request, listed: Sequence[Build], rows: Se
     for place, build in enumerate(listed):
         date = build.date or ((time := time_of(build)) and time.date()) or request.date
         moment = _listed_at(place, known or {0: request.listed_at})
-        orders.append(Order(draft, request.with_(date=date, listed_at=moment, built_at=build.built_at), build.image))
+        orders.append(
+            RunSpec(template, request.with_(date=date, listed_at=moment, built_at=build.built_at), build.image)
+        )
     return orders
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import sha256_of
 from benchwatch.artifacts.transfer import copy_files, scrubbed
+from benchwatch.kinds.serving import setting_of
 from benchwatch.metrics import training
 from benchwatch.metrics.files import read_path
 from benchwatch.metrics.serving import measure as serving
@@ -21,11 +22,10 @@ from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.model.run import Run
 from benchwatch.model.serving import Load, Point
 from benchwatch.results import open_results
-from benchwatch.steps.journal import Journal, scrubber_of
+from benchwatch.runs.rows import finished, unmeasured_rows, with_measurement
+from benchwatch.runs.run_state import RunState, scrubber_of
 from benchwatch.steps.judge import Judgement, judge
 from benchwatch.steps.parse import expectation_of
-from benchwatch.steps.rows import finished, unmeasured_rows, with_measurement
-from benchwatch.steps.serving import setting_of
 
 
 def origin_of(path: Path) -> str:
@@ -46,8 +46,8 @@ def ingest(path: Path, run_for: Callable[[int], Run]) -> Judgement:
         repeats[point] += 1
     runs = [run_for(repeat) if repeat else first for repeat in by_repeat]
     for run, measurements in zip(runs, by_repeat.values(), strict=True):
-        Journal(run).write(run)
-        Journal(run).write(Measured(points={at.name if at else TRAINING_POINT: own for at, own in measurements}))
+        RunState(run).write(run)
+        RunState(run).write(Measured(points={at.name if at else TRAINING_POINT: own for at, own in measurements}))
         _keep(path, run)
         open_results(run.results).write(_rows(run, measurements))
     return judge(runs)

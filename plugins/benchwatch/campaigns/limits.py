@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 
 from benchwatch.analysis.cost import Costs
-from benchwatch.model.notes import now
+from benchwatch.model.clock import now
 from benchwatch.model.run import Run
 from benchwatch.model.site import LocalCluster
 

@@ -10,16 +10,16 @@ from typing import NamedTuple
 from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.images import newest_build
 from benchwatch.campaigns.limits import next_time, within_limits
-from benchwatch.campaigns.planning import Order, Plan
+from benchwatch.campaigns.planning import Plan, RunSpec
+from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.fields import OneOrMany, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image
-from benchwatch.model.notes import now
 from benchwatch.model.recipe import WEEKDAYS
 from benchwatch.model.row import NO_NEW_IMAGE
 from benchwatch.model.run import Request, run_id_of
 from benchwatch.model.site import Site
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
 from benchwatch.results.query import Query
@@ -46,36 +46,38 @@ class Night:
         if site.nightly.finish_by and not self._is_past:
             request = request.with_(finish_by=next_time(site.nightly.finish_by, started))
         self._request, self._plan = request, Plan(site, request)
-        self._drafts: list[Draft] = []
-        for draft in self._plan.members("nightly", wanted):
-            with self._plan.refusing(draft):
-                if WEEKDAYS[request.date.weekday()] in (draft.membership.days or WEEKDAYS):
-                    self._drafts += draft.tracks
+        self._templates: list[RecipeTemplate] = []
+        for template in self._plan.members("nightly", wanted):
+            with self._plan.refusing(template):
+                if WEEKDAYS[request.date.weekday()] in (template.membership.days or WEEKDAYS):
+                    self._templates += template.tracks
 
     @cached_property
     def _past(self) -> tuple[dict[tuple[str, str | None, str | None], list[_Try]], Costs]:
         """The runs of each recipe, track and digest, and what runs cost."""
         tries, costs = defaultdict(list), Costs()
-        query = Query({draft.name for draft in self._drafts}, columns=_OF_THE_PAST)
+        query = Query({template.name for template in self._templates}, columns=_OF_THE_PAST)
         for _, rows in open_results(self._site.results).by_recipe(query):
             costs.learn(rows)
             for row in (row for row in rows if row.is_in_a_series and row.status != "not_run"):
                 tries[row.recipe, row.track, row.image_digest].append(_Try(row.run_id, row.status))
         return tries, costs
 
-    def _wait_for(self, draft: Draft) -> dt.timedelta:
-        source = draft.source(self._request.date)
+    def _wait_for(self, template: RecipeTemplate) -> dt.timedelta:
+        source = template.source(self._request.date)
         return dt.timedelta(seconds=(source and source.wait) or 0)
 
-    def _build(self, draft: Draft) -> Build | None:
-        return newest_build(draft, self._request.date, self._builds, self._request.listed_at + self._wait_for(draft))
+    def _build(self, template: RecipeTemplate) -> Build | None:
+        return newest_build(
+            template, self._request.date, self._builds, self._request.listed_at + self._wait_for(template)
+        )
 
-    def _earlier_runs(self, draft: Draft, build: Build) -> list[_Try]:
+    def _earlier_runs(self, template: RecipeTemplate, build: Build) -> list[_Try]:
         """Not this very run, whose plan may be made again."""
-        own = run_id_of(self._request.with_(track=draft.track), draft.name, build.image, 0)
+        own = run_id_of(self._request.with_(track=template.track), template.name, build.image, 0)
         return [
             each
-            for each in self._past[0].get((draft.name, draft.track, digest_in(build.image)), [])
+            for each in self._past[0].get((template.name, template.track, digest_in(build.image)), [])
             if each.run_id != own
         ]
 
@@ -84,32 +86,32 @@ class Night:
         if self._is_past:
             return None
         pauses = []
-        for draft in self._drafts:
+        for template in self._templates:
             with suppress(BenchwatchError):  # The plan says what is wrong.
-                wait = self._wait_for(draft)
+                wait = self._wait_for(template)
                 # A run for an old date has nothing to wait for.
                 ends = [self._started + wait, self._request.listed_at + dt.timedelta(days=1) + wait]
                 left = min(filter(None, [*ends, self._request.finish_by])) - now()
-                if left > dt.timedelta() and self._is_late(draft):
+                if left > dt.timedelta() and self._is_late(template):
                     pauses.append(min(left, wait / _LOOKS))
         return min(pauses, default=None)
 
-    def _is_late(self, draft: Draft) -> bool:
+    def _is_late(self, template: RecipeTemplate) -> bool:
         try:
-            build = self._build(draft)
+            build = self._build(template)
         except BenchwatchError:
             return True
-        return bool(build and self._earlier_runs(draft, build))
+        return bool(build and self._earlier_runs(template, build))
 
     def plan(self) -> Plan:
         plan, orders, reasons = self._plan, [], {}
-        for draft in self._drafts:
+        for template in self._templates:
             build = None
-            with plan.refusing(draft):
-                build = self._build(draft)
+            with plan.refusing(template):
+                build = self._build(template)
                 request = self._request.with_(built_at=build and build.built_at)
-                orders.append(Order(draft, request, build.image if build else None))
-            reasons[draft.name, draft.track] = self._why_not(draft, build)
+                orders.append(RunSpec(template, request, build.image if build else None))
+            reasons[template.name, template.track] = self._why_not(template, build)
         runs = []
         for run in plan.prepare(orders):
             if reason := reasons[run.recipe.name, run.request.track]:
@@ -125,10 +127,10 @@ class Night:
                 plan.runs.append(run)
         return plan
 
-    def _why_not(self, draft: Draft, build: Build | None) -> str | None:
+    def _why_not(self, template: RecipeTemplate, build: Build | None) -> str | None:
         """A build that only failed is tried again: the fault may have been the cluster's."""
-        if build and any(row.status == "ok" for row in self._earlier_runs(draft, build)):
+        if build and any(row.status == "ok" for row in self._earlier_runs(template, build)):
             return f"{NO_NEW_IMAGE}: {short_image(build.image)} is measured already"
-        if self._is_past and not build and not draft.image_has_a_date:
+        if self._is_past and not build and not template.image_has_a_date:
             return f"{NO_NEW_IMAGE}: the recipe's image does not depend on the date, so it cannot stand for a past one"
         return None

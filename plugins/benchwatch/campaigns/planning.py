@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from benchwatch.analysis.order import tag_date
 from benchwatch.clusters.programs import MissingProgramError
 from benchwatch.model.errors import BenchwatchError, InputError, explain
-from benchwatch.model.news import News
+from benchwatch.model.events import Event
 from benchwatch.model.row import Row
-from benchwatch.model.run import Refusal, Request, Run
+from benchwatch.model.run import Request, Run, UnlaunchedRuns
 from benchwatch.model.site import Site
+from benchwatch.model.tags import tag_date
 from benchwatch.recipes.catalog import select
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import resolve
+from benchwatch.runs.rows import unmeasured_rows, unplanned_row
 from benchwatch.steps.prepare import Prepared, prepare
-from benchwatch.steps.rows import unmeasured_rows, unplanned_row
 
 
 @dataclass(frozen=True)
-class Order:
-    draft: Draft
+class RunSpec:
+    template: RecipeTemplate
     """On one of its tracks."""
     request: Request
     image: str | None = None
@@ -38,39 +38,39 @@ class Plan:
     request: Request
     runs: list[Run] = field(default_factory=list)
     unlaunched: list[Row] = field(default_factory=list)
-    news: list[News] = field(default_factory=list)
+    news: list[Event] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
     """What fails the campaign, though no row says so."""
 
     @property
-    def refusal(self) -> Refusal:
-        return Refusal(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
+    def refusal(self) -> UnlaunchedRuns:
+        return UnlaunchedRuns(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
 
-    def members(self, campaign: str, wanted: Sequence[str]) -> list[Draft]:
+    def members(self, campaign: str, wanted: Sequence[str]) -> list[RecipeTemplate]:
         """Of the recipes that are `wanted`, else of all, those that list the campaign.
 
         A file that cannot be read is refused, since it may well list it.
         """
         catalog, found = select(self.site, wanted), []
         self.unlaunched += [unplanned_row(self.request, *broken) for broken in catalog.broken.items()]
-        for draft in catalog.drafts:
-            with self.refusing(draft):
-                found += [draft] if campaign in draft.membership.campaigns else []
+        for template in catalog.templates:
+            with self.refusing(template):
+                found += [template] if campaign in template.membership.campaigns else []
         return found
 
     @contextmanager
-    def refusing(self, draft: Draft, image: str | None = None) -> Iterator[None]:
+    def refusing(self, template: RecipeTemplate, image: str | None = None) -> Iterator[None]:
         try:
             yield
         except BenchwatchError as error:
-            row = unplanned_row(self.request.with_(track=draft.track), draft.name, str(error), image)
-            self.unlaunched.append(row.with_(quarantined=draft.data.get("quarantined") is True))
+            row = unplanned_row(self.request.with_(track=template.track), template.name, str(error), image)
+            self.unlaunched.append(row.with_(quarantined=template.data.get("quarantined") is True))
 
-    def prepare(self, orders: Sequence[Order]) -> list[Run]:
+    def prepare(self, orders: Sequence[RunSpec]) -> list[Run]:
         runs = []
         for order, outcome in zip(orders, plan_each(orders, self.site), strict=True):
-            with self.refusing(order.draft, order.image):
+            with self.refusing(order.template, order.image):
                 if isinstance(outcome, InputError):
                     raise outcome
                 runs.append(outcome.run)
@@ -80,21 +80,21 @@ class Plan:
         self.unlaunched += unmeasured_rows(run, "not_run", reason)
 
 
-def named_recipes(site: Site, wanted: Sequence[str]) -> list[Draft]:
+def named_recipes(site: Site, wanted: Sequence[str]) -> list[RecipeTemplate]:
     catalog = select(site, wanted)
     if catalog.broken:
         raise InputError("\n".join(catalog.broken.values()))
-    return catalog.drafts
+    return catalog.templates
 
 
-def one_recipe(site: Site, wanted: str) -> Draft:
-    draft, *others = named_recipes(site, [wanted])
+def one_recipe(site: Site, wanted: str) -> RecipeTemplate:
+    template, *others = named_recipes(site, [wanted])
     if others:
         raise InputError(f"'{wanted}' names {len(others) + 1} recipes, and this takes one")
-    return draft
+    return template
 
 
-def plan_all(orders: Sequence[Order], site: Site) -> list[Prepared]:
+def plan_all(orders: Sequence[RunSpec], site: Site) -> list[Prepared]:
     """All of them or an error, so that nothing is launched from a request that is partly wrong."""
     outcomes = plan_each(orders, site)
     if errors := dict.fromkeys(str(outcome) for outcome in outcomes if isinstance(outcome, InputError)):
@@ -102,44 +102,44 @@ def plan_all(orders: Sequence[Order], site: Site) -> list[Prepared]:
     return [outcome for outcome in outcomes if isinstance(outcome, Prepared)]
 
 
-def plan_each(orders: Sequence[Order], site: Site) -> list[Prepared | InputError]:
+def plan_each(orders: Sequence[RunSpec], site: Site) -> list[Prepared | InputError]:
     """One outcome for each order. Charts are rendered side by side."""
 
     async def side_by_side() -> list[Prepared | InputError]:
         slots = asyncio.Semaphore(min(8, os.cpu_count() or 1))
 
-        async def plan_one(order: Order) -> Prepared | InputError:
+        async def plan_one(order: RunSpec) -> Prepared | InputError:
             try:
                 async with slots:
                     return await _plan(order, site)
             except InputError as error:
                 return error
             except Exception as error:
-                return InputError(f"{order.draft.file}: {explain(error)}")
+                return InputError(f"{order.template.file}: {explain(error)}")
 
         return await asyncio.gather(*map(plan_one, orders))
 
     return asyncio.run(side_by_side())
 
 
-async def _plan(order: Order, site: Site) -> Prepared:
+async def _plan(order: RunSpec, site: Site) -> Prepared:
     usual = await _prepared(order, site)
     request = order.request
     built = request.built_at.date() if request.built_at else tag_date(usual.run.recipe.image) or request.date
-    older = order.draft.for_image_of(built)
-    if older.data == order.draft.data:
+    older = order.template.for_image_of(built)
+    if older.data == order.template.data:
         return usual
-    own = await _prepared(replace(order, draft=older), site)
+    own = await _prepared(replace(order, template=older), site)
     if own.run.recipe.gpus != usual.run.recipe.gpus:
-        raise InputError(f"{order.draft.file}: `overrides` changes the number of GPUs, which no series can span")
+        raise InputError(f"{order.template.file}: `overrides` changes the number of GPUs, which no series can span")
     return replace(own, run=own.run.with_(series_parts=usual.run.fingerprint_parts))
 
 
-async def _prepared(order: Order, site: Site) -> Prepared:
-    run = resolve(order.draft, site, order.request.with_(track=order.draft.track), order.image, order.repeat)
+async def _prepared(order: RunSpec, site: Site) -> Prepared:
+    run = resolve(order.template, site, order.request.with_(track=order.template.track), order.image, order.repeat)
     try:
         return await prepare(run, launchable=order.launchable)
     except MissingProgramError:
         raise
     except InputError as error:
-        raise InputError(f"{order.draft.file}: {error}") from None
+        raise InputError(f"{order.template.file}: {error}") from None

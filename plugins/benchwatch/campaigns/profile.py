@@ -9,17 +9,17 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from benchwatch.artifacts import open_store
-from benchwatch.campaigns.contenders import Contender
 from benchwatch.campaigns.hardware import Reach
+from benchwatch.campaigns.layout_candidates import Contender
 from benchwatch.campaigns.sizing import SizeChoice, sized
+from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Count, Duration, Label, PositiveCount, PositiveNumber, percentage
 from benchwatch.model.names import digest, slug
-from benchwatch.model.notes import now
 from benchwatch.model.run import Request, Run
 from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.model.site import KubernetesCluster, Site
-from benchwatch.recipes.plain import describe_deployment
+from benchwatch.recipes.from_operator_args import describe_deployment
 from benchwatch.results import open_results
 from benchwatch.sizing.advice import Advice, Capacity, best_of_each_role, gpu_seconds_a_request, with_replicas
 from benchwatch.sizing.layouts import Candidate

@@ -9,16 +9,16 @@ from pydantic import Field
 from benchwatch.analysis.gates import gates_of
 from benchwatch.analysis.spread import Spread
 from benchwatch.campaigns.images import build_named, newest_build
-from benchwatch.campaigns.planning import Order, Plan, named_recipes
+from benchwatch.campaigns.planning import Plan, RunSpec, named_recipes
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.fields import Image, OneOrMany, PositiveCount, Record, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image, without_digest
-from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.serving import At, Point
 from benchwatch.model.site import LocalCluster, Site
-from benchwatch.recipes.drafts import Draft
+from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import image_on
 from benchwatch.registry.builds import Builds
 
@@ -31,23 +31,25 @@ class ReproducibilityChoice(Section):
 
 def plan_reproducibility(site: Site, request: Request, choice: ReproducibilityChoice) -> Plan:
     plan, builds = Plan(site, request), Builds(site)
-    for draft in named_recipes(site, choice.recipes) if choice.recipes else plan.members("reproducibility", []):
-        with plan.refusing(draft):
-            draft = draft.on_track(None)
-            own = draft.reproducibility(request.date)
-            build, warnings = _build(draft, choice.image or own.image, plan, builds)
+    for template in named_recipes(site, choice.recipes) if choice.recipes else plan.members("reproducibility", []):
+        with plan.refusing(template):
+            template = template.on_track(None)
+            own = template.reproducibility(request.date)
+            build, warnings = _build(template, choice.image or own.image, plan, builds)
             request_for_it, image = request.with_(built_at=build and build.built_at), build.image if build else None
-            orders = [Order(draft, request_for_it, image, repeat) for repeat in range(choice.repeats or own.repeats)]
+            orders = [
+                RunSpec(template, request_for_it, image, repeat) for repeat in range(choice.repeats or own.repeats)
+            ]
             plan.runs += [run.with_(warnings=[*run.warnings, *warnings]) for run in plan.prepare(orders)]
     return plan
 
 
-def _build(draft: Draft, image: str | None, plan: Plan, builds: Builds) -> tuple[Build | None, list[str]]:
+def _build(template: RecipeTemplate, image: str | None, plan: Plan, builds: Builds) -> tuple[Build | None, list[str]]:
     """An image that no registry shows may still be on the nodes. The digests that they report are then compared."""
     date = plan.request.date
-    build = build_named(draft, image, builds) if image else newest_build(draft, date, builds)
-    build = build or (Build(image=image_on(draft, date)) if "image" in draft.names else None)
-    is_local = isinstance(plan.site.clusters.get(str(draft.data.get("cluster"))), LocalCluster)
+    build = build_named(template, image, builds) if image else newest_build(template, date, builds)
+    build = build or (Build(image=image_on(template, date)) if "image" in template.names else None)
+    is_local = isinstance(plan.site.clusters.get(str(template.data.get("cluster"))), LocalCluster)
     if build is None or digest_in(build.image) or is_local:
         return build, []
     try:
@@ -76,7 +78,7 @@ class Reproduction(Record):
     @property
     def falls_short(self) -> bool:
         is_higher = self.spread.mean > (self.published or 0)
-        return self.is_reproduced is False and is_higher != is_better_higher(self.metric)
+        return self.is_reproduced is False and is_higher != (BUILT_IN[self.metric].better == "higher")
 
     @property
     def sentence(self) -> str:
@@ -149,7 +151,7 @@ def _identity(row: Row) -> str:
 
 
 def _spread(rows: Sequence[Row], metric: str) -> Spread | None:
-    values = [value for row in rows if (value := getattr(row.metrics, metric))]
+    values = [value for row in rows if (value := row.metrics.get(metric))]
     return Spread.of(values) if len(values) > 1 else None
 
 

@@ -9,9 +9,9 @@ from benchwatch.model.run import Request, Run
 from benchwatch.model.scaling import STANDARD_LOAD, STANDARD_START, Timeline
 from benchwatch.model.site import Site
 from benchwatch.model.validation import validated
-from benchwatch.recipes.drafts import merged
-from benchwatch.recipes.plain import describe
-from benchwatch.steps.journal import Journal
+from benchwatch.recipes.from_operator_args import describe
+from benchwatch.recipes.recipe_template import merged
+from benchwatch.runs.run_state import RunState
 
 _WHERE = "benchwatch scale-test"
 _OF_A_PHASE = {"phase", "request_rate", "requests", "status", "reason", "replicas", "replicas_met", "flaps", "metrics"}
@@ -34,7 +34,7 @@ def scale_test_run(folder: Path, request: Request, given: dict[str, Any], progra
 
 
 def summary_of(run: Run, rows: Sequence[Row]) -> dict[str, Any]:
-    timeline = Journal(run).read(Timeline) or Timeline()
+    timeline = RunState(run).read(Timeline) or Timeline()
     return {
         "passed": all(row.status == "ok" for row in rows),
         "endpoint": run.recipe.endpoint,

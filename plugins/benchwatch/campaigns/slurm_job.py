@@ -15,6 +15,7 @@ from benchwatch.clusters.slurm import files
 from benchwatch.clusters.slurm.chain import cancel, cancel_and_wait, let_run
 from benchwatch.clusters.slurm.login import Login
 from benchwatch.clusters.slurm.queue import Member, looks_at
+from benchwatch.kinds.serving import completed
 from benchwatch.launchers.slurm.assessment import Standing, standing_of
 from benchwatch.launchers.slurm.job import ENDPOINT, Job
 from benchwatch.launchers.slurm.submission import submit
@@ -29,7 +30,6 @@ from benchwatch.model.recipe import Recipe
 from benchwatch.model.site import SlurmCluster
 from benchwatch.model.slurm import Slurm
 from benchwatch.model.validation import validated
-from benchwatch.steps.serving import completed
 
 log = logging.getLogger(__name__)
 _READY_WITHIN_S = 3000

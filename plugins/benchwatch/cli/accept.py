@@ -21,11 +21,11 @@ def accept(
     """Make an image the recipe's new level, which closes the regressions up to it."""
     from benchwatch.campaigns import accept
     from benchwatch.campaigns.planning import one_recipe
-    from benchwatch.cli.orders import site_for, user_name
+    from benchwatch.cli.run_specs import site_for, user_name
 
     own_site = site_for(site)
-    draft = one_recipe(own_site, recipe)
-    assessment = accept.accept(own_site, draft, image, why=why, who=user_name(), carry_over=carry_over)
+    template = one_recipe(own_site, recipe)
+    assessment = accept.accept(own_site, template, image, why=why, who=user_name(), carry_over=carry_over)
     if as_json:
         print_json([row.model_dump(mode="json") for row in assessment.rows])
         return

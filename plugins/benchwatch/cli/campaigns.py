@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from benchwatch.campaigns.bisect import BisectChoice, Outcome
     from benchwatch.model.run import Run
     from benchwatch.model.site import Site
-    from benchwatch.recipes.drafts import Draft
+    from benchwatch.recipes.recipe_template import RecipeTemplate
 
 Recipes = Annotated[
     list[str] | None, Argument(metavar="[RECIPE]...", help="Paths, names or globs; else all that list the campaign.")
@@ -26,24 +26,24 @@ def nightly(
     recipes: Recipes = None, date: options.Date = None, site: options.SiteFile = None, as_json: options.AsJson = False
 ) -> None:
     """Run the nightly recipes, rerun what is suspect, and bisect what regressed."""
-    from benchwatch.campaigns.by_hand import run_with_reruns
-    from benchwatch.campaigns.gaps import bisections_for
+    from benchwatch.campaigns.auto_bisect import bisections_for
+    from benchwatch.campaigns.inline_runner import run_with_reruns
     from benchwatch.campaigns.nightly import Night
     from benchwatch.cli.ending import end_campaign
-    from benchwatch.cli.orders import request_for, site_for
-    from benchwatch.model.notes import now
+    from benchwatch.cli.run_specs import request_for, site_for
+    from benchwatch.model.clock import now
     from benchwatch.recipes.catalog import select
 
     own_site, request, started = site_for(site), request_for(date, campaign="nightly"), now()
     while pause := (night := Night(own_site, request, recipes or [], started)).look_again_in():
         tell("Waiting for a late build.")
         time.sleep(pause.total_seconds())
-    drafts = select(own_site, recipes or []).drafts
-    session = run_with_reruns(night.plan(), drafts)
+    templates = select(own_site, recipes or []).templates
+    session = run_with_reruns(night.plan(), templates)
     judgement = session.judge()
     if judgement.is_stored and not session.interruption:
-        for choice in bisections_for(session.runs, drafts, own_site):
-            tell(_bisect(own_site, choice, next(each for each in drafts if each.name == choice.recipe)).sentence)
+        for choice in bisections_for(session.runs, templates, own_site):
+            tell(_bisect(own_site, choice, next(each for each in templates if each.name == choice.recipe)).sentence)
             judgement = session.judge()
     end_campaign(session.runs, judgement, as_json)
 
@@ -56,10 +56,10 @@ def reproducibility(
     as_json: options.AsJson = False,
 ) -> None:
     """Run one image several times, and report its spread and whether the published figures hold."""
-    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.campaigns.inline_runner import Session
     from benchwatch.campaigns.reproducibility import ReproducibilityChoice, plan_reproducibility
     from benchwatch.cli.ending import end_campaign
-    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.model.errors import InputError
     from benchwatch.model.validation import validated
 
@@ -89,10 +89,10 @@ def backfill(
 ) -> None:
     """Measure recipes across past images. Run it again to resume."""
     from benchwatch.campaigns.backfill import Backfill, BackfillChoice
-    from benchwatch.campaigns.by_hand import run_with_reruns
     from benchwatch.campaigns.images import read_image_list
+    from benchwatch.campaigns.inline_runner import run_with_reruns
     from benchwatch.cli.ending import end_campaign
-    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.model.errors import InputError
     from benchwatch.model.validation import validated
 
@@ -107,7 +107,7 @@ def backfill(
         return
     for line in (*campaign.plan.notes, campaign.preview_lines()[-1]):
         tell(line)
-    session = run_with_reruns(campaign.plan, campaign.drafts)
+    session = run_with_reruns(campaign.plan, campaign.templates)
     end_campaign(session.runs, session.judge(), as_json)
 
 
@@ -128,7 +128,7 @@ def bisect(
     from benchwatch.campaigns.bisect import BisectChoice
     from benchwatch.campaigns.images import read_image_list
     from benchwatch.campaigns.planning import one_recipe
-    from benchwatch.cli.orders import site_for
+    from benchwatch.cli.run_specs import site_for
     from benchwatch.model.validation import validated
 
     stated = {"recipe": recipe, "images": images and read_image_list(images), "good": good, "bad": bad}
@@ -141,16 +141,16 @@ def bisect(
     raise typer.Exit(Exit.FAILED if outcome.probability is None else Exit.FINE)
 
 
-def _bisect(site: "Site", choice: "BisectChoice", draft: "Draft") -> "Outcome":
+def _bisect(site: "Site", choice: "BisectChoice", template: "RecipeTemplate") -> "Outcome":
     from benchwatch.campaigns.bisect import Round
-    from benchwatch.campaigns.by_hand import in_rounds
-    from benchwatch.cli.orders import request_for
-    from benchwatch.model.notes import now
+    from benchwatch.campaigns.inline_runner import in_rounds
+    from benchwatch.cli.run_specs import request_for
+    from benchwatch.model.clock import now
 
     started = now()
 
     def next_step(number: int) -> "list[Run] | Outcome":
         own = choice.model_copy(update={"started": started, "round": number})
-        return Round(site, request_for(campaign="bisect"), own, draft).next()
+        return Round(site, request_for(campaign="bisect"), own, template).next()
 
     return in_rounds("bisection", next_step)

@@ -67,7 +67,7 @@ def size(
     from rich.console import Console
 
     from benchwatch.campaigns.sizing import SizeChoice, sized
-    from benchwatch.cli.orders import site_for
+    from benchwatch.cli.run_specs import site_for
     from benchwatch.clusters.access import access_outside_airflow
     from benchwatch.report.sizing import print_sizing
 
@@ -134,9 +134,9 @@ def profile(
     """Deploy a model's layouts, and recommend the cheapest that meets the targets. Run it again to resume."""
     from rich.console import Console
 
-    from benchwatch.campaigns.by_hand import in_rounds
+    from benchwatch.campaigns.inline_runner import in_rounds
     from benchwatch.campaigns.profile import Profile, ProfileChoice
-    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.clusters.access import access_outside_airflow
     from benchwatch.report.sizing import print_profile
 

@@ -16,7 +16,7 @@ def check(
 ) -> None:
     """Validate the site and its recipes, without a cluster."""
     from benchwatch.campaigns.checking import check_recipes
-    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.cli.run_specs import request_for, site_for
 
     findings = check_recipes(site_for(site), recipes or [], request_for()).findings
     errors = [finding["error"] for finding in findings if finding["error"]]

@@ -9,9 +9,9 @@ from rich.console import Console
 
 from benchwatch.campaigns.conclusion import conclusion_of
 from benchwatch.cli.options import Exit, print_json, tell, write_file
-from benchwatch.model.news import unheard
+from benchwatch.model.events import unheard
 from benchwatch.model.run import Run
-from benchwatch.report.digest import as_text
+from benchwatch.notifications.digest import as_text
 from benchwatch.report.markdown import as_markdown
 from benchwatch.report.table import print_rows
 from benchwatch.steps.judge import Judgement

@@ -25,13 +25,13 @@ def plan(
 ) -> None:
     """Show exactly what would be launched, and whether it continues the recipe's series."""
     from benchwatch.campaigns.planning import plan_all
-    from benchwatch.cli.orders import orders_of, request_for, site_for
+    from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
     from benchwatch.model.errors import ServiceError
     from benchwatch.results import open_results
     from benchwatch.results.query import LIGHT, Query
 
     own_site = site_for(site, artifacts)
-    orders = orders_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
+    orders = run_specs_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
     planned = plan_all(orders, own_site)
     try:
         rows = open_results(own_site.results).select(
@@ -53,8 +53,8 @@ def plan(
 
 
 def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
-    from benchwatch.steps.journal import publishable
-    from benchwatch.steps.rows import unmeasured_rows
+    from benchwatch.runs.rows import unmeasured_rows
+    from benchwatch.runs.run_state import publishable
 
     run = publishable(prepared.run)
     fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(run, "not_run", None)}
@@ -67,7 +67,7 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
         "timeout_s": run.recipe.timeout,
         "name": run.name,
         "artifacts": run.folder,
-        "fingerprint": fingerprints if run.is_serving else fingerprints.popitem()[1],
+        "fingerprint": fingerprints if run.has_server else fingerprints.popitem()[1],
         "series": series,
         "warnings": run.warnings,
         "resolved": run.recipe.model_dump(mode="json", exclude_none=True),
@@ -76,7 +76,7 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
 
 
 def _series_of(run: "Run", rows: list["Row"]) -> str:
-    from benchwatch.steps.rows import unmeasured_rows
+    from benchwatch.runs.rows import unmeasured_rows
 
     by_outcome = defaultdict(list)
     for planned in unmeasured_rows(run, "not_run", None):

@@ -128,7 +128,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the dashboard's views as one page that works offline."""
-    from benchwatch.model.notes import now
+    from benchwatch.model.clock import now
     from benchwatch.recipes.site import load_site
     from benchwatch.report.offline import report
 

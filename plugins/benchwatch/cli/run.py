@@ -32,11 +32,11 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a recipe, once for each image, and print the rows. They are trials unless published."""
-    from benchwatch.campaigns.by_hand import Session
-    from benchwatch.campaigns.change import Comparison, check_change
+    from benchwatch.campaigns.inline_runner import Session
     from benchwatch.campaigns.planning import plan_all
+    from benchwatch.campaigns.pr_check import Comparison, check_change
     from benchwatch.cli.ending import end_run
-    from benchwatch.cli.orders import orders_of, request_for, site_for
+    from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
 
     if paired and against is None:
         raise InputError("--paired goes with --against")
@@ -45,7 +45,7 @@ def run(
     if markdown:  # Before any GPU is asked for, and so that no earlier result is left there.
         options.write_file(markdown, "", "--markdown")
     own_site, request = site_for(site, artifacts), request_for(date, publish=publish, comment=comment)
-    orders = orders_of(recipe, own_site, request, images or [], settings or [], timeout, track)
+    orders = run_specs_of(recipe, own_site, request, images or [], settings or [], timeout, track)
     repeats = repeat or (_PAIRS if paired else 1)
     if against is not None:
         comparisons = [Comparison(order, own_site, against, paired=paired, repeats=repeats) for order in orders]

@@ -41,9 +41,9 @@ def scale_test(
 
     from rich.console import Console
 
-    from benchwatch.campaigns.by_hand import Session
+    from benchwatch.campaigns.inline_runner import Session
     from benchwatch.campaigns.scale_test import scale_test_run, summary_of
-    from benchwatch.cli.orders import request_for
+    from benchwatch.cli.run_specs import request_for
     from benchwatch.clusters.access import ambient_access
     from benchwatch.report.table import print_rows
     from benchwatch.steps.prepare import prepare

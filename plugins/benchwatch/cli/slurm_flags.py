@@ -12,7 +12,7 @@ from rich.console import Console
 
 from benchwatch.campaigns.slurm_job import FlagJob, follow, job_from, measurements_of, submit_all
 from benchwatch.cli.options import Exit, print_json, tell
-from benchwatch.cli.orders import site_for
+from benchwatch.cli.run_specs import site_for
 from benchwatch.clusters.access import access_outside_airflow
 from benchwatch.clusters.slurm.login import Login
 from benchwatch.clusters.slurm.queue import Member

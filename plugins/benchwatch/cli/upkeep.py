@@ -11,7 +11,7 @@ from benchwatch.cli.options import Exit, print_json, tell
 
 def doctor(site: options.SiteFile = None, as_json: options.AsJson = False) -> None:
     """Check programs, cluster rights, queues, buckets, the dataset and registries, and say how to fix them."""
-    from benchwatch.cli.orders import request_for, site_for
+    from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.upkeep.doctor import examine
 
     findings = examine(site_for(site), request_for())
@@ -32,7 +32,7 @@ def janitor(
     as_json: options.AsJson = False,
 ) -> None:
     """Remove what dead runs left behind, give them their rows, and write the rows that were kept."""
-    from benchwatch.cli.orders import site_for
+    from benchwatch.cli.run_specs import site_for
     from benchwatch.clusters.access import access_outside_airflow
     from benchwatch.upkeep.janitor import Janitor
 

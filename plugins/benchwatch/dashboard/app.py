@@ -15,8 +15,8 @@ from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import HTMLResponse, Response
 
 from benchwatch import __version__
+from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError, InputError
-from benchwatch.model.notes import now
 from benchwatch.model.row import Row
 from benchwatch.model.site import Site
 from benchwatch.operators.project import site_beside

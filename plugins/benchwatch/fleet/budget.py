@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from benchwatch.clusters.polling import answers
 from benchwatch.fleet.base import Fleet
-from benchwatch.fleet.turns import Place, Queue, Turn
+from benchwatch.fleet.queue import Place, Queue, Turn
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.notes import now
 
 _TRIES = 40
 

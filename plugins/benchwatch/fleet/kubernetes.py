@@ -22,8 +22,8 @@ from benchwatch.clusters.kubernetes.objects import (
 from benchwatch.clusters.kubernetes.removal import delete_labelled, find_labelled
 from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.fleet.base import Fleet, Leftover
+from benchwatch.model.clock import moment
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import moment
 
 QUEUE = "benchwatch-budget"
 _WITH_PODS = (*reversed(BATCH_KINDS), *SERVER_KINDS)

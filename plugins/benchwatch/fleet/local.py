@@ -9,8 +9,8 @@ from typing import Any
 
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.fleet.base import Fleet, Leftover
+from benchwatch.model.clock import moment
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.notes import moment
 from benchwatch.model.run import DEADLINE_MARGIN_S
 
 

@@ -9,7 +9,7 @@ from benchwatch.clusters.slurm.login import Login
 from benchwatch.clusters.slurm.queue import live_jobs
 from benchwatch.clusters.slurm.runs import Runs
 from benchwatch.fleet.base import Fleet, Leftover
-from benchwatch.model.notes import moment
+from benchwatch.model.clock import moment
 from benchwatch.model.site import SlurmCluster
 
 _READ = 'cat "$1/budget.json" 2>/dev/null || [[ ! -e $1/budget.json ]]'

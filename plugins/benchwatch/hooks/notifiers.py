@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from airflow.sdk import Context, conf
 
-from benchwatch.model.news import Digest
+from benchwatch.model.events import Digest
 from benchwatch.model.site import Email, Notify, Slack
-from benchwatch.report.digest import as_html, as_slack, title_of
+from benchwatch.notifications.digest import as_html, as_slack, title_of
 
 
 def channels_of(notify: Notify, context: Context) -> dict[str, Callable[[Digest], None]]:

@@ -15,7 +15,7 @@ def launcher_for(run: Run, access: Access) -> Launcher:
     launch, kind = run.recipe.launch, run.cluster.kind
     if launch and (launch.slurm or launch.container) and not isinstance(run.cluster, SlurmCluster):
         raise InputError(f"`launch.slurm` and `launch.container` are for Slurm, and '{run.recipe.cluster}' is not")
-    usual = {"local": "command", "slurm": "slurm", "kubernetes": "manifests" if run.is_serving else "helm"}[kind]
+    usual = {"local": "command", "slurm": "slurm", "kubernetes": "manifests" if run.has_server else "helm"}[kind]
     named = _launcher_in(launch.launcher if launch else usual)
     chosen: Any = named if named.cluster_kind == kind else _launcher_in(usual)
     made: Launcher = chosen(run, run.cluster, access)

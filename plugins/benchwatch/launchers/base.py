@@ -11,9 +11,9 @@ from benchwatch.artifacts import open_store
 from benchwatch.artifacts.logs import RunLogs
 from benchwatch.artifacts.store import Source
 from benchwatch.model.fields import format_duration
-from benchwatch.model.notes import Launched, Status, Workload
-from benchwatch.model.recipe import Launch
+from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Launched, Status, Workload
 from benchwatch.model.secrets import Scrubber
 
 

@@ -14,10 +14,11 @@ from typing import Any
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.launchers.base import Launcher, Preview, out_of_queue_time, out_of_time
+from benchwatch.model.clock import moment
 from benchwatch.model.errors import InputError
-from benchwatch.model.notes import Launched, Status, Workload, moment
-from benchwatch.model.recipe import Launch
+from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Launched, Status, Workload
 from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.model.site import LocalCluster
 
@@ -40,7 +41,7 @@ class CommandLauncher(Launcher):
 
     @property
     def _starts_nothing(self) -> bool:
-        return self.run.is_serving and self.run.recipe.launch is None
+        return self.run.has_server and self.run.recipe.launch is None
 
     async def preview(self, *, launchable: bool) -> Preview:
         if self._starts_nothing:
@@ -71,7 +72,7 @@ class CommandLauncher(Launcher):
     async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         while True:
             *server, last = (self._status(self._job_of(workload)) for workload in launched.workloads)
-            yield _server_status(next(iter(server), None), last) if self.run.is_serving else last
+            yield _server_status(next(iter(server), None), last) if self.run.has_server else last
             await asyncio.sleep(_POLL_S)
 
     def _job_of(self, workload: Workload) -> LocalJob:

@@ -13,7 +13,7 @@ from benchwatch.launchers.kubernetes.marks import is_marked, marks_of
 from benchwatch.launchers.kubernetes.stamp import Marks, stamp
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import Workload
+from benchwatch.model.run_state import Workload
 from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.recipes import dynamo
 

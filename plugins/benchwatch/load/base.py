@@ -9,8 +9,8 @@ from typing import Any
 from benchwatch.load.orders import PROBE, load_of, probe_orders, sweep_orders
 from benchwatch.load.runner import API_KEY
 from benchwatch.model.errors import InputError, RunError
-from benchwatch.model.notes import Status, Workload
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Status, Workload
 from benchwatch.model.serving import Point
 
 

@@ -20,10 +20,11 @@ from benchwatch.load.bundle import bundle
 from benchwatch.load.job import LINGER_S, WORK, job_for, metadata_for
 from benchwatch.load.orders import load_of
 from benchwatch.load.runner import POINTS
+from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import Launched, Workload, now
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Launched, Workload
 from benchwatch.model.site import KubernetesCluster
 
 if TYPE_CHECKING:

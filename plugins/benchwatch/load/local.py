@@ -14,8 +14,8 @@ from benchwatch.load.bundle import ORDERS, SCRIPT, bundle
 from benchwatch.load.orders import PROBE, load_of
 from benchwatch.load.runner import POINTS
 from benchwatch.model.errors import InputError
-from benchwatch.model.notes import Workload
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Workload
 from benchwatch.model.site import LocalCluster
 
 

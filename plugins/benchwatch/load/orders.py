@@ -45,14 +45,14 @@ def sweep_orders(
     tokenizer = f"./{TOKENIZER}" if TOKENIZER in files_of(load) else load.tokenizer or tokenizer or recipe.model
     load = load.model_copy(update={"tokenizer": tokenizer})
     profilers = {"aiperf": _point_orders, "genai-perf": genai_perf.point_orders}
-    orders_for = profilers.get(load.generator) or partial(bench_serving.point_orders, command=command)
+    run_specs_for = profilers.get(load.generator) or partial(bench_serving.point_orders, command=command)
     # A lost sweep had sent some prompts of its last point already, so that point alone gets new ones.
     seeds = [int(digest([load.seed, point.name, 0 if place else sweep], 7), 16) for place, point in enumerate(points)]
     return {
         **probe_orders(recipe),
         "command": [*command, *["profile"] * (load.generator in profilers)],
         "points": [
-            orders_for(recipe, load, point, seed) | _stage_orders(load, point)
+            run_specs_for(recipe, load, point, seed) | _stage_orders(load, point)
             for point, seed in zip(points, seeds, strict=True)
         ],
     }

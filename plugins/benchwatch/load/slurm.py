@@ -25,9 +25,9 @@ from benchwatch.load.orders import load_of, sweep_orders
 from benchwatch.load.runner import POINTS, decode_frame
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import format_duration
-from benchwatch.model.notes import Workload
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Workload
 from benchwatch.model.serving import Point
 from benchwatch.model.site import SlurmCluster
 

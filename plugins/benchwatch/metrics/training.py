@@ -13,7 +13,8 @@ from benchwatch.metrics.folds import tally
 from benchwatch.metrics.peaks import peak_tflops, precision_bits
 from benchwatch.metrics.trace import Step, Trace
 from benchwatch.metrics.window import default_window, problems_of, unfolded_at_edges
-from benchwatch.model.measurement import FlopsSource, Measurement, Metrics
+from benchwatch.model.measurement import FlopsSource, Measurement
+from benchwatch.model.metrics import Metrics, measured_only
 from benchwatch.model.recipe import Training
 
 T = TypeVar("T")
@@ -51,7 +52,7 @@ def measure(trace: Trace, expected: Expectation) -> Measurement:
     if not all(0 <= time < 1e9 for time in times) or _median(times) < 1e-9:
         return basis.with_(problems=[*problems, f"step times in the window {window} are not positive numbers"])
     measured = _with_rates(basis.with_(metrics=_time_metrics(times)), steps, expected)
-    if (mfu := measured.metrics.mfu) and mfu > 1:
+    if (mfu := measured.metrics.get("mfu")) and mfu > 1:
         problems.append(
             f"MFU is {mfu:.2f} of a peak of {measured.peak_tflops:g} TFLOP/s, which cannot be: "
             "check the GPU, the precision and the FLOP count"
@@ -116,13 +117,14 @@ def _time_metrics(times: Counter[float]) -> Metrics:
     median, steps = _median(times), times.total()
     mean = median + math.fsum((time - median) * count for time, count in times.items()) / steps
     squares = math.fsum((time - mean) ** 2 * count for time, count in times.items())
-    return Metrics(
-        step_time_s=median,
-        step_time_mean_s=mean,
-        step_time_stdev_s=math.sqrt(squares / (steps - 1)) if steps > 1 else None,
-        step_time_min_s=min(times),
-        step_time_max_s=max(times),
-    )
+    values = {
+        "step_time_s": median,
+        "step_time_mean_s": mean,
+        "step_time_stdev_s": math.sqrt(squares / (steps - 1)) if steps > 1 else None,
+        "step_time_min_s": min(times),
+        "step_time_max_s": max(times),
+    }
+    return measured_only(values)
 
 
 def _rate_at_median_time(rates: Counter[float]) -> float | None:
@@ -132,7 +134,7 @@ def _rate_at_median_time(rates: Counter[float]) -> float | None:
 
 
 def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation) -> Measurement:
-    seconds, batch, gpus = basis.metrics.step_time_s or 0, basis.global_batch_size, expected.gpus
+    seconds, batch, gpus = basis.metrics.get("step_time_s") or 0, basis.global_batch_size, expected.gpus
     warnings = list(basis.warnings)
     tokens = batch * basis.sequence_length / seconds if batch and basis.sequence_length else None
     tokens_per_gpu = _rate_at_median_time(tally(steps, "tokens_per_s_per_gpu"))
@@ -156,7 +158,7 @@ def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation
         "mfu": tflops / basis.peak_tflops if tflops and basis.peak_tflops else None,
     }
     return basis.with_(
-        metrics=basis.metrics.with_(**rates),
+        metrics=measured_only(basis.metrics | rates),
         flops_source=source,
         flops_per_sample=tflops * 1e12 / samples_per_gpu_second if tflops and samples_per_gpu_second else None,
         warnings=warnings,

@@ -3,53 +3,9 @@
 from typing import Literal
 
 from benchwatch.model.fields import Record
+from benchwatch.model.metrics import Metrics
 
 FlopsSource = Literal["log", "recipe", "shape"]
-
-
-class Metrics(Record):
-    step_time_s: float | None = None
-    step_time_mean_s: float | None = None
-    step_time_stdev_s: float | None = None
-    step_time_min_s: float | None = None
-    step_time_max_s: float | None = None
-    tokens_per_s: float | None = None
-    tokens_per_s_per_gpu: float | None = None
-    tflops_per_gpu: float | None = None
-    mfu: float | None = None
-
-    requests_per_s: float | None = None
-    output_tokens_per_s: float | None = None
-    output_tokens_per_s_per_gpu: float | None = None
-    output_tokens_per_s_per_decode_gpu: float | None = None
-    output_tokens_per_s_per_user: float | None = None
-    goodput_per_s: float | None = None
-    error_rate: float | None = None
-    ttft_mean_ms: float | None = None
-    ttft_p50_ms: float | None = None
-    ttft_p99_ms: float | None = None
-    tpot_mean_ms: float | None = None
-    tpot_p50_ms: float | None = None
-    tpot_p99_ms: float | None = None
-    latency_mean_ms: float | None = None
-    latency_p50_ms: float | None = None
-    latency_p99_ms: float | None = None
-    input_tokens_mean: float | None = None
-    output_tokens_mean: float | None = None
-    cost_per_million_tokens: float | None = None
-    time_to_ready_s: float | None = None
-    load_startup_s: float | None = None
-
-    time_to_scale_s: float | None = None
-    scaling_ttft_p50_ms: float | None = None
-    scaling_ttft_p99_ms: float | None = None
-    scaling_latency_p50_ms: float | None = None
-    scaling_latency_p99_ms: float | None = None
-    gpus_mean: float | None = None
-
-
-def is_better_higher(metric: str) -> bool:
-    return "_per_s" in metric or metric in ("tflops_per_gpu", "mfu")
 
 
 class Basis(Record):
@@ -101,7 +57,7 @@ class Measurement(Basis):
     profiled: bool = False
     problems: list[str] = []
     warnings: list[str] = []
-    metrics: Metrics = Metrics()
+    metrics: Metrics = {}
     step_times: list[tuple[int, float]] = []
     """For a chart: of a long run, the slowest of each few."""
 

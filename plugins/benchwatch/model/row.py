@@ -4,9 +4,12 @@ import datetime as dt
 import json
 from typing import Literal, Self
 
+from pydantic import field_serializer
+
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
-from benchwatch.model.measurement import Basis, Metrics, ReplicaColumns
+from benchwatch.model.measurement import Basis, ReplicaColumns
+from benchwatch.model.metrics import BUILT_IN, JUDGED_IN_VERSION_1, Metrics, MetricSpec, with_nulls
 from benchwatch.model.names import natural_order
 
 SCHEMA_VERSION = 1
@@ -41,7 +44,9 @@ class Row(Basis, ReplicaColumns):
     warnings: list[str] = []
     evicted: bool = False
     evictions: int = 0
-    metrics: Metrics = Metrics()
+    metrics: Metrics = {}
+    metric_specs: dict[str, MetricSpec] = {}
+    """The metrics that the recipe judged or named when it ran. It is empty in rows of schema version 1."""
 
     verdict: Verdict | None = None
     verdict_detail: str | None = None
@@ -93,6 +98,21 @@ class Row(Basis, ReplicaColumns):
     comment: str | None = None
     recorded_at: dt.datetime
     schema_version: int = SCHEMA_VERSION
+
+    @field_serializer("metrics")
+    def _with_nulls(self, values: dict[str, float]) -> dict[str, float | None]:
+        return {**with_nulls({}), **dict.fromkeys(self.metric_specs), **values}
+
+    def spec_of(self, metric: str) -> MetricSpec:
+        """Return the metric's spec as the recipe gave it, or else the built-in one."""
+        return self.metric_specs.get(metric) or BUILT_IN.get(metric) or MetricSpec()
+
+    @property
+    def judged_metrics(self) -> list[str]:
+        """The metrics that were judged when this row was recorded, and that it has a value for."""
+        specs = self.metric_specs
+        names = [name for name in specs if specs[name].judged] if specs else JUDGED_IN_VERSION_1
+        return [name for name in names if name in self.metrics and self.status == "ok"]
 
     @property
     def key(self) -> tuple[str, str]:

@@ -110,13 +110,13 @@ class Run(Identity):
     warnings: list[str] = []
 
     @property
-    def is_serving(self) -> bool:
+    def has_server(self) -> bool:
         return self.recipe.kind == "serving"
 
     @property
     def needs_the_machine(self) -> bool:
         """On a local cluster, from its launch on. A server without GPUs needs it alone only while it is swept."""
-        return not self.is_serving or bool(self.recipe.launch and self.recipe.gpus)
+        return not self.has_server or bool(self.recipe.launch and self.recipe.gpus)
 
     @property
     def artifacts(self) -> str:
@@ -131,7 +131,7 @@ class Run(Identity):
         return self.with_(recipe=self.recipe.model_copy(update=changes))
 
 
-class Refusal(Record):
+class UnlaunchedRuns(Record):
     """The rows of what a campaign does not launch: `failed` if it cannot, `not_run` if it need or may not."""
 
     rows: list[Row]

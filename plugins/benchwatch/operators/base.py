@@ -71,9 +71,9 @@ class RunOperator(BaseOperator):
 
     def access(self, run: Run) -> Access:
         from benchwatch.hooks.cluster import ClusterHook
-        from benchwatch.steps.journal import Journal
+        from benchwatch.runs.run_state import RunState
 
-        with Journal(run).noting_failure(self.step):
+        with RunState(run).noting_failure(self.step):
             return ClusterHook(run.cluster).access()
 
     def complete(self, work: Coroutine[Any, Any, T]) -> T:

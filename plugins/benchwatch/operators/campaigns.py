@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from benchwatch.model.fields import Section
     from benchwatch.model.run import Run
     from benchwatch.model.site import Site
-    from benchwatch.recipes.drafts import Draft
+    from benchwatch.recipes.recipe_template import RecipeTemplate
 
 Choice = TypeVar("Choice", bound="Section")
 REFUSALS, NEWS, TROUBLES = "refusals", "news", "troubles"
@@ -87,7 +87,7 @@ class PlanNightlyOperator(PlanCampaignOperator):
         from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
 
         from benchwatch.campaigns.nightly import Night, NightlyChoice
-        from benchwatch.model.notes import now
+        from benchwatch.model.clock import now
 
         dag_run = context["dag_run"]
         request = request_of(context, campaign="backfill" if dag_run.run_type == "backfill" else "nightly")
@@ -141,7 +141,7 @@ class _FollowingOperator(SiteOperator):
         super().__init__(**{"trigger_rule": "all_done", **kwargs})
         self.runs = runs
 
-    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
+    def follow(self, runs: list[Run], templates: list[RecipeTemplate], site: Site) -> list[dict[str, Any]]:
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
@@ -151,27 +151,27 @@ class _FollowingOperator(SiteOperator):
         from benchwatch.model.run import Run
         from benchwatch.recipes.catalog import read_catalog
 
-        return self.follow([Run.model_validate(run) for run in self.runs], read_catalog(site).drafts, site)
+        return self.follow([Run.model_validate(run) for run in self.runs], read_catalog(site).templates, site)
 
 
 class PlanRerunsOperator(_FollowingOperator):
     """Returns a second run for each of `runs` that is suspect, at those points, and each that was evicted."""
 
-    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
+    def follow(self, runs: list[Run], templates: list[RecipeTemplate], site: Site) -> list[dict[str, Any]]:
         from benchwatch.campaigns.reruns import plan_reruns
 
-        return _described(plan_reruns(runs, drafts, site))
+        return _described(plan_reruns(runs, templates, site))
 
 
 class PlanBisectionsOperator(_FollowingOperator):
     """Returns a bisection to start for each image that `runs` have shown to be bad, after a gap in the series."""
 
-    def follow(self, runs: list[Run], drafts: list[Draft], site: Site) -> list[dict[str, Any]]:
-        from benchwatch.campaigns.gaps import bisections_for
+    def follow(self, runs: list[Run], templates: list[RecipeTemplate], site: Site) -> list[dict[str, Any]]:
+        from benchwatch.campaigns.auto_bisect import bisections_for
         from benchwatch.model.names import digest, slug
 
         return [
             # Named after the image alone, so that a recipe which confirms it a night later starts no second one.
             {"run_id": f"{slug(str(each.bad), 100)}-{digest(each.bad, 8)}", "conf": each.model_dump(mode="json")}
-            for each in bisections_for(runs, drafts, site)
+            for each in bisections_for(runs, templates, site)
         ]

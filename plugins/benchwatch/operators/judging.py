@@ -16,14 +16,14 @@ from benchwatch.operators.project import dag_file_of, request_of, site_beside
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from benchwatch.model.news import Digest
-    from benchwatch.model.run import Refusal, Run
+    from benchwatch.model.events import Digest
+    from benchwatch.model.run import Run, UnlaunchedRuns
     from benchwatch.steps.judge import Judgement
 
 _NO_PLAN = "There is no plan"
 
 
-def _judged(operator: BaseOperator, runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
+def _judged(operator: BaseOperator, runs: Sequence[Run], refusals: Sequence[UnlaunchedRuns] = ()) -> Judgement:
     from benchwatch.steps.judge import judge
 
     judgement = judge(runs, refusals)
@@ -75,8 +75,8 @@ class JudgeCampaignOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         from benchwatch.campaigns.conclusion import conclusion_of
-        from benchwatch.model.news import DagRun, Digest, News
-        from benchwatch.model.run import Refusal, Run
+        from benchwatch.model.events import DagRun, Digest, Event
+        from benchwatch.model.run import Run, UnlaunchedRuns
 
         ti, request = context["ti"], request_of(context)
 
@@ -85,7 +85,9 @@ class JudgeCampaignOperator(BaseOperator):
 
         runs = [Run.model_validate(run) for task in self.plans for run in ti.xcom_pull(task_ids=task) or []]
         with retrying_only_what_may_pass():
-            judgement = _judged(self, runs, [Refusal.model_validate(each) for each in of_the_plan(REFUSALS) or []])
+            judgement = _judged(
+                self, runs, [UnlaunchedRuns.model_validate(each) for each in of_the_plan(REFUSALS) or []]
+            )
             if of_the_plan("return_value") is None:
                 judgement.troubles.append(f"{_NO_PLAN}: {of_the_plan('error') or 'see the log of its task.'}")
             judgement.troubles += of_the_plan(TROUBLES) or []
@@ -95,12 +97,12 @@ class JudgeCampaignOperator(BaseOperator):
                 self.log.info("%s", report.sentence)
             ti.xcom_push("reports", [report.model_dump(mode="json") for report in conclusion.reports])
             troubles = [
-                News(headline="Trouble", line=line, keys=[f"{request.origin}/{line}"]) for line in conclusion.troubles
+                Event(headline="Trouble", line=line, keys=[f"{request.origin}/{line}"]) for line in conclusion.troubles
             ]
             digest = Digest(
                 campaign=ti.dag_id.removeprefix("benchwatch_"),
                 date=request.date,
-                news=[*map(News.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.news],
+                news=[*map(Event.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.news],
                 open_regressions=conclusion.open_regressions,
                 dag_run=DagRun(dag_id=ti.dag_id, run_id=ti.run_id),
             )
@@ -119,8 +121,8 @@ class JudgeCampaignOperator(BaseOperator):
 
     def _tell(self, digest: Digest, context: Context) -> None:
         from benchwatch.hooks.notifiers import channels_of
-        from benchwatch.report.digest import as_text
-        from benchwatch.steps.tell import tell
+        from benchwatch.notifications.delivery import tell
+        from benchwatch.notifications.digest import as_text
 
         with suppress(InputError):  # Without a site, nobody is named to be told; the plan has failed for it.
             site = site_beside(dag_file_of(context), self.site)

@@ -24,23 +24,23 @@ class LaunchOperator(DeferringOperator):
         return {}
 
     def perform(self, run: Run) -> None:
-        from benchwatch.recipes.plain import with_launch
-        from benchwatch.steps.journal import Journal
+        from benchwatch.recipes.from_operator_args import with_launch
+        from benchwatch.runs.run_state import RunState
         from benchwatch.steps.launch import launch
         from benchwatch.steps.prepare import prepare
 
         if not run.fingerprint_parts:
-            with Journal(run).noting_failure(self.step):
+            with RunState(run).noting_failure(self.step):
                 run = self.complete(prepare(with_launch(run, self.recipe_keys(), self.task_id))).run
         if not self.complete(launch(run, self.access(run))):
             self._wait_for_turn(run)
 
     def _wait_for_turn(self, run: Run) -> None:
-        from benchwatch.model.notes import Queued
-        from benchwatch.steps.journal import Journal
+        from benchwatch.model.run_state import Queued
+        from benchwatch.runs.run_state import RunState
         from benchwatch.triggers.turn import TurnTrigger
 
-        queued = Journal(run).read(Queued)
+        queued = RunState(run).read(Queued)
         assert queued, "a launch that must wait has noted since when"
         trigger = TurnTrigger(run.model_dump(mode="json"), queued.model_dump(mode="json"))
         self.defer(trigger=trigger, method_name="execute_complete")

@@ -19,12 +19,12 @@ class AiperfOperator(DeferringOperator):
     step = "load"
 
     def perform(self, run: Run) -> None:
-        from benchwatch.steps.journal import Journal
+        from benchwatch.runs.run_state import RunState
         from benchwatch.steps.load import start_load
         from benchwatch.triggers.workload import SweepTrigger
 
-        if run.is_serving:
-            with Journal(run).step(self.step):
+        if run.has_server:
+            with RunState(run).step(self.step):
                 is_under_way = self.complete(start_load(run, self.access(run)))
             if is_under_way:
                 self.defer_to(SweepTrigger, run)

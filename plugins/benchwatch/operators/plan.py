@@ -58,7 +58,7 @@ class PlanRunOperator(BaseOperator):
         self.settings, self.trial, self.comment = settings, trial, comment
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from benchwatch.recipes.plain import describe
+        from benchwatch.recipes.from_operator_args import describe
 
         cluster = self.cluster if isinstance(self.cluster, str) else self.cluster.get("conn_id") or "default"
         given = {"name": self.benchmark, "model": self.model, "cluster": cluster, "image": self.image}

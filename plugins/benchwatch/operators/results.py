@@ -29,7 +29,7 @@ class ParseMetricsOperator(RunOperator):
         points = parse(run)
         if problems := [f"{point}: {problem}" for point, each in points.items() for problem in each.problems]:
             raise RunError("\n".join(problems))
-        return {point: each.metrics.model_dump(exclude_none=True) for point, each in points.items()}
+        return {point: each.metrics for point, each in points.items()}
 
 
 class RecordResultOperator(RunOperator):

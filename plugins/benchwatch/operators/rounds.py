@@ -37,14 +37,14 @@ class _PlanRoundOperator(PlanCampaignOperator):
     def end(
         self, plan: Plan, headline: str, outcome: Outcome | Advice, context: Context, *, fails: bool = False
     ) -> Plan:
-        from benchwatch.model.news import News
+        from benchwatch.model.events import Event
 
         context["ti"].xcom_push("outcome", outcome.model_dump(mode="json"))
         plan.notes.append(outcome.sentence)
         if fails:
             plan.troubles.append(outcome.sentence)
         else:
-            plan.news.append(News(headline=headline, line=outcome.sentence, keys=[plan.request.origin]))
+            plan.news.append(Event(headline=headline, line=outcome.sentence, keys=[plan.request.origin]))
         return plan
 
 
@@ -54,7 +54,7 @@ class PlanBisectOperator(_PlanRoundOperator):
     def plan(self, site: Site, context: Context) -> Plan:
         from benchwatch.campaigns.bisect import BisectChoice, Outcome, Round
         from benchwatch.campaigns.planning import Plan, one_recipe
-        from benchwatch.model.notes import now
+        from benchwatch.model.clock import now
 
         choice, plan = self.chosen(BisectChoice, context), Plan(site, request_of(context, campaign="bisect"))
         choice = choice.model_copy(update={"started": choice.started or now()})
@@ -73,7 +73,7 @@ class PlanProfileOperator(_PlanRoundOperator):
         from benchwatch.campaigns.planning import Plan
         from benchwatch.campaigns.profile import Profile, ProfileChoice
         from benchwatch.hooks.cluster import ClusterHook
-        from benchwatch.model.notes import now
+        from benchwatch.model.clock import now
 
         choice = self.chosen(ProfileChoice, context, dag_file_of(context).parent)
         choice = choice.model_copy(update={"started": choice.started or now()})

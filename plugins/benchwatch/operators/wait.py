@@ -22,10 +22,11 @@ class DeferringOperator(RunOperator):
     """`perform` looks once and defers if need be. It looks again on resuming: the event only says when."""
 
     def defer_to(self, trigger: type[WorkloadTrigger], run: Run) -> None:
-        from benchwatch.model.notes import Launched, now
-        from benchwatch.steps.journal import Journal
+        from benchwatch.model.clock import now
+        from benchwatch.model.run_state import Launched
+        from benchwatch.runs.run_state import RunState
 
-        launched = Journal(run).read(Launched)
+        launched = RunState(run).read(Launched)
         if launched is None:
             raise RunError("there is nothing to wait for: the run was not launched")
         limits = dt.timedelta(seconds=run.recipe.longest_life)
@@ -36,12 +37,12 @@ class DeferringOperator(RunOperator):
         )
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        from benchwatch.steps.journal import Journal
+        from benchwatch.runs.run_state import RunState
 
         with retrying_only_what_may_pass():
             run = self.described()
             if "error" in event:
-                with Journal(run).noting_failure(self.step):
+                with RunState(run).noting_failure(self.step):
                     raise (RunError if event["is_final"] else ServiceError)(event["error"])
             self.perform(run)
 
@@ -52,11 +53,11 @@ class WaitOperator(DeferringOperator):
     step = "wait"
 
     def perform(self, run: Run) -> None:
-        from benchwatch.steps.journal import Journal
+        from benchwatch.runs.run_state import RunState
         from benchwatch.steps.wait import require_success, wait
         from benchwatch.triggers.workload import WorkloadTrigger
 
-        with Journal(run).step(self.step):
+        with RunState(run).step(self.step):
             status = self.complete(wait(run, self.access(run), once=True))
         if status.is_over:
             require_success(status)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchwatch.model.errors import InputError, suggest
 from benchwatch.model.site import RecipeRepository, Site
-from benchwatch.recipes.drafts import Draft, read_drafts
-from benchwatch.recipes.repositories import configs_in, draft_of, is_taken
+from benchwatch.recipes.recipe_template import RecipeTemplate, read_templates
+from benchwatch.recipes.repositories import configs_in, is_taken, template_of
 
 _SUFFIXES = (".yaml", ".yml")
 Configs = dict[Path, list[RecipeRepository]]
@@ -18,7 +18,7 @@ Configs = dict[Path, list[RecipeRepository]]
 
 @dataclass(frozen=True)
 class Catalog:
-    drafts: list[Draft]
+    templates: list[RecipeTemplate]
     broken: dict[str, str]
     """Why, by recipe name or else by the file's stem. One bad file does not hide the others."""
 
@@ -48,22 +48,24 @@ def _read_files(files: Sequence[Path], configs: Configs) -> Catalog:
     by_name, broken = defaultdict(list), {}
     for file in files:
         try:
-            for draft in [draft_of(file, each) for each in configs[file]] if file in configs else read_drafts(file):
-                by_name[draft.name].append(draft)
+            for template in (
+                [template_of(file, each) for each in configs[file]] if file in configs else read_templates(file)
+            ):
+                by_name[template.name].append(template)
         except InputError as error:
             broken[file.stem if file.stem not in broken else str(file)] = str(error)
-    for name, drafts in by_name.items():
-        if len(drafts) > 1:
-            places = " and ".join(dict.fromkeys(str(draft.file) for draft in drafts))
-            broken[name] = f"{places}: {len(drafts)} recipes are named '{name}'; give each a `name` of its own"
-    return Catalog([drafts[0] for drafts in by_name.values() if len(drafts) == 1], broken)
+    for name, templates in by_name.items():
+        if len(templates) > 1:
+            places = " and ".join(dict.fromkeys(str(template.file) for template in templates))
+            broken[name] = f"{places}: {len(templates)} recipes are named '{name}'; give each a `name` of its own"
+    return Catalog([templates[0] for templates in by_name.values() if len(templates) == 1], broken)
 
 
 def select(site: Site, wanted: Sequence[str]) -> Catalog:
     """Each of `wanted` is a path, a name or a glob of names; none means all."""
     if not wanted:
         return read_catalog(site)
-    drafts: dict[tuple[Path, str], Draft] = {}
+    templates: dict[tuple[Path, str], RecipeTemplate] = {}
     broken: dict[str, str] = {}
     everything = None
     for pattern in wanted:
@@ -75,16 +77,16 @@ def select(site: Site, wanted: Sequence[str]) -> Catalog:
         else:
             everything = everything or read_catalog(site)
             found = _matching(everything, pattern)
-        drafts |= {(draft.file.resolve(), draft.name): draft for draft in found.drafts}
+        templates |= {(template.file.resolve(), template.name): template for template in found.templates}
         broken |= found.broken
-    return Catalog(list(drafts.values()), broken)
+    return Catalog(list(templates.values()), broken)
 
 
 def _matching(catalog: Catalog, pattern: str) -> Catalog:
-    names = [*(draft.name for draft in catalog.drafts), *catalog.broken]
+    names = [*(template.name for template in catalog.templates), *catalog.broken]
     chosen = {pattern} if pattern in names else {name for name in names if fnmatchcase(name, pattern)}
     if not chosen:
         unread = "".join(f"\nNot read: {reason}" for reason in catalog.broken.values())
         raise InputError(f"No recipe is called '{pattern}'. {suggest(pattern, names)}{unread}")
     broken = {name: reason for name, reason in catalog.broken.items() if name in chosen}
-    return Catalog([draft for draft in catalog.drafts if draft.name in chosen], broken)
+    return Catalog([template for template in catalog.templates if template.name in chosen], broken)

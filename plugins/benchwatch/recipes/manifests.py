@@ -12,7 +12,7 @@ from benchwatch.model.run import Run
 from benchwatch.model.secrets import without_secrets
 from benchwatch.recipes import dynamo
 from benchwatch.recipes.documents import read_documents
-from benchwatch.recipes.templates import Filler
+from benchwatch.recipes.rendering import Filler
 
 Object = dict[str, Any]
 # Kubernetes wants text under these, where "{{ gpus }}" alone would give a number.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchwatch.model.errors import InputError
 from benchwatch.model.site import RecipeRepository
-from benchwatch.recipes.drafts import Draft, merged
-from benchwatch.recipes.templates import Verbatim
+from benchwatch.recipes.recipe_template import RecipeTemplate, merged
+from benchwatch.recipes.rendering import Verbatim
 
 _PATTERN = "<hardware>_<model>_<N>gpus_<precision>_<framework>[_pgle].yaml"
 _NAME = re.compile(r"([^_]+)_([^_]+)_([1-9]\d{0,6})gpus_([^_]+)_([^_]+)(?:_pgle)?")
@@ -25,7 +25,7 @@ def is_taken(file: Path, repository: RecipeRepository) -> bool:
     return any(fnmatchcase(file.stem, pattern) for pattern in repository.only)
 
 
-def draft_of(file: Path, repository: RecipeRepository) -> Draft:
+def template_of(file: Path, repository: RecipeRepository) -> RecipeTemplate:
     """Batch, sequence length and the like are read from the config when the run is planned."""
     if not (name := _NAME.fullmatch(file.stem)):
         raise InputError(f"{file} is not named like {_PATTERN}. Rename it, or leave it out with `only`.")
@@ -48,4 +48,4 @@ def draft_of(file: Path, repository: RecipeRepository) -> Draft:
         "vars": {"hardware": hardware, "framework": framework},
         "launch": {"helm": {**helm, "config": Verbatim.at(str(file), file), "values": Verbatim.at(str(values), file)}},
     }
-    return Draft(file.stem, file, merged(data, repository.defaults), {})
+    return RecipeTemplate(file.stem, file, merged(data, repository.defaults), {})

@@ -12,14 +12,15 @@ from typing import Any
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Sourced, as_list, as_text, dig
 from benchwatch.model.images import digest_in, split_image
-from benchwatch.model.recipe import Launch, Recipe
+from benchwatch.model.launch import Launch
+from benchwatch.model.recipe import Recipe
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
 from benchwatch.model.validation import validated
 from benchwatch.recipes import dynamo, manifests
-from benchwatch.recipes.drafts import Draft
 from benchwatch.recipes.fingerprint import launch_parts
-from benchwatch.recipes.templates import Filler, Unavailable, Verbatim
+from benchwatch.recipes.recipe_template import RecipeTemplate
+from benchwatch.recipes.rendering import Filler, Unavailable, Verbatim
 
 _IMAGE_NAMES = {"image", "image_tag"}
 # These differ between the runs of one series, or say only where a run takes place.
@@ -30,44 +31,44 @@ VOLATILE = _IMAGE_NAMES | {
 _RESERVED = VOLATILE | {"model", "precision", "gpus", "steps"}
 
 
-def resolve(draft: Draft, site: Site, request: Request, image: str | None = None, repeat: int = 0) -> Run:
+def resolve(template: RecipeTemplate, site: Site, request: Request, image: str | None = None, repeat: int = 0) -> Run:
     """`image` stands in for the recipe's own."""
-    return _Resolution(draft, site, request, image, repeat).run()
+    return _Resolution(template, site, request, image, repeat).run()
 
 
-def image_on(draft: Draft, date: dt.date) -> str:
+def image_on(template: RecipeTemplate, date: dt.date) -> str:
     """The recipe's own, for a recipe whose `image` is a name."""
     computed = {"ds": date.isoformat, "ds_nodash": lambda: f"{date:%Y%m%d}"}
-    return str(as_text(Filler(draft.names, computed).fill(draft.data.get("image")))).strip()
+    return str(as_text(Filler(template.names, computed).fill(template.data.get("image")))).strip()
 
 
-def needs_an_image(draft: Draft) -> bool:
+def needs_an_image(template: RecipeTemplate) -> bool:
     """Whether the recipe launches an image, but leaves it to the command line to say which."""
-    if "image" in draft.names or "nightly" in draft.membership.campaigns:
+    if "image" in template.names or "nightly" in template.membership.campaigns:
         return False
-    if any(dig(draft.data, "launch", key) for key in ("manifests", "container", "slurm")):
+    if any(dig(template.data, "launch", key) for key in ("manifests", "container", "slurm")):
         return True
     with suppress(InputError):  # Resolving it will say what is wrong.
-        return bool(Filler(draft.names, {}).names_behind(draft.data) & {*_IMAGE_NAMES, "image_repository"})
+        return bool(Filler(template.names, {}).names_behind(template.data) & {*_IMAGE_NAMES, "image_repository"})
     return False
 
 
 class _Resolution:
-    def __init__(self, draft: Draft, site: Site, request: Request, image: str | None, repeat: int) -> None:
-        self.draft, self.site, self.request, self.repeat = draft, site, request, repeat
-        self.data = {key: value for key, value in draft.data.items() if key != "overrides"}
-        self.written = draft.names
+    def __init__(self, template: RecipeTemplate, site: Site, request: Request, image: str | None, repeat: int) -> None:
+        self.template, self.site, self.request, self.repeat = template, site, request, repeat
+        self.data = {key: value for key, value in template.data.items() if key != "overrides"}
+        self.written = template.names
         if image is not None:
-            self.data["image"] = self.written["image"] = Verbatim.at(image, draft.file)
+            self.data["image"] = self.written["image"] = Verbatim.at(image, template.file)
         self.filler = Filler(self.written, self._computed_names())
 
     def fault(self, problem: str) -> InputError:
-        return InputError(f"{self.draft.file}: {problem}")
+        return InputError(f"{self.template.file}: {problem}")
 
     def run(self) -> Run:
         self._check_shape()
-        filled = {**self.filler.fill(self.data), "name": self.draft.name}
-        recipe = validated(Recipe, filled, self.draft.file, folder=self.draft.file.parent)
+        filled = {**self.filler.fill(self.data), "name": self.template.name}
+        recipe = validated(Recipe, filled, self.template.file, folder=self.template.file.parent)
         if recipe.launch is None and recipe.kind == "training":
             raise self.fault("'launch' is required")
         run = Run(
@@ -77,7 +78,7 @@ class _Resolution:
             cluster=self.cluster,
             results=self.site.results,
             profiles=self.site.profiles,
-            source_folder=str(self.draft.file.parent),
+            source_folder=str(self.template.file.parent),
             warnings=self._check_image_is_used(recipe),
         )
         run = run.with_(fingerprint_parts=self._fingerprint_parts(run))
@@ -90,13 +91,15 @@ class _Resolution:
     def objects(self) -> list[manifests.Object]:
         """As written. They are read first, since a graph among them limits the length of the run's name."""
         files = self.filler.fill(dig(self.data, "launch", "manifests"))
-        launch = validated(Launch, {"manifests": files}, self.draft.file, self.draft.file.parent) if files else None
+        launch = (
+            validated(Launch, {"manifests": files}, self.template.file, self.template.file.parent) if files else None
+        )
         return manifests.read_objects(launch.manifests or []) if launch else []
 
     def _check_shape(self) -> None:
         variables = self.data.get("vars")
         own = set(variables) & _RESERVED if isinstance(variables, dict) else set()
-        for name in own | (self.draft.matrix.keys() & VOLATILE - {"image"}):
+        for name in own | (self.template.matrix.keys() & VOLATILE - {"image"}):
             raise self.fault(f"'{name}' is a name that benchwatch fills in; call this variable something else")
 
     def _check_image_is_used(self, recipe: Recipe) -> list[str]:
@@ -141,13 +144,13 @@ class _Resolution:
         name = as_text(self.filler.fill(self.data.get("cluster")))
         if not isinstance(name, str):
             raise self.fault("'cluster' is required, as the name of one of the site's clusters")
-        return self.site.cluster(name, name.file if isinstance(name, Sourced) else self.draft.file)
+        return self.site.cluster(name, name.file if isinstance(name, Sourced) else self.template.file)
 
     @property
     def identity(self) -> Identity:
         image = self.filler.value("image") if "image" in self.written else None
         length = manifests.name_length(self.objects)
-        return Identity.of(self.request, self.draft.name, image, self.site.artifacts, self.repeat, length)
+        return Identity.of(self.request, self.template.name, image, self.site.artifacts, self.repeat, length)
 
     def _computed_names(self) -> dict[str, Callable[[], Any]]:
         return {

@@ -14,7 +14,7 @@ from benchwatch.model.fields import Image, Label, OneOrMany
 from benchwatch.model.images import ImageSource
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.site import Site
-from benchwatch.recipes.drafts import Override
+from benchwatch.recipes.recipe_template import Override
 
 Schema = dict[str, Any]
 TEMPLATE = {"type": "string", "pattern": r"\{[{%]"}

@@ -7,7 +7,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from benchwatch.analysis.order import tag_date, version_places
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import in_parallel
 from benchwatch.model.errors import InputError, ServiceError
@@ -15,6 +14,7 @@ from benchwatch.model.fields import Record
 from benchwatch.model.images import Build, ImageSource, digest_in, split_image, without_digest
 from benchwatch.model.names import digest, natural_order
 from benchwatch.model.site import Site
+from benchwatch.model.tags import tag_date, version_places
 
 if TYPE_CHECKING:
     from benchwatch.registry.client import Repository

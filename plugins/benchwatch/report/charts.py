@@ -93,7 +93,7 @@ def frontiers(sweeps: Sequence[list[Row]], slo: Mapping[str, float]) -> list[Cha
             for row in sorted(sweep, key=lambda row: (row.concurrency or 0, row.request_rate or 0)):
                 by_lengths[row.isl, row.osl].append(row)
             rows = [row for own in by_lengths.values() for row in (*own, None)]  # None breaks the line.
-            x, y = ([row and getattr(row.metrics, name) for row in rows] for name in (metric, "output_tokens_per_s"))
+            x, y = ([row and row.metrics.get(name) for row in rows] for name in (metric, "output_tokens_per_s"))
             data += [
                 _line(place, label_of(sweep[0].image), x=x, y=y, text=[row and text(row.point) for row in rows])
             ] * any(x)
@@ -109,7 +109,7 @@ def frontiers(sweeps: Sequence[list[Row]], slo: Mapping[str, float]) -> list[Cha
 
 def repeats(rounds: Sequence[list[Row]], metric: str) -> Chart:
     x = [f"{row.date}<br>{label_of(row.image)}" for own in rounds for row in own]
-    y = [getattr(row.metrics, metric) for own in rounds for row in own]
+    y = [row.metrics.get(metric) for own in rounds for row in own]
     box = {
         "type": "box",
         "x": x,

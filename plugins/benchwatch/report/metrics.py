@@ -34,5 +34,5 @@ def written(metric: str, value: float | None) -> str:
 
 def measured_in(row: Row) -> dict[str, float]:
     """Those with a title first."""
-    values = row.metrics.model_dump(exclude_none=True)
+    values = row.metrics
     return {metric: values[metric] for metric in (*SHOWN, *values) if metric in values}

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchwatch.analysis.order import in_image_order
+from benchwatch.judging.builds import in_image_order
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
 from benchwatch.model.row import Row
@@ -28,16 +28,16 @@ def _figure(value: float | None, pattern: str) -> str:
 
 
 _FIGURES: dict[str, Callable[[Row], str]] = {
-    "step s": lambda row: _figure(row.metrics.step_time_s, "#.4g"),
-    "tokens/s": lambda row: _figure(row.metrics.tokens_per_s, ",.0f"),
-    "TFLOP/s/GPU": lambda row: _figure(row.metrics.tflops_per_gpu, ".4g"),
-    "MFU": lambda row: _figure(row.metrics.mfu, ".1%"),
-    "out tok/s": lambda row: _figure(row.metrics.output_tokens_per_s, ",.0f"),
-    "TTFT ms": lambda row: _figure(row.metrics.ttft_p50_ms, ",.1f"),
-    "TPOT ms": lambda row: _figure(row.metrics.tpot_p50_ms, ",.2f"),
+    "step s": lambda row: _figure(row.metrics.get("step_time_s"), "#.4g"),
+    "tokens/s": lambda row: _figure(row.metrics.get("tokens_per_s"), ",.0f"),
+    "TFLOP/s/GPU": lambda row: _figure(row.metrics.get("tflops_per_gpu"), ".4g"),
+    "MFU": lambda row: _figure(row.metrics.get("mfu"), ".1%"),
+    "out tok/s": lambda row: _figure(row.metrics.get("output_tokens_per_s"), ",.0f"),
+    "TTFT ms": lambda row: _figure(row.metrics.get("ttft_p50_ms"), ",.1f"),
+    "TPOT ms": lambda row: _figure(row.metrics.get("tpot_p50_ms"), ",.2f"),
     "SLO": lambda row: {True: "met", False: "missed", None: ""}[row.slo_met],
     "replicas": lambda row: row.replicas or "",
-    "scaled in s": lambda row: _figure(row.metrics.time_to_scale_s, ",.0f"),
+    "scaled in s": lambda row: _figure(row.metrics.get("time_to_scale_s"), ",.0f"),
     "flaps": lambda row: _figure(row.flaps, "d"),
     "change": lambda row: _figure(row.change, "+.1%"),
 }
@@ -90,7 +90,7 @@ def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table
 def print_measurement(measurement: Measurement, console: Console) -> None:
     state = Text("valid", "green") if measurement.valid else Text("invalid", "red")
     console.print(Text.assemble(f"{measurement.source} ({measurement.format}): ", state), soft_wrap=True)
-    shown = measurement.metrics.model_dump() | measurement.model_dump(
+    shown = measurement.metrics | measurement.model_dump(
         include={
             "precision",
             "global_batch_size",

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from benchwatch.analysis.changepoints import changes_in
 from benchwatch.analysis.gates import Gate
-from benchwatch.analysis.hindsight import changes_in
-from benchwatch.analysis.history import Figure, History
+from benchwatch.judging.history import History, MetricSeries
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row
 from benchwatch.report.charts import Chart, label_of, metric_axis, rule, text
@@ -25,7 +25,7 @@ _MARKS = {
 def trend(history: History, point: str, since: dt.date, judged: Sequence[Row]) -> Iterator[Chart]:
     """A chart for each of the history's metrics. Marks come from the stored verdicts, which know the whole series."""
     shown = [place for place, build in enumerate(history.builds) if any(row.date >= since for row in build)]
-    by_gate: dict[Gate, list[Figure]] = defaultdict(list)
+    by_gate: dict[Gate, list[MetricSeries]] = defaultdict(list)
     for figure in history.figures.values():
         if figure.nights[0][0].point == point and shown and figure.places[-1] >= shown[0]:
             by_gate[figure.gate].append(figure)
@@ -44,7 +44,7 @@ def trend(history: History, point: str, since: dt.date, judged: Sequence[Row]) -
         yield Chart(gate.title, [*data, *_runs(figures, shown[0]), *_failures(history, point, shown)], layout)
 
 
-def _band_and_line(figure: Figure, first: int, is_in_legend: bool) -> Iterator[dict[str, Any]]:
+def _band_and_line(figure: MetricSeries, first: int, is_in_legend: bool) -> Iterator[dict[str, Any]]:
     nights = [(place, own) for place, own in zip(figure.places, figure.tracker.readings, strict=True) if place >= first]
     known = [(place, own) for place, own in nights if own.noise]
     plain = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
@@ -58,7 +58,7 @@ def _band_and_line(figure: Figure, first: int, is_in_legend: bool) -> Iterator[d
     yield {**plain, "x": [place for place, _ in nights], "y": values, "line": {"color": "@accent", "width": 1}}
 
 
-def _runs(figures: Sequence[Figure], first: int) -> Iterator[dict[str, Any]]:
+def _runs(figures: Sequence[MetricSeries], first: int) -> Iterator[dict[str, Any]]:
     metric, by_mark = figures[0].gate.metric, defaultdict(list)
     for figure in figures:
         for night, (place, rows) in enumerate(zip(figure.places, figure.nights, strict=True)):
@@ -68,7 +68,7 @@ def _runs(figures: Sequence[Figure], first: int) -> Iterator[dict[str, Any]]:
                 is_marked = row.is_regression and (has_fallen or row.verdict_metric in (None, metric))
                 by_mark[row.verdict if is_marked else "run"].append((place, row))
     for mark, runs in by_mark.items():
-        values = [getattr(row.metrics, metric) for _, row in runs]
+        values = [row.metrics[metric] for _, row in runs]
         notes = [
             f"{written(metric, value)}{', rerun' * bool(row.rerun_of)}"
             for value, (_, row) in zip(values, runs, strict=True)
@@ -95,7 +95,9 @@ def _markers(
     }
 
 
-def _events(history: History, figures: Sequence[Figure], first_bad: set[str], first: int) -> Iterator[dict[str, Any]]:
+def _events(
+    history: History, figures: Sequence[MetricSeries], first_bad: set[str], first: int
+) -> Iterator[dict[str, Any]]:
     """Of several at one image, the last is drawn."""
     changes = (figure.places[night] for figure in figures for night in changes_in(figure.tracker))
     events = dict.fromkeys(changes, ("change", "@muted", "dot"))

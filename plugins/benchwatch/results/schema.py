@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from benchwatch.model.fields import Record
-from benchwatch.model.measurement import Metrics
+from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Acceptance, Row
 
 Stored = TypeVar("Stored", Row, Acceptance)
@@ -47,17 +47,23 @@ class Table(Generic[Stored]):
 
     def record_of(self, present: Mapping[str, Any]) -> Stored:
         """A column that is null, that an older table lacks, or that was not read, is not `present`."""
-        return self.model.model_validate({**present, "metrics": present})
+        return self.model.model_validate(
+            {**present, "metrics": {name: present[name] for name in BUILT_IN if name in present}}
+        )
 
 
 def to_columns(record: Record) -> dict[str, Any]:
     values = record.model_dump(mode="json")
+    values.pop("metric_specs", None)
     return {**values.pop("metrics", {}), **values}
 
 
-_FIELDS = {**Row.model_fields, **Metrics.model_fields}
-_LEADING = ("run_id", "point", "date", "recipe", "image", "status", "reason", "verdict", *Metrics.model_fields)
-COLUMNS = {name: _type_of(_FIELDS[name].annotation) for name in (*_LEADING, *_FIELDS) if name != "metrics"}
+_FIELDS = {
+    name: _type_of(field.annotation) for name, field in Row.model_fields.items() if "metric" not in name.split("_")[0]
+}
+_FIELDS |= dict.fromkeys(BUILT_IN, "FLOAT64")
+_LEADING = ("run_id", "point", "date", "recipe", "image", "status", "reason", "verdict", *BUILT_IN)
+COLUMNS = {name: _FIELDS[name] for name in (*_LEADING, *_FIELDS)}
 
 PUBLISHED = Table("results", Row, COLUMNS, ("run_id", "point"), ("recipe", "point", "fingerprint"))
 TRIALS = replace(PUBLISHED, name="trials")

@@ -29,10 +29,10 @@ class Role:
         return min(32, max(2, ceiling // 2))
 
     def reading(self, row: Row) -> Reading:
-        values = [(getattr(row.metrics, metric), limit) for metric, limit in self.limits.items()]
-        if row.status != "ok" or not row.metrics.requests_per_s or any(value is None for value, _ in values):
+        if row.status != "ok" or not row.metrics.get("requests_per_s") or self.limits.keys() - row.metrics.keys():
             return Reading(None)
-        return Reading(max(value / limit for value, limit in values), row.metrics.requests_per_s)
+        worst = max(row.metrics[metric] / limit for metric, limit in self.limits.items())
+        return Reading(worst, row.metrics["requests_per_s"])
 
     def tokens_per_s(self, requests_per_s: float) -> float:
         """Those that the role works on: a prefill worker's are the prompts'."""

@@ -10,27 +10,27 @@ from benchwatch.artifacts.transfer import copy_files
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.load import client_for
-from benchwatch.model.notes import Collected, CopiedFile, Launched, Status, Sweep
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Collected, CopiedFile, Launched, Status, Sweep
 from benchwatch.model.secrets import Scrubber
-from benchwatch.steps.journal import Journal
-from benchwatch.steps.load import POINTS
-from benchwatch.steps.profiles import with_profile
+from benchwatch.runs.points import POINTS
+from benchwatch.runs.profiles import with_profile
+from benchwatch.runs.run_state import RunState
 from benchwatch.steps.wait import free_the_gpus
 
 log = logging.getLogger(__name__)
 
 
 async def collect(run: Run, access: Access) -> Collected:
-    journal = Journal(run)
-    with journal.step("collect"):
-        run = journal.description()
+    run_state = RunState(run)
+    with run_state.step("collect"):
+        run = run_state.description()
         launcher = launcher_for(run, access)
-        launched, status = journal.read(Launched), journal.read(Status)
+        launched, status = run_state.read(Launched), run_state.read(Status)
         if launched is None or not launched.complete:
             return Collected()
         try:
-            if status and status.is_over and not run.is_serving:
+            if status and status.is_over and not run.has_server:
                 await launcher.fetch(launched)
             else:  # It may still be running, and GPUs must not wait for a copy.
                 await free_the_gpus(launcher, launched)
@@ -47,7 +47,7 @@ async def collect(run: Run, access: Access) -> Collected:
             files |= {file.path: file for file in copied}
         files |= {f"{POINTS}/{file.path}": file for file in await collect_points(run, access, scrubber)}
         collected = await asyncio.to_thread(with_profile, Collected(files=list(files.values())), run)
-        journal.write(collected)
+        run_state.write(collected)
     left = sum(bool(file.left_because) for file in collected.files)
     log.info(
         "Files collected: %d; left in place: %d; profile: %s", len(files) - left, left, collected.profile or "none"
@@ -57,13 +57,13 @@ async def collect(run: Run, access: Access) -> Collected:
 
 async def collect_points(run: Run, access: Access, scrubber: Scrubber) -> list[CopiedFile]:
     """The load generator's bulk. Each point's summary was saved when it ended."""
-    journal = Journal(run)
-    sweep = journal.read(Sweep) if run.is_serving else None
+    run_state = RunState(run)
+    sweep = run_state.read(Sweep) if run.has_server else None
     if sweep is None or not sweep.has_files:
         return []
     client = client_for(run, access)
     with tempfile.TemporaryDirectory(prefix="benchwatch-") as scratch:
         await client.fetch_files(sweep.job, Path(scratch))
-        files = await asyncio.to_thread(copy_files, open_store(scratch), journal.store.below(POINTS), scrubber)
-    journal.write(sweep.with_(has_files=False))
+        files = await asyncio.to_thread(copy_files, open_store(scratch), run_state.store.below(POINTS), scrubber)
+    run_state.write(sweep.with_(has_files=False))
     return files

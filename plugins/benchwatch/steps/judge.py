@@ -5,20 +5,20 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from benchwatch.analysis.nodes import recent_runs
+from benchwatch.judging.assess import assessments, stored_rows_of
+from benchwatch.judging.events import is_watched, most_urgent_first, news_of, news_of_nodes
+from benchwatch.judging.slow_nodes import recent_runs
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.news import News
-from benchwatch.model.notes import Launched, Released
+from benchwatch.model.events import Event
 from benchwatch.model.row import Row
-from benchwatch.model.run import Refusal, Run
+from benchwatch.model.run import Run, UnlaunchedRuns
+from benchwatch.model.run_state import Launched, Released
 from benchwatch.results import open_results
 from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
-from benchwatch.steps.assess import assessments, stored_rows_of
-from benchwatch.steps.indexes import UNWRITTEN, Unwritten
-from benchwatch.steps.journal import Journal
-from benchwatch.steps.news import is_watched, most_urgent_first, news_of, news_of_nodes
-from benchwatch.steps.outcome import rows_despite_outage
+from benchwatch.runs.indexes import UNWRITTEN, Unwritten
+from benchwatch.runs.outcome import rows_despite_outage
+from benchwatch.runs.run_state import RunState
 
 _ABOUT_THE_PAST = ("backfill", "bisect")
 
@@ -31,7 +31,7 @@ class Judgement:
     """What went wrong around the runs, such as a failed release."""
     is_stored: bool = True
     """Else the store was away, and the rows have no verdicts."""
-    news: list[News] = field(default_factory=list)
+    news: list[Event] = field(default_factory=list)
     open_regressions: int = 0
     repeats: list[Row] = field(default_factory=list)
     """All that the recipes' reproducibility campaigns have measured."""
@@ -64,7 +64,7 @@ def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
     ]
 
 
-def judge(runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
+def judge(runs: Sequence[Run], refusals: Sequence[UnlaunchedRuns] = ()) -> Judgement:
     """Also writes the row of each planned run that has none."""
     whole, runs = Judgement([]), list({run.run_id: run for run in runs}.values())  # An evicted run comes twice.
     for where in dict.fromkeys([*(run.results for run in runs), *(refusal.results for refusal in refusals)]):
@@ -81,7 +81,7 @@ def judge(runs: Sequence[Run], refusals: Sequence[Refusal] = ()) -> Judgement:
 
 
 @contextmanager
-def _keeping(refusals: Sequence[Refusal]) -> Iterator[None]:
+def _keeping(refusals: Sequence[UnlaunchedRuns]) -> Iterator[None]:
     """A run that was launched keeps its own rows, but what was not has no other step."""
     try:
         yield
@@ -142,11 +142,11 @@ def leaks_among(runs: Sequence[Run], rows: Sequence[Row]) -> list[str]:
     safe = {row.run_id for row in rows if row.released}
     leaks = []
     for run in (run for run in runs if run.run_id not in safe):
-        journal = Journal(run)
+        run_state = RunState(run)
         try:
-            if journal.read(Released) or not journal.read(Launched):
+            if run_state.read(Released) or not run_state.read(Launched):
                 continue
-            why = journal.failures().get("release", "its release task did not finish")
+            why = run_state.failures().get("release", "its release task did not finish")
         except ServiceError as error:
             why = str(error)
         leaks.append(f"{run.recipe.name}: {run.name} may still hold GPUs on '{run.recipe.cluster}': {why}")

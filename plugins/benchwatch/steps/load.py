@@ -7,57 +7,39 @@ import logging
 from contextlib import aclosing
 from typing import Any
 
-from benchwatch.artifacts.store import in_parallel
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_time
-from benchwatch.load import bench_serving, client_for, genai_perf
+from benchwatch.load import client_for
 from benchwatch.load.base import Client, ServerEndedError
 from benchwatch.load.orders import load_of
 from benchwatch.load.runner import decode_frame
-from benchwatch.metrics.serving.aiperf import SUMMARY, describe_error
+from benchwatch.metrics.serving.aiperf import describe_error
+from benchwatch.model.clock import moment, now
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.model.notes import DIED_UNDER_LOAD, Launched, Opened, PointResult, Status, Sweep, moment, now
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
+from benchwatch.model.run_state import DIED_UNDER_LOAD, Launched, Opened, PointResult, Status, Sweep
 from benchwatch.model.secrets import Scrubber
-from benchwatch.model.serving import Load, Point
-from benchwatch.steps.journal import Journal
-from benchwatch.steps.replicas import Sampler
+from benchwatch.model.serving import Load
+from benchwatch.runs.points import POINTS, RESULT, TIMINGS, missing_points, summary_name
+from benchwatch.runs.replica_timeline import Sampler
+from benchwatch.runs.run_state import RunState
 from benchwatch.steps.wait import free_the_gpus, with_last_words
 
 log = logging.getLogger(__name__)
-POINTS = "points"
-TIMINGS = "timings.json"
-_RESULT = "result.json"
-
-
-def summary_name(load: Load) -> str:
-    return {"aiperf": SUMMARY, "genai-perf": genai_perf.SUMMARY}.get(load.generator, bench_serving.SUMMARY)
-
-
-def results_of(run: Run) -> dict[str, PointResult]:
-    points = Journal(run).store.below(POINTS)
-    saved = [entry.path for entry in points.entries() if entry.path.split("/")[1:] == [_RESULT]]
-    results = [PointResult.model_validate_json(content) for content in in_parallel(points.read, saved) if content]
-    return {result.point: result for result in results}
-
-
-def missing_points(run: Run) -> list[Point]:
-    results = results_of(run)
-    return [point for point in load_of(run.recipe).points if point.name not in results]
 
 
 async def start_load(run: Run, access: Access) -> bool:
     """Returns whether there is a sweep to follow: not for training, nor once every point has its result."""
-    if not run.is_serving:
+    if not run.has_server:
         return False
-    journal = Journal(run)
-    run, (launched, _) = journal.description(), _ready_server(journal)
+    run_state = RunState(run)
+    run, (launched, _) = run_state.description(), _ready_server(run_state)
     if not (missing := missing_points(run)):
         return False
-    if journal.read(Opened) is None:
+    if run_state.read(Opened) is None:
         raise RunError("there is nothing to put under load: the server has been released")
-    client, sweep = client_for(run, access), journal.read(Sweep)
+    client, sweep = client_for(run, access), run_state.read(Sweep)
     if sweep is None or sweep.is_lost:
         number = sweep.number + 1 if sweep else 0
         if sweep:
@@ -65,15 +47,15 @@ async def start_load(run: Run, access: Access) -> bool:
         if sweep and load_of(run.recipe).phases:
             raise RunError("the load generator was lost, and the later phases would meet a server that has rested")
         if run.recipe.scaling:
-            await Sampler(run, run.recipe.scaling, access, journal).begin()
+            await Sampler(run, run.recipe.scaling, access, run_state).begin()
         orders = client.orders(missing, number)
-        journal.write(Sweep(number=number, job=await client.start(f"load{number}", launched.attempt, orders)))
+        run_state.write(Sweep(number=number, job=await client.start(f"load{number}", launched.attempt, orders)))
     return True
 
 
-def _ready_server(journal: Journal) -> tuple[Launched, Status]:
-    launched, ready = journal.read(Launched), journal.read(Status)
-    journal.check_not_overtaken()
+def _ready_server(run_state: RunState) -> tuple[Launched, Status]:
+    launched, ready = run_state.read(Launched), run_state.read(Status)
+    run_state.check_not_overtaken()
     if launched is None or ready is None or ready.state != "succeeded":
         raise RunError("there is nothing to put under load: the server never became ready")
     return launched, ready
@@ -81,16 +63,16 @@ def _ready_server(journal: Journal) -> tuple[Launched, Status]:
 
 async def follow_load(run: Run, access: Access, only_for: Launched | None = None) -> None:
     """Until the sweep has ended, the server has crashed or the run's time is up; then frees the server's GPUs."""
-    journal = Journal(run, only_for)
-    run = await asyncio.to_thread(journal.description)
-    launched, ready = await asyncio.to_thread(_ready_server, journal)
+    run_state = RunState(run, only_for)
+    run = await asyncio.to_thread(run_state.description)
+    launched, ready = await asyncio.to_thread(_ready_server, run_state)
     launcher, is_whole = launcher_for(run, access), asyncio.Event()
     tasks = [
-        asyncio.create_task(_save_points(run, journal, client_for(run, access), launcher, is_whole)),
+        asyncio.create_task(_save_points(run, run_state, client_for(run, access), launcher, is_whole)),
         asyncio.create_task(_watch_server(launcher, launched, ready, is_whole)),
     ]
     if run.recipe.scaling:
-        tasks.append(asyncio.create_task(Sampler(run, run.recipe.scaling, access, journal).follow()))
+        tasks.append(asyncio.create_task(Sampler(run, run.recipe.scaling, access, run_state).follow()))
     deadline = (ready.started_at or launched.at) + dt.timedelta(seconds=run.recipe.timeout)
     try:
         # A wait that resumes late may find the sweep finished, so it always gets a moment to look.
@@ -109,7 +91,7 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
         raise
     await free_the_gpus(launcher, launched)
     if failure:
-        await asyncio.to_thread(journal.write, ready.with_(eviction=failure.eviction))
+        await asyncio.to_thread(run_state.write, ready.with_(eviction=failure.eviction))
         raise RunError((await with_last_words(failure, launcher)).reason)
 
 
@@ -134,8 +116,10 @@ async def _watch_server(launcher: Launcher, launched: Launched, ready: Status, i
                 is_whole.set()
 
 
-async def _save_points(run: Run, journal: Journal, client: Client, launcher: Launcher, is_whole: asyncio.Event) -> None:
-    sweep, scrubber, last_line = await asyncio.to_thread(journal.read, Sweep), await launcher.scrubber(), b""
+async def _save_points(
+    run: Run, run_state: RunState, client: Client, launcher: Launcher, is_whole: asyncio.Event
+) -> None:
+    sweep, scrubber, last_line = await asyncio.to_thread(run_state.read, Sweep), await launcher.scrubber(), b""
     if sweep is None:
         raise RunError("there is no sweep to follow")
     missing = {point.name for point in await asyncio.to_thread(missing_points, run)}
@@ -148,22 +132,22 @@ async def _save_points(run: Run, journal: Journal, client: Client, launcher: Lau
                 last_line = line
             elif frame.get("done"):
                 if not missing:
-                    return await asyncio.to_thread(journal.write, sweep.with_(has_files=frame["has_files"]))
+                    return await asyncio.to_thread(run_state.write, sweep.with_(has_files=frame["has_files"]))
                 break
             elif frame["point"] in missing:
-                await asyncio.to_thread(_save, frame, load_of(run.recipe), journal, scrubber)
+                await asyncio.to_thread(_save, frame, load_of(run.recipe), run_state, scrubber)
                 missing.remove(frame["point"])
                 log.info("%s: %s is %s", run.name, frame["point"], "not run" if "not_run_because" in frame else "done")
     if missing:
-        await asyncio.to_thread(journal.write, sweep.with_(is_lost=True))
+        await asyncio.to_thread(run_state.write, sweep.with_(is_lost=True))
         said = scrubber.text(last_line.decode(errors="replace").strip()[:500])
         raise ServiceError(f"the load generator ended with {len(missing)} points to go: {said}")
     return None
 
 
-def _save(frame: dict[str, Any], load: Load, journal: Journal, scrubber: Scrubber) -> None:
-    journal.check_not_overtaken()
-    folder = journal.store.below(f"{POINTS}/{frame['point']}")
+def _save(frame: dict[str, Any], load: Load, run_state: RunState, scrubber: Scrubber) -> None:
+    run_state.check_not_overtaken()
+    folder = run_state.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
         folder.write(summary_name(load), scrubber.text(frame["summary"]).encode())
     if frame.get("timings"):
@@ -179,4 +163,4 @@ def _save(frame: dict[str, Any], load: Load, journal: Journal, scrubber: Scrubbe
         errors=[(scrubber.text(describe_error(details)), times) for details, times in frame.get("errors", [])],
         startup_s=frame["first_request"] - frame["started"] if frame.get("first_request") else None,
     )
-    folder.write(_RESULT, result.model_dump_json(indent=2).encode())  # Last: it marks the point as measured.
+    folder.write(RESULT, result.model_dump_json(indent=2).encode())  # Last: it marks the point as measured.

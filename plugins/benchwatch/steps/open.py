@@ -2,16 +2,17 @@
 
 import secrets
 
-from benchwatch.model.notes import Opened, Released, now
+from benchwatch.model.clock import now
 from benchwatch.model.run import Run
-from benchwatch.steps.indexes import OPEN_RUNS, OpenRun
-from benchwatch.steps.journal import Journal
+from benchwatch.model.run_state import Opened, Released
+from benchwatch.runs.indexes import OPEN_RUNS, OpenRun
+from benchwatch.runs.run_state import RunState
 
 
 def open_run(run: Run) -> None:
-    journal = Journal(run)
-    with journal.step("open"):
-        journal.write(journal.description())
+    run_state = RunState(run)
+    with run_state.step("open"):
+        run_state.write(run_state.description())
         OPEN_RUNS.add(run.store, run.run_id, OpenRun(folder=run.folder, since=now()))
-        journal.delete(Released)
-        journal.write(Opened(attempt=secrets.token_hex(6)))
+        run_state.delete(Released)
+        run_state.write(Opened(attempt=secrets.token_hex(6)))

@@ -6,28 +6,28 @@ from pathlib import Path
 from benchwatch.artifacts.logs import LOGS
 from benchwatch.artifacts.store import Store, in_parallel
 from benchwatch.artifacts.transfer import with_reasons_to_leave
+from benchwatch.kinds.serving import measure_points
 from benchwatch.metrics.files import KNOWN_FORMATS, read_run
 from benchwatch.metrics.training import Expectation, measure
 from benchwatch.model.files import bulk_kind
 from benchwatch.model.measurement import Measured, Measurement
-from benchwatch.model.notes import Status
 from benchwatch.model.row import TRAINING_POINT
 from benchwatch.model.run import Run
-from benchwatch.steps.journal import Journal
-from benchwatch.steps.serving import measure_points
+from benchwatch.model.run_state import Status
+from benchwatch.runs.run_state import RunState
 
 
 def parse(run: Run) -> dict[str, Measurement]:
     """By point. There are none if the trainer did not finish, or the server never served."""
-    journal = Journal(run)
-    with journal.step("parse"):
-        status, run = journal.read(Status), journal.description()
+    run_state = RunState(run)
+    with run_state.step("parse"):
+        status, run = run_state.read(Status), run_state.description()
         if status is None or status.state != "succeeded":
             return {}
         points = (
-            measure_points(run, journal.store) if run.is_serving else {TRAINING_POINT: _measure(run, journal.store)}
+            measure_points(run, run_state.store) if run.has_server else {TRAINING_POINT: _measure(run, run_state.store)}
         )
-        journal.write(Measured(points=points))
+        run_state.write(Measured(points=points))
         return points
 
 

@@ -10,7 +10,7 @@ from benchwatch.load import client_for
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
 from benchwatch.recipes.fingerprint import recipe_parts
-from benchwatch.steps.journal import scrubber_of
+from benchwatch.runs.run_state import scrubber_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ async def prepare(run: Run, *, launchable: bool = True) -> Prepared:
     run = run.with_recipe(decode_gpus=run.recipe.decode_gpus or preview.decode_gpus)
     if (run.recipe.decode_gpus or 0) > gpus:
         raise InputError(f"`decode_gpus` is {run.recipe.decode_gpus}, of {gpus} GPUs in all")
-    if run.is_serving and launchable:
+    if run.has_server and launchable:
         if not run.recipe.endpoint:
             raise InputError("'endpoint' is required: it cannot be told from what is launched")
         client_for(run, Access()).check()
@@ -74,7 +74,7 @@ def _check_budget(run: Run, gpus: int) -> None:
 def _check_whole_nodes(run: Run, gpus: int) -> None:
     """A server's workers may each take part of a node."""
     each = run.cluster.gpus_per_node
-    if each and gpus > each and gpus % each and not run.is_serving:
+    if each and gpus > each and gpus % each and not run.has_server:
         raise InputError(
             f"{gpus} GPUs do not fill whole nodes of {each}: use {gpus - gpus % each} or {gpus + -gpus % each}"
         )

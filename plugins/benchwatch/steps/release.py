@@ -5,32 +5,33 @@ from contextlib import suppress
 
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.notes import Launched, Opened, Released, now
 from benchwatch.model.run import Run
-from benchwatch.steps.journal import Journal
-from benchwatch.steps.turn import give_up_turn
+from benchwatch.model.run_state import Launched, Opened, Released
+from benchwatch.runs.admission import give_up_turn
+from benchwatch.runs.run_state import RunState
 
 log = logging.getLogger(__name__)
 
 
 async def release(run: Run, access: Access) -> None:
     """If the run is cleared meanwhile, the new attempt is left alone."""
-    journal, attempts = Journal(run), set()
-    launcher = launcher_for(journal.description_if_readable(), access)
+    run_state, attempts = RunState(run), set()
+    launcher = launcher_for(run_state.description_if_readable(), access)
     with suppress(ServiceError):
-        attempts = {note.attempt for note in (journal.read(Opened), journal.read(Launched)) if note}
-    with journal.step("release"):
+        attempts = {note.attempt for note in (run_state.read(Opened), run_state.read(Launched)) if note}
+    with run_state.step("release"):
         await launcher.stop(attempts)
         try:
-            opened = journal.read(Opened)
+            opened = run_state.read(Opened)
             if not (is_cleared := bool(opened and attempts and opened.attempt not in attempts)):
-                journal.delete(Opened)
+                run_state.delete(Opened)
         except ServiceError as error:
             raise ServiceError(f"The workload is gone, but that could not be noted. {error}") from error
         # A launch that was still under way has either started its workload by now, or will find the run closed.
         await launcher.stop(attempts)
         await give_up_turn(run, access, attempts)
-        if not is_cleared and journal.read(Opened) is None:
-            journal.write(Released(at=now()))
+        if not is_cleared and run_state.read(Opened) is None:
+            run_state.write(Released(at=now()))
     log.info("Released %s", run.name)

@@ -9,11 +9,12 @@ from contextlib import aclosing
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
+from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError, RunError, explain
 from benchwatch.model.fields import format_duration
-from benchwatch.model.notes import Eviction, Launched, Status, now
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
-from benchwatch.steps.journal import Journal, scrubber_of
+from benchwatch.model.run_state import Eviction, Launched, Status
+from benchwatch.runs.run_state import RunState, scrubber_of
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +24,13 @@ _FETCH_BEFORE_HALT_S = 8
 
 async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launched | None = None) -> Status:
     """The final status or, with `once`, the present one. The store is used from threads: this shares a loop."""
-    journal = Journal(run, only_for)
-    launcher = launcher_for(await asyncio.to_thread(journal.description), access)
-    launched = await asyncio.to_thread(journal.read, Launched)
-    await asyncio.to_thread(journal.check_not_overtaken)
+    run_state = RunState(run, only_for)
+    launcher = launcher_for(await asyncio.to_thread(run_state.description), access)
+    launched = await asyncio.to_thread(run_state.read, Launched)
+    await asyncio.to_thread(run_state.check_not_overtaken)
     if launched is None or not launched.complete:
         raise RunError("there is nothing to wait for: the run was not launched")
-    status = await asyncio.to_thread(journal.read, Status)
+    status = await asyncio.to_thread(run_state.read, Status)
     if status and status.is_over:
         return status
     async with aclosing(launcher.observe(launched, save_logs=not once)) as observations:
@@ -42,10 +43,10 @@ async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launch
             if status != earlier:
                 if earlier is None or _in_words(status) != _in_words(earlier):
                     log.info("%s is %s", run.name, _in_words(status))
-                await _best_effort(asyncio.to_thread(journal.write, status), "note the status")
+                await _best_effort(asyncio.to_thread(run_state.write, status), "note the status")
             if once:
                 return status
-    return await _conclude(status, launched, launcher, journal)
+    return await _conclude(status, launched, launcher, run_state)
 
 
 def _in_words(status: Status) -> str:
@@ -87,7 +88,7 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
         return status
     detail = f" ({status.reason})" if status.reason else ""
     limit, late = run.recipe.timeout + DEADLINE_MARGIN_S * status.keeps_its_own_time, out_of_time(run)
-    if run.is_serving and not status.keeps_its_own_time:
+    if run.has_server and not status.keeps_its_own_time:
         limit, late = run.recipe.ready_within, f"it was not serving within {format_duration(run.recipe.ready_within)}"
     if status.started_at and now() > status.started_at + dt.timedelta(seconds=limit):
         return status.failed(late + detail)
@@ -100,18 +101,18 @@ def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: 
     return status
 
 
-async def _conclude(status: Status, launched: Launched, launcher: Launcher, journal: Journal) -> Status:
+async def _conclude(status: Status, launched: Launched, launcher: Launcher, run_state: RunState) -> Status:
     if status.state == "failed":
         status = status.with_(reason=scrubber_of(launcher.run).text(status.reason or ""))
         try:
             # Noted first: once the workload is halted, a retry could only say that it was deleted.
-            await asyncio.to_thread(journal.write, status)
+            await asyncio.to_thread(run_state.write, status)
         finally:
             await free_the_gpus(launcher, launched)
         status = await with_last_words(status, launcher)
-    elif not launcher.run.is_serving:
+    elif not launcher.run.has_server:
         await _best_effort(launcher.fetch(launched), "fetch the logs")
-    await asyncio.to_thread(journal.write, status)
+    await asyncio.to_thread(run_state.write, status)
     return status
 
 

@@ -10,7 +10,7 @@ from benchwatch.clusters.access import Access
 from benchwatch.hooks.cluster import ClusterHook
 from benchwatch.model.errors import RunError, explain
 from benchwatch.model.run import Run
-from benchwatch.steps.journal import OvertakenError
+from benchwatch.runs.run_state import OvertakenError
 
 
 class RunTrigger(BaseTrigger):

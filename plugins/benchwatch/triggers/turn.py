@@ -3,9 +3,9 @@
 from typing import Any
 
 from benchwatch.clusters.access import Access
-from benchwatch.model.notes import Queued
-from benchwatch.steps.abandon import abandon_turn
-from benchwatch.steps.turn import wait_for_turn
+from benchwatch.model.run_state import Queued
+from benchwatch.runs.admission import wait_for_turn
+from benchwatch.steps.cancel import cancel_admission
 from benchwatch.triggers.base import RunTrigger
 
 
@@ -24,4 +24,4 @@ class TurnTrigger(RunTrigger):
         await wait_for_turn(self._run, access)
 
     async def on_kill(self) -> None:
-        await abandon_turn(self._run, await self.access(), self._queued)
+        await cancel_admission(self._run, await self.access(), self._queued)

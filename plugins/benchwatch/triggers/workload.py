@@ -3,8 +3,8 @@
 from typing import Any
 
 from benchwatch.clusters.access import Access
-from benchwatch.model.notes import Launched
-from benchwatch.steps.abandon import abandon
+from benchwatch.model.run_state import Launched
+from benchwatch.steps.cancel import cancel
 from benchwatch.steps.load import follow_load
 from benchwatch.steps.wait import wait
 from benchwatch.triggers.base import RunTrigger
@@ -27,7 +27,7 @@ class WorkloadTrigger(RunTrigger):
         await wait(self._run, access, only_for=self._launched)
 
     async def on_kill(self) -> None:
-        await abandon(self._run, await self.access(), self._launched, self.step)
+        await cancel(self._run, await self.access(), self._launched, self.step)
 
 
 class SweepTrigger(WorkloadTrigger):

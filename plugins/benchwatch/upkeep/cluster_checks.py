@@ -40,7 +40,7 @@ async def _is_allowed(api: Api, right: Right) -> bool:
 
 
 async def _check_rights(api: Api, name: str, cluster: KubernetesCluster, runs: Sequence[Run]) -> Finding:
-    serves = any(run.is_serving for run in runs)
+    serves = any(run.has_server for run in runs)
     needs = {
         "always": True,
         "serving": serves,

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from benchwatch.clusters.access import Access
+from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError
-from benchwatch.model.notes import Command, Launched, Opened, Released, Status, Sweep, now
 from benchwatch.model.row import Row
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Command, Launched, Opened, Released, Status, Sweep
+from benchwatch.runs.heartbeat import has_died
+from benchwatch.runs.run_state import RunState
 from benchwatch.steps.collect import collect
-from benchwatch.steps.journal import Journal
 from benchwatch.steps.judge import judge
-from benchwatch.steps.life import has_died
 from benchwatch.steps.load import follow_load
 from benchwatch.steps.parse import parse
 from benchwatch.steps.record import record
@@ -29,29 +30,29 @@ _LAST_POINTS_WITHIN_S = 10
 
 
 def why_dead(run: Run, opened_at: dt.datetime, has_ended: HasEnded) -> str | None:
-    journal, request = Journal(run), run.request
-    if (command := journal.read(Command)) and has_died(command):
+    run_state, request = RunState(run), run.request
+    if (command := run_state.read(Command)) and has_died(command):
         return "the command that ran it has died"
     if request.airflow_dag_id and request.airflow_run_id and has_ended(request.airflow_dag_id, request.airflow_run_id):
         return "its DAG run has ended"
-    if released := journal.read(Released):
+    if released := run_state.read(Released):
         return "it was released, but never recorded" if now() > released.at + _RECORDED_WITHIN else None
-    launched, opened = journal.read(Launched), journal.read(Opened)
+    launched, opened = run_state.read(Launched), run_state.read(Opened)
     if launched and (opened is None or opened.attempt == launched.attempt):
-        return PAST_ITS_DEADLINE if now() > deadline_of(run, launched, journal.read(Status)) else None
+        return PAST_ITS_DEADLINE if now() > deadline_of(run, launched, run_state.read(Status)) else None
     return "it was never launched" if now() > opened_at + _LAUNCHED_WITHIN else None
 
 
 async def finish(run: Run, access: Access, why: str) -> list[Row]:
     """What it had measured is kept. There are no rows if it turns out to be alive, or was cleared meanwhile."""
-    journal = Journal(run)
-    opened = journal.read(Opened)
-    if not journal.read(Released):
+    run_state = RunState(run)
+    opened = run_state.read(Opened)
+    if not run_state.read(Released):
         if not await _last_look(run, access, why):
             return []
         with suppress(BenchwatchError):  # The row says so.
             await collect(run, access)
-        if journal.read(Opened) != opened:
+        if run_state.read(Opened) != opened:
             return []
         await release(run, access)
     with suppress(BenchwatchError):
@@ -61,16 +62,16 @@ async def finish(run: Run, access: Access, why: str) -> list[Row]:
 
 
 async def _last_look(run: Run, access: Access, why: str) -> bool:
-    journal, status = Journal(run), None
+    run_state, status = RunState(run), None
     with suppress(BenchwatchError):
         status = await wait(run, access, once=True)
     if why == PAST_ITS_DEADLINE and status and not status.is_over:
         return False  # Its queue has started it anew, and its clock with it.
-    step = "load" if run.is_serving and status and status.state == "succeeded" else "wait"
-    if step == "load" and journal.read(Sweep):
+    step = "load" if run.has_server and status and status.state == "succeeded" else "wait"
+    if step == "load" and run_state.read(Sweep):
         with suppress(BenchwatchError, TimeoutError):
             async with asyncio.timeout(_LAST_POINTS_WITHIN_S):
                 await follow_load(run, access)
-    if step not in journal.failures():
-        journal.note_failure(step, f"the janitor ended it, since {why}")
+    if step not in run_state.failures():
+        run_state.note_failure(step, f"the janitor ended it, since {why}")
     return True

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from benchwatch.artifacts import open_store
 from benchwatch.campaigns.checking import Checked, check_recipes
-from benchwatch.campaigns.planning import Order
+from benchwatch.campaigns.planning import RunSpec
 from benchwatch.clusters.programs import run_program
 from benchwatch.model.errors import BenchwatchError, InputError
 from benchwatch.model.fields import dig
@@ -54,11 +54,11 @@ def _recipes(checked: Checked) -> Iterator[Finding]:
         yield Finding(check="recipes", subject=f"{len(checked.findings)} recipes")
 
 
-def _programs(site: Site, orders: Sequence[Order]) -> Iterator[Finding]:
+def _programs(site: Site, orders: Sequence[RunSpec]) -> Iterator[Finding]:
     wanted = {}
     if any(isinstance(cluster, KubernetesCluster) for cluster in site.clusters.values()):
         wanted = {"helm": "Install Helm 3.13 or later", "kubectl": "Install kubectl"}
-    for data in (order.draft.data for order in orders):
+    for data in (order.template.data for order in orders):
         if dig(data, "launch", "helm", "source"):
             wanted["git"] = "Install git"
         cluster = site.clusters.get(str(data.get("cluster")))
@@ -124,7 +124,7 @@ def _dataset(results: str) -> Finding:
 def _registries(site: Site, checked: Checked) -> Iterator[Finding]:
     """Planning must be able to list a source. A named image is only pulled, and by the cluster's own login."""
     builds, log_in = Builds(site), "Log in with `docker login`, and check the repository's name."
-    sources = {str(source): source for order in checked.orders if (source := order.draft.source())}
+    sources = {str(source): source for order in checked.orders if (source := order.template.source())}
     for name, source in sources.items():
         finding = Finding(check="registry", subject=name)
         try:

@@ -12,14 +12,15 @@ from benchwatch.clusters.access import Access
 from benchwatch.fleet import budget, fleet_of
 from benchwatch.fleet.base import Leftover
 from benchwatch.launchers import launcher_for
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError, explain
 from benchwatch.model.fields import Record
 from benchwatch.model.files import stays_inside
-from benchwatch.model.notes import Opened, now
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Opened
 from benchwatch.model.site import Cluster, Site
-from benchwatch.steps.indexes import LEFT_FILES, OPEN_RUNS, UNWRITTEN, LeftFiles, OpenRun
-from benchwatch.steps.journal import Journal
+from benchwatch.runs.indexes import LEFT_FILES, OPEN_RUNS, UNWRITTEN, LeftFiles, OpenRun
+from benchwatch.runs.run_state import RunState
 from benchwatch.steps.judge import write_what_was_kept
 from benchwatch.upkeep.dead_runs import HasEnded, finish, why_dead
 
@@ -126,7 +127,7 @@ class Janitor:
         if leftover.name in self._open:
             return None
         with suppress(ServiceError):
-            if (run := self._run_in(leftover.folder)) and run.name == leftover.name and not Journal(run).read(Opened):
+            if (run := self._run_in(leftover.folder)) and run.name == leftover.name and not RunState(run).read(Opened):
                 return "its run is over"
         return "it is past its deadline" if leftover.deadline and now() > leftover.deadline else None
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from benchwatch.clusters.kubernetes.api import Api, ApiError
 from benchwatch.clusters.kubernetes.objects import SERVER_KINDS, Object, is_stranded, name_of, uid_of
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.notes import now
 
 GONE_WITHIN_S = 300
 STRANDED_FOR = dt.timedelta(seconds=30)

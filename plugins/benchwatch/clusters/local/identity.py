@@ -7,8 +7,9 @@ from pathlib import Path
 
 import psutil
 
+from benchwatch.model.clock import now
 from benchwatch.model.names import digest
-from benchwatch.model.notes import Command, now
+from benchwatch.model.run_state import Command
 
 
 def _machine() -> str:

@@ -24,7 +24,7 @@ from benchwatch.model.names import digest
 from benchwatch.model.run import Run
 from benchwatch.model.secrets import MASK, Scrubber, find_secrets, without_secrets
 from benchwatch.recipes.documents import TextLoader, TypingLoader, read_text
-from benchwatch.recipes.drafts import merged
+from benchwatch.recipes.recipe_template import merged
 
 _PLUGIN = "benchwatch-stamp"
 

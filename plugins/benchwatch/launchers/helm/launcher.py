@@ -18,8 +18,8 @@ from benchwatch.launchers.kubernetes.marks import is_marked, marks_of, selector_
 from benchwatch.launchers.kubernetes.stamp import Marks
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.helm import Helm
-from benchwatch.model.notes import Workload
-from benchwatch.model.recipe import Launch
+from benchwatch.model.launch import Launch
+from benchwatch.model.run_state import Workload
 from benchwatch.model.secrets import Scrubber, find_secrets
 
 
@@ -52,7 +52,7 @@ class HelmLauncher(KubernetesLauncher):
             raise InputError(
                 f"workload.gpus is {stage.asked_gpus}, but the chart asks for {preview.gpus}: use whole nodes"
             )
-        if not stage.filling or self.run.is_serving:
+        if not stage.filling or self.run.has_server:
             return preview
         training = self.run.recipe.training.model_copy(update=stage.filling.training)
         facts = {"training": training, "framework": stage.filling.framework}

@@ -23,8 +23,9 @@ from benchwatch.launchers.kubernetes.symptoms import (
     eviction_among,
     pod_symptoms,
 )
+from benchwatch.model.clock import now
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import Launched, Status, Workload, now
+from benchwatch.model.run_state import Launched, Status, Workload
 
 
 class Assessor:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from benchwatch.clusters.kubernetes.objects import QUEUE_LABEL, Object, condition, label, name_of
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import Status
+from benchwatch.model.run_state import Status
 
 Admissions = Callable[[Object], Object | None]
 State = Literal["queued", "misconfigured", "provisioning", "admitted", "evicted", "requeued", "deactivated"]

@@ -20,9 +20,9 @@ from benchwatch.launchers.kubernetes.marks import marks_of, selector_of
 from benchwatch.launchers.kubernetes.stamp import Marks
 from benchwatch.launchers.kubernetes.timer import brought_forward, reference_to, timer_for, timer_name
 from benchwatch.model.errors import RunError
-from benchwatch.model.notes import Launched, Status, Workload
-from benchwatch.model.recipe import Launch
+from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Launched, Status, Workload
 from benchwatch.model.secrets import Scrubber
 from benchwatch.model.site import KubernetesCluster
 
@@ -53,11 +53,11 @@ class KubernetesLauncher(Launcher):
     def labelled_kinds(self) -> tuple[str, ...]:
         """What is deleted by its label, whoever created it. Owners come before their pods."""
         return (
-            (*SERVER_KINDS, "Service", "ConfigMap", "Job", "Pod") if self.run.is_serving else ("JobSet", "Job", "Pod")
+            (*SERVER_KINDS, "Service", "ConfigMap", "Job", "Pod") if self.run.has_server else ("JobSet", "Job", "Pod")
         )
 
     def preview_of(self, manifest: str, launch: Launch, scrubber: Scrubber) -> Preview:
-        demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace, serving=self.run.is_serving))
+        demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace, serving=self.run.has_server))
         image = self.run.recipe.image
         return Preview(
             text=printable(manifest, scrubber),
@@ -69,7 +69,7 @@ class KubernetesLauncher(Launcher):
     async def live_workloads(self, things: list[Object]) -> list[Workload]:
         found = []
         async with self.api() as api:
-            for wanted in workloads_in(things, self.cluster.namespace, serving=self.run.is_serving):
+            for wanted in workloads_in(things, self.cluster.namespace, serving=self.run.has_server):
                 live = await api.get(kind_of(wanted), name_of(wanted))
                 if live is None:
                     raise RunError(f"{wanted['kind']} {name_of(wanted)} was deleted as soon as it was created")
@@ -116,14 +116,14 @@ class KubernetesLauncher(Launcher):
 
     async def marks_to_launch(self, attempt: str) -> Marks:
         marks = marks_of(self.run, attempt)
-        if not self.run.is_serving:
+        if not self.run.has_server:
             return marks
         async with self.api() as api:
             timer = await api.ensure(timer_for(self.run, marks, attempt, self.cluster.helper_image))
         return marks._replace(owner=reference_to(timer))
 
     async def end_by(self, deadline: dt.datetime) -> None:
-        if not self.run.is_serving:
+        if not self.run.has_server:
             return
         async with self.api() as api:
             if timer := await api.get("Job", timer_name(self.run)):

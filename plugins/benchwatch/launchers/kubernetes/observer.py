@@ -13,7 +13,7 @@ from benchwatch.launchers.base import Launcher
 from benchwatch.launchers.kubernetes.assessment import Assessor, ServerAssessor
 from benchwatch.launchers.kubernetes.pod_logs import Followers
 from benchwatch.launchers.kubernetes.pods import own_pods
-from benchwatch.model.notes import Launched, Status
+from benchwatch.model.run_state import Launched, Status
 
 _LOOK_EVERY_S = 1
 _FIRST_LOOK_WITHIN_S = 20
@@ -29,7 +29,7 @@ async def observe(
         watching(access, namespace, launcher.run.name, kinds) as view,
         aclosing(Followers(view.api, launcher)) as followers,
     ):
-        assessor = (ServerAssessor if launcher.run.is_serving else Assessor)(
+        assessor = (ServerAssessor if launcher.run.has_server else Assessor)(
             launched, view.warnings_about, view.admission_of
         )
         with suppress(TimeoutError):

@@ -13,7 +13,7 @@ from benchwatch.launchers.base import Launcher
 from benchwatch.launchers.kubernetes.pods import Container, own_pods, worth_saving
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.fields import dig
-from benchwatch.model.notes import Launched
+from benchwatch.model.run_state import Launched
 from benchwatch.model.secrets import Scrubber
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from benchwatch.clusters.kubernetes.objects import (
 )
 from benchwatch.model.fields import dig
 from benchwatch.model.names import natural_order
-from benchwatch.model.notes import Launched
+from benchwatch.model.run_state import Launched
 
 _JOBSET = "jobset.sigs.k8s.io/jobset-name"
 _JOB = "batch.kubernetes.io/job-name"

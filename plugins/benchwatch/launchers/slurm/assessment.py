@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchwatch.clusters.slurm.queue import ENDING, FINAL, WAITING, Look
-from benchwatch.model.notes import FailedTry, Status, moment
+from benchwatch.model.clock import moment
+from benchwatch.model.run_state import FailedTry, Status
 
 _EVICTIONS = ("NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED", "PREEMPTED")
 _NO_RETRY_FOLLOWS = ("CANCELLED", "DEADLINE", "REVOKED")

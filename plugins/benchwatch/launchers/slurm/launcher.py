@@ -26,8 +26,8 @@ from benchwatch.launchers.slurm.script import script_of
 from benchwatch.launchers.slurm.source import ClusterFolder
 from benchwatch.launchers.slurm.submission import engine_files, how_to_follow, submit
 from benchwatch.model.errors import InputError, ServiceError
-from benchwatch.model.notes import Launched, Status, Workload
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
+from benchwatch.model.run_state import Launched, Status, Workload
 from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.model.site import SlurmCluster
 
@@ -70,7 +70,7 @@ class SlurmLauncher(Launcher):
         chain = await self._runs.settle_on(
             name, attempt, await self._runs.chain_of(name, attempt) or await self._submit(attempt)
         )
-        if not self.run.is_serving:
+        if not self.run.has_server:
             await let_run(self._login, chain)
         for line in how_to_follow(self._login, chain):
             log.info("%s", line)
@@ -105,7 +105,7 @@ class SlurmLauncher(Launcher):
                     status = status.with_(reason=f"Slurm cannot be asked: {looks}")
                 else:
                     standing = standing_of(looks, self.run.recipe.gpus or 0)
-                    status = standing.as_a_server if self.run.is_serving else standing.status
+                    status = standing.as_a_server if self.run.has_server else standing.status
                 yield status
 
     async def fetch(self, launched: Launched) -> None:

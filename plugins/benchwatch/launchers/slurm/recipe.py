@@ -4,9 +4,9 @@ import math
 
 from benchwatch.launchers.slurm.job import Job, minutes_for
 from benchwatch.launchers.slurm.uploads import Files, files_for
+from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError
 from benchwatch.model.names import content_digest, digest
-from benchwatch.model.notes import now
 from benchwatch.model.run import Run
 from benchwatch.model.site import SlurmCluster
 from benchwatch.model.slurm import Slurm
@@ -54,7 +54,7 @@ def job_of(run: Run, cluster: SlurmCluster, command_folder: str = "files") -> Jo
         command_folder=command_folder,
         outputs=[each for each in (run.artifacts, recipe.outputs) if each and "://" not in each],
         served_model=recipe.model_in_requests,
-        has_load=run.is_serving,
+        has_load=run.has_server,
         load_image=(cluster.aiperf.image if cluster.containers else None) if has_own_client else image,
     )
 

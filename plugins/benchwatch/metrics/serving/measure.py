@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchwatch.metrics.serving.report import Report
-from benchwatch.model.measurement import Measurement, Metrics
+from benchwatch.model.measurement import Measurement
+from benchwatch.model.metrics import Metrics, measured_only
 
 MIN_RESULT_SHARE = 0.9
 # A short run spends much of its time below the limit, while its last requests drain.
@@ -32,7 +33,7 @@ def measure(report: Report, setting: Setting) -> Measurement:
         figures["output_tokens_per_s_per_decode_gpu"] = tokens / setting.decode_gpus if setting.decode_gpus else None
         if setting.gpus and setting.gpu_hour_price:
             figures["cost_per_million_tokens"] = setting.gpus * setting.gpu_hour_price / (tokens * 3600) * 1e6
-    metrics = Metrics(**figures)
+    metrics = measured_only(figures)
     return Measurement(
         format=report.format,
         source=report.source,
@@ -47,10 +48,10 @@ def measure(report: Report, setting: Setting) -> Measurement:
 def _problems(report: Report, metrics: Metrics, setting: Setting) -> Iterator[str]:
     successes, point = report.successes or 0, report.point
     answered = successes + (report.failures or 0)
-    if (metrics.error_rate or 0) > setting.max_error_rate or (answered and not successes):
+    if (metrics.get("error_rate") or 0) > setting.max_error_rate or (answered and not successes):
         commonest = sorted(report.errors, key=lambda error: -error[1])[:3]
         causes = "".join(f"; {times} x {text}" for text, times in commonest)
-        yield f"{report.failures} of {answered} requests failed ({metrics.error_rate or 0:.1%}){causes}"
+        yield f"{report.failures} of {answered} requests failed ({metrics.get('error_rate', 0):.1%}){causes}"
     if report.cancelled:
         yield f"the load did not run to its end: {report.cancelled}"
     elif report.requested and answered < MIN_RESULT_SHARE * report.requested:
@@ -59,10 +60,10 @@ def _problems(report: Report, metrics: Metrics, setting: Setting) -> Iterator[st
         yield "no request has a result"
     if not successes or report.problems:
         return
-    if not metrics.output_tokens_per_s:
+    if not metrics.get("output_tokens_per_s"):
         yield "no output tokens were generated"
-    elif point.osl and (metrics.output_tokens_mean or point.osl) < report.min_output_share * point.osl:
-        yield f"answers had {metrics.output_tokens_mean:.1f} tokens on average, not {point.osl}"
+    elif point.osl and (metrics.get("output_tokens_mean") or point.osl) < report.min_output_share * point.osl:
+        yield f"answers had {metrics['output_tokens_mean']:.1f} tokens on average, not {point.osl}"
     # With a rate, concurrency is only a cap; and requests that fail at once are no fault of the client.
     if point.concurrency and not point.request_rate and report.mean_concurrency is not None and not report.failures:
         possible = min(point.concurrency, successes)

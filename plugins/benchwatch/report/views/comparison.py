@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from benchwatch.analysis.noise import noise_of
-from benchwatch.analysis.order import in_image_order
 from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS
+from benchwatch.judging.builds import in_image_order
 from benchwatch.model.fields import Record
-from benchwatch.model.measurement import is_better_higher
+from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.recipe import Judge
 from benchwatch.model.row import Row
 from benchwatch.report.metrics import SHOWN, measured_in, title_of, written
@@ -82,7 +82,7 @@ def _series_of(row: Row, history: Sequence[Row]) -> list[Row]:
 
 
 def _noise(series: Sequence[Row], metric: str) -> float | None:
-    values = [value for row in series if (value := getattr(row.metrics, metric))][-NOISE_NIGHTS:]
+    values = [value for row in series if (value := row.metrics.get(metric))][-NOISE_NIGHTS:]
     steps = [math.log(later / earlier) for earlier, later in pairwise(values)]
     return math.expm1(_OF_A_DIFFERENCE * noise_of(steps)) if len(values) >= MIN_BASELINE else None
 
@@ -99,7 +99,7 @@ def _changes(one: Row, other: Row, history: Sequence[Row]) -> Iterator[Change]:
         if not (before and after):
             yield change
             continue
-        reading = "better" if (after > before) == is_better_higher(metric) else "worse"
+        reading = "better" if (after > before) == (BUILT_IN[metric].better == "higher") else "worse"
         if abs(math.log(after / before)) <= math.log1p(max(noise or 0, other.min_change or Judge().min_change)):
             reading = "within noise"
         yield change.with_(change=after / before - 1, reading=reading if noise else "noise unknown")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from benchwatch.analysis.gates import GATES, Gate, gates_of
-from benchwatch.analysis.order import in_image_order
+from benchwatch.judging.builds import in_image_order
 from benchwatch.model.images import short_image
 from benchwatch.model.row import NO_NEW_IMAGE, Row
 from benchwatch.results.query import Query
@@ -108,7 +108,7 @@ def _line(rows: Sequence[Row], today: dt.date, is_nightly: Mapping[str, bool]) -
     speaker = _speaker(measured[-1])
     gate = next((each for each in gates_of(speaker) if each.metric == speaker.verdict_metric), gates_of(speaker)[0])
     nights = ([row for row in build if row.series == speaker.series and gate in gates_of(row)] for build in measured)
-    values = [getattr(night[-1].metrics, gate.metric) for night in nights if night]
+    values = [night[-1].metrics[gate.metric] for night in nights if night]
     return Line(speaker.recipe, speaker.track, concerns, builds[-1][-1], speaker, gate, values)
 
 

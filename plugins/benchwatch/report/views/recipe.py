@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchwatch.analysis.gates import gates_of
-from benchwatch.analysis.history import History
-from benchwatch.analysis.order import in_image_order
 from benchwatch.analysis.spread import Spread
 from benchwatch.artifacts import open_store
-from benchwatch.model.notes import BisectionProgress
+from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.history import History
 from benchwatch.model.row import Acceptance, Row
+from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.serving import Slo
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
@@ -137,7 +137,7 @@ def _repeats(rows: Sequence[Row]) -> list[tuple[Repeats, list[Row]]]:
         if row.campaign == "reproducibility" and gates_of(row):
             rounds[row.listed_at, gates_of(row)[0].metric].append(row)
     return [
-        (Repeats(own[0], metric, Spread.of([getattr(row.metrics, metric) for row in own])), own)
+        (Repeats(own[0], metric, Spread.of([row.metrics[metric] for row in own])), own)
         for (_, metric), own in rounds.items()
         if len(own) > 1
     ]

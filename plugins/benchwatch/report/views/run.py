@@ -8,13 +8,13 @@ from urllib.parse import quote
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.logs import RunLogs
 from benchwatch.model.errors import ServiceError
+from benchwatch.model.links import airflow_run_url, browser_url
 from benchwatch.model.measurement import Measured
 from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
-from benchwatch.report.links import airflow_run_url, browser_url
 from benchwatch.report.metrics import measured_in
-from benchwatch.steps.journal import read_note
+from benchwatch.runs.run_state import read_note
 
 
 @dataclass(frozen=True)

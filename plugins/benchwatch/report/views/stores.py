@@ -36,7 +36,7 @@ def nightly_by_name(site: Site) -> Mapping[str, bool]:
     """A recipe that cannot be read is left out: its nights have a failed row."""
     found = {}
     with suppress(InputError):
-        for draft in read_catalog(site).drafts:
+        for template in read_catalog(site).templates:
             with suppress(InputError):
-                found[draft.name] = "nightly" in (own := draft.membership).campaigns and not own.quarantined
+                found[template.name] = "nightly" in (own := template.membership).campaigns and not own.quarantined
     return found

@@ -1,0 +1,109 @@
+"""`run --against`: whether a change is slower than one image, whatever is wrong with that image already."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchwatch.campaigns.images import build_named, full_name
+from benchwatch.campaigns.inline_runner import Session
+from benchwatch.campaigns.planning import RunSpec, plan_all
+from benchwatch.campaigns.reruns import reruns_of
+from benchwatch.judging.comparison import compared
+from benchwatch.judging.history import History, histories_of
+from benchwatch.model.errors import InputError
+from benchwatch.model.images import Build, is_same_image, short_image
+from benchwatch.model.row import Row
+from benchwatch.model.run import Run
+from benchwatch.model.site import Site
+from benchwatch.registry.builds import Builds
+from benchwatch.results import open_results
+from benchwatch.runs.rows import unmeasured_rows
+from benchwatch.steps.judge import Judgement
+
+LATEST = "latest"
+
+
+class Comparison:
+    """Of one recipe. Making one launches nothing, and raises if there is nothing to compare with."""
+
+    def __init__(self, order: RunSpec, site: Site, against: str, *, paired: bool, repeats: int) -> None:
+        self._template, self._site, self._paired = order.template, site, paired
+        self._changed = self._planned(order, repeats)
+        self._base: list[Run] = []
+        store, names = open_results(site.results), [order.template.name]
+        rows = [row for row in store.read(names, trials=False) if row.track == order.template.track]
+        self._history = next(iter(histories_of(rows, store.acceptances(names)).values()), History([]))
+        if paired:
+            image = self._latest_image() if against == LATEST else against
+            build = Build(image=image) if against == LATEST else build_named(order.template, image, Builds(site))
+            request = order.request.with_(origin=f"{order.request.origin}/against", built_at=build.built_at)
+            self._base = self._planned(replace(order, request=request, image=build.image), repeats)
+        else:
+            self._history = self._history.until(self._place_of(against))
+
+    def _planned(self, order: RunSpec, repeats: int) -> list[Run]:
+        return [each.run for each in plan_all([replace(order, repeat=each) for each in range(repeats)], self._site)]
+
+    def _latest_image(self) -> str:
+        for row in reversed(self._history.rows):
+            if row.status == "ok" and row.image:
+                return row.image
+        raise InputError(f"{self._template.name} has no published result, so there is no latest image. Name one.")
+
+    def _place_of(self, against: str) -> int:
+        """The newest such image that has a result at every point of the run."""
+        history, image = self._history, full_name(self._template, against)
+        wanted = {(row.point, row.fingerprint) for row in unmeasured_rows(self._changed[0], "not_run", None)}
+        series = {(row.point, row.fingerprint): history.series_of(row) for row in history.rows if row.status == "ok"}
+        for place, build in reversed(list(enumerate(history.builds))):
+            rows = [
+                row for row in build if row.status == "ok" and (against == LATEST or is_same_image(row.image, image))
+            ]
+            if {series.get(each) for each in wanted} <= {history.series_of(row) for row in rows}:
+                return place
+        which = "no image has" if against == LATEST else f"{short_image(image)} does not have"
+        raise InputError(
+            f"{self._template.name}: there is nothing to compare with, since {which} a published result of the recipe "
+            "as it is now, at each of its points. `--paired` measures both images; `plan` names what changed."
+        )
+
+    @property
+    def runs(self) -> list[Run]:
+        """Pairs go AB, BA, AB, so that a cluster that warms up favours neither."""
+        if not self._paired:
+            return self._changed
+        pairs = enumerate(zip(self._base, self._changed, strict=True))
+        return [run for number, pair in pairs for run in (pair[::-1] if number % 2 else pair)]
+
+    def _rows_of(self, runs: Sequence[Run], rows: Sequence[Row]) -> list[Row]:
+        run_ids = {run.run_id for run in runs}
+        return [row for row in rows if row.run_id in run_ids or row.rerun_of in run_ids]
+
+    def verdicts(self, rows: Sequence[Row]) -> list[Row]:
+        """The change's rows judged, and the other image's without a verdict."""
+        base = self._rows_of(self._base, rows)
+        reference = base if self._paired else self._history.builds[-1]
+        judged = compared(self._rows_of(self._changed, rows), reference, self._history, paired=self._paired)
+        return [*judged, *(row.without_verdict() for row in base)]
+
+    def reruns(self, rows: Sequence[Row]) -> list[Run]:
+        """One more of each image, at the suspect points and away from the nodes of all the change's runs."""
+        suspects = [row for row in self.verdicts(rows) if row.verdict == "suspect"]
+        again = [runs[0] for runs in (self._base, self._changed) if runs]
+        marked = [row.with_(run_id=run.run_id) for run in again for row in suspects]
+        return reruns_of(again, marked, [self._template], self._site)
+
+
+def check_change(comparisons: Sequence[Comparison], site: Site) -> Judgement:
+    session = Session()
+    session.run([run for comparison in comparisons for run in comparison.runs])
+    rows = session.judge().rows
+    session.run([run for comparison in comparisons for run in comparison.reruns(rows)])
+    judgement = session.judge()
+    verdicts = {row.key: row for comparison in comparisons for row in comparison.verdicts(judgement.rows)}
+    judgement.rows = [verdicts[row.key] for row in judgement.rows]
+    if judgement.is_stored:
+        open_results(site.results).write_verdicts(judgement.rows)
+    judgement.troubles += [
+        f"{row.title}: {row.verdict_detail}" for row in judgement.rows if row.verdict == "no_baseline"
+    ]
+    return judgement

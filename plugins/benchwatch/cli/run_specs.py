@@ -1,0 +1,83 @@
+"""Turns the options that commands share into orders."""
+
+import datetime as dt
+import getpass
+import os
+import uuid
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from benchwatch.campaigns.images import PLACE, build_named, newest_build
+from benchwatch.campaigns.planning import RunSpec, named_recipes
+from benchwatch.model.clock import now
+from benchwatch.model.errors import InputError
+from benchwatch.model.fields import parse_day, parse_duration
+from benchwatch.model.images import Build
+from benchwatch.model.run import Request
+from benchwatch.model.site import Site
+from benchwatch.model.validation import validated
+from benchwatch.recipes.recipe_template import RecipeTemplate
+from benchwatch.recipes.site import load_site
+from benchwatch.registry.builds import Builds
+
+
+def site_for(file: Path | None, artifacts: str | None = None) -> Site:
+    site = load_site(file, Path())
+    if artifacts is None:
+        return site
+    other = validated(Site, {"clusters": site.clusters, "artifacts": artifacts}, "--artifacts", Path.cwd())
+    return site.model_copy(update={"artifacts": other.artifacts})
+
+
+def request_for(
+    date: str | None = None, *, publish: bool = False, comment: str | None = None, campaign: str | None = None
+) -> Request:
+    listed_at = now()
+    if date is not None:
+        try:
+            listed_at = dt.datetime.combine(parse_day(date), listed_at.timetz())
+        except ValueError as error:
+            raise InputError(f"--date: {error}") from None
+    return Request(
+        origin=f"command/{uuid.uuid4()}",
+        date=listed_at.date(),
+        listed_at=listed_at,
+        requested_by=user_name(),
+        trial=not (publish or campaign),
+        campaign=campaign,
+        comment=comment,
+    )
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"uid {os.getuid()}"
+
+
+def run_specs_of(
+    recipe: str,
+    site: Site,
+    request: Request,
+    images: Sequence[str],
+    settings: Sequence[str] = (),
+    timeout: str | None = None,
+    track: str | None = None,
+) -> list[RunSpec]:
+    """Without `images`, a recipe that names a repository gets its newest build."""
+    if timeout is not None:
+        try:
+            settings = [*settings, f"timeout={parse_duration(timeout)}"]
+        except ValueError as error:
+            raise InputError(f"--timeout: {error}") from None
+    orders, builds = [], Builds(site)
+    for template in named_recipes(site, [recipe]):
+        template = reduce(RecipeTemplate.with_setting, settings, template.on_track(track))
+        chosen: list[Build | None] = [build_named(template, image, builds) for image in images]
+        chosen = chosen or [newest_build(template, request.date, builds)]
+        for place, build in enumerate(chosen):
+            listed = request.with_(listed_at=request.listed_at + place * PLACE, built_at=build and build.built_at)
+            orders.append(RunSpec(template, listed, build.image if build else None, chosen[:place].count(build)))
+    return orders

@@ -1,0 +1,1 @@
+"""From stored rows to builds, series, verdicts, incidents and each recipe's status."""

@@ -1,0 +1,1 @@
+"""The kinds of recipe, each with the code that measures its runs."""

@@ -1,0 +1,81 @@
+"""Tells each piece of news once, however many judges find it, and keeps what could not be sent."""
+
+import datetime as dt
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.store import Store
+from benchwatch.model.clock import now
+from benchwatch.model.errors import explain
+from benchwatch.model.events import Digest, unheard
+from benchwatch.model.fields import Record
+from benchwatch.model.secrets import Scrubber
+
+FOLDER = "_digests"
+_LEDGER, _LOCK = "ledger.json", "lock.json"
+_LOCK_LASTS = dt.timedelta(minutes=10)
+
+
+class _Ledger(Record):
+    told: set[str] = set()
+    unsent: dict[str, list[Digest]] = {}
+
+
+class _Holder(Record):
+    token: str
+    until: dt.datetime
+
+
+class Telling(NamedTuple):
+    digest: Digest
+    """With only what was new."""
+    troubles: list[str]
+
+
+def tell(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], artifacts: str) -> Telling:
+    """A channel raises if it is down. It then gets the digest with the next one that any judge makes."""
+    store, troubles = open_store(artifacts).below(FOLDER), []
+    with _locked(store):
+        ledger = _Ledger.model_validate_json(store.read(_LEDGER) or "{}")
+        digest = digest.with_(news=unheard(digest.news, ledger.told))
+        unsent = {name: [*ledger.unsent.get(name, []), *[digest] * bool(digest.news)] for name in channels}
+        ledger = _Ledger(told=ledger.told.union(*(news.keys for news in digest.news)), unsent=unsent)
+        if digest.news:
+            store.write(_LEDGER, ledger.model_dump_json().encode())
+        for name, waiting in ledger.unsent.items():
+            while waiting:
+                try:
+                    channels[name](waiting[0])
+                except Exception as error:
+                    why = Scrubber().text(explain(error))
+                    troubles.append(f"The digest could not be sent by {name}, and is kept for the next judge: {why}")
+                    break
+                del waiting[0]
+                store.write(_LEDGER, ledger.model_dump_json().encode())
+    return Telling(digest, troubles)
+
+
+@contextmanager
+def _locked(store: Store) -> Iterator[None]:
+    token = secrets.token_hex(8)
+    while True:
+        own = _Holder(token=token, until=now() + _LOCK_LASTS).model_dump_json().encode()
+        held = store.read(_LOCK)
+        if held is None and store.create(_LOCK, own):
+            break
+        holder = _Holder.model_validate_json(held) if held else None
+        if holder and holder.token == token:  # A request that was repeated after a lost answer is told 412.
+            break
+        # Its holder has died. Only one of those who see that may take its place.
+        if holder and holder.until < now() and store.create(f"taken/{holder.token}-{now():%Y%m%d%H}", b""):
+            store.write(_LOCK, own)
+            break
+        time.sleep(0.5)
+    try:
+        yield
+    finally:
+        store.delete(_LOCK)

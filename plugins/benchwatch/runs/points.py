@@ -1,0 +1,30 @@
+"""The results of a sweep's points, as they are saved in the run's folder."""
+
+from benchwatch.artifacts.store import in_parallel
+from benchwatch.load import bench_serving, genai_perf
+from benchwatch.load.orders import load_of
+from benchwatch.metrics.serving.aiperf import SUMMARY
+from benchwatch.model.run import Run
+from benchwatch.model.run_state import PointResult
+from benchwatch.model.serving import Load, Point
+from benchwatch.runs.run_state import RunState
+
+POINTS = "points"
+TIMINGS = "timings.json"
+RESULT = "result.json"
+
+
+def summary_name(load: Load) -> str:
+    return {"aiperf": SUMMARY, "genai-perf": genai_perf.SUMMARY}.get(load.generator, bench_serving.SUMMARY)
+
+
+def results_of(run: Run) -> dict[str, PointResult]:
+    points = RunState(run).store.below(POINTS)
+    saved = [entry.path for entry in points.entries() if entry.path.split("/")[1:] == [RESULT]]
+    results = [PointResult.model_validate_json(content) for content in in_parallel(points.read, saved) if content]
+    return {result.point: result for result in results}
+
+
+def missing_points(run: Run) -> list[Point]:
+    results = results_of(run)
+    return [point for point in load_of(run.recipe).points if point.name not in results]
