@@ -12,8 +12,9 @@ from benchwatch.model.measurement import Basis, ReplicaColumns
 from benchwatch.model.metrics import BUILT_IN, JUDGED_IN_VERSION_1, Metrics, MetricSpec, with_nulls
 from benchwatch.model.names import natural_order
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 TRAINING_POINT = "train"
+JOB_POINT = "job"
 NO_NEW_IMAGE = "no new image"
 
 Series = tuple[str, str | None, str, str | None, str | None]
@@ -23,6 +24,11 @@ VERDICT_COLUMNS = (
     *("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold"),
     *("last_good_image", "first_bad_image"),
 )
+
+
+def at_point(point: str) -> str:
+    """Return the words that name a point in a sentence. A run's only point needs none."""
+    return "" if point in (TRAINING_POINT, JOB_POINT) else f" at {point}"
 
 
 class Row(Basis, ReplicaColumns):
@@ -134,7 +140,7 @@ class Row(Basis, ReplicaColumns):
     @property
     def title(self) -> str:
         title = f"{self.subject} on {short_image(self.image)}" if self.image else self.subject
-        return title if self.point == TRAINING_POINT else f"{title} at {self.point}"
+        return title + at_point(self.point)
 
     def keys_changed_in(self, other: "Row") -> list[str]:
         """Of the fingerprint."""

@@ -1,0 +1,59 @@
+"""What the judge keeps in the result store beside the rows. All of it is a cache that a replay can rebuild."""
+
+import datetime as dt
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Self
+
+from benchwatch.model.fields import Record
+from benchwatch.model.row import Row
+
+IncidentState = Literal["open", "recovered", "accepted", "ended"]
+
+
+class Incident(Record):
+    """One regression of a recipe, with every point and metric that it hit."""
+
+    incident_id: str
+    """It stays the same when a replay moves the first bad image."""
+    recipe: str
+    track: str | None = None
+    date: dt.date
+    """The date of the run that confirmed it."""
+    state: IncidentState
+    """An incident has `ended` if an edit of the recipe ended its series while it was open."""
+    point: str
+    metric: str | None = None
+    """With `point`, where the regression is clearest."""
+    description: str
+    last_good_image: str | None = None
+    first_bad_image: str | None = None
+    closing_image: str | None = None
+    is_gradual: bool = False
+    run_ids: list[str] = []
+    """Its first runs, by which it is recognised after a replay."""
+    recorded_at: dt.datetime
+
+
+class JudgingState(Record):
+    """What the judge knows of one recipe, so that the next night need not replay its history."""
+
+    recipe: str
+    summary: str
+    """JSON that is enough for the recipe's status."""
+    checkpoint: str | None = None
+    """The packed state of the recipe's series. It is None when it was not read."""
+    recorded_at: dt.datetime
+
+
+class Tally(NamedTuple):
+    """Sums over a recipe's published rows, which change whenever a row is added, rewritten or deleted."""
+
+    rows: int = 0
+    microseconds: int = 0
+    """The sum of the microsecond parts of the rows' `recorded_at`."""
+
+    def with_rows(self, added: Iterable[Row], removed: Iterable[Row] = ()) -> Self:
+        signed = [(sign, row.recorded_at.microsecond) for sign, rows in ((1, added), (-1, removed)) for row in rows]
+        return type(self)(
+            self.rows + sum(sign for sign, _ in signed), self.microseconds + sum(sign * part for sign, part in signed)
+        )
