@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from benchwatch.metrics.folds import length_of, tally
-from benchwatch.metrics.formats import cloud_logging, line_readers
+from benchwatch.metrics.formats import built_in_readers, cloud_logging, line_readers
 from benchwatch.metrics.formats.lines import Feeder
 from benchwatch.metrics.formats.maxtext_events import EVENTS, HEADER, read_events, record_length
 from benchwatch.metrics.runs import resumed, split_runs, with_rates
@@ -19,7 +19,13 @@ from benchwatch.metrics.trace import Trace
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
 
-KNOWN_FORMATS = ", ".join(sorted([EVENTS.name, *(reader.format.name for reader in line_readers())]))
+KNOWN_FORMATS = ", ".join(sorted([EVENTS.name, *(reader.format.name for reader in built_in_readers())]))
+"""The built-in formats only: plugins are not loaded on import, where a broken one would break every DAG."""
+
+
+def known_formats() -> str:
+    """Return the names of all training formats, those of plugins included, for a message."""
+    return ", ".join(sorted([EVENTS.name, *(reader.format.name for reader in line_readers())]))
 
 
 def read_path(path: Path) -> list[Trace]:
@@ -28,7 +34,9 @@ def read_path(path: Path) -> list[Trace]:
         raise InputError(f"{path} does not exist")
     found = _read_folder(path) if path.is_dir() else _read_file(path)
     if not found:
-        raise InputError(f"{path} holds no metrics in a known format ({KNOWN_FORMATS}; aiperf, vLLM or SGLang results)")
+        raise InputError(
+            f"{path} holds no metrics in a known format ({known_formats()}; aiperf, vLLM or SGLang results)"
+        )
     by_folder = defaultdict(list)
     for trace in _join_files(found):
         by_folder[trace.source.parent].append(trace)
