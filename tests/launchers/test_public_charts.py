@@ -47,7 +47,7 @@ def rendered(plan):
 
 
 @pytest.mark.parametrize(
-    ("helm", "command", "output", "launcher"),
+    ("chart_keys", "command", "output", "launcher"),
     [
         (
             SHARED_MAXTEXT | {"arguments": {"remat_policy": "full"}},
@@ -72,8 +72,8 @@ def rendered(plan):
     ],
     ids=["shared JobSet", "shared Job", "MaxText's own", "NeMo's own", "a recipe's own"],
 )
-def test_each_generation_is_filled_in(project, upstream, helm, command, output, launcher):
-    recipe(project, helm, gpus=16, training={"steps": 25}, campaigns="nightly")
+def test_each_generation_is_filled_in(project, upstream, chart_keys, command, output, launcher):
+    recipe(project, chart_keys, gpus=16, training={"steps": 25}, campaigns="nightly")
     plan = project.plan()
     files, workload, pod = rendered(plan)
     [container], name = pod["containers"], plan["name"]
@@ -116,7 +116,7 @@ def test_a_commit_starts_a_new_series_only_if_it_changes_what_runs(project, upst
 
 
 @pytest.mark.parametrize(
-    ("helm", "keys", "message"),
+    ("chart_keys", "keys", "message"),
     [
         ({"source": SOURCE | {"ref": "mian"}}, {}, "mian of"),
         ({"source": SOURCE | {"ref": "abc1234"}}, {}, "written in full"),
@@ -136,8 +136,8 @@ def test_a_commit_starts_a_new_series_only_if_it_changes_what_runs(project, upst
         ({"set": {"workload.gpus": 20}}, {}, "workload.gpus is 20, but the chart asks for 16"),
     ],
 )
-def test_what_cannot_be_right_is_refused(project, upstream, helm, keys, message):
-    recipe(project, SHARED_MAXTEXT | helm, **keys)
+def test_what_cannot_be_right_is_refused(project, upstream, chart_keys, keys, message):
+    recipe(project, SHARED_MAXTEXT | chart_keys, **keys)
     assert message in project.refusal()
 
 

@@ -14,7 +14,7 @@ from tests.support.registry import free_port
 
 RUNS = "/dags/benchwatch_nightly/dagRuns"
 # Tasks are forked from the scheduler, and would each spend longer on these imports than on their work.
-_PRELOADED = "campaigns.by_hand campaigns.nightly artifacts.gcs results.bigquery clusters.kubernetes.api"
+_PRELOADED = "campaigns.inline_runner campaigns.nightly artifacts.gcs results.bigquery clusters.kubernetes.api"
 _SCHEDULER = (
     "".join(f"import benchwatch.{name}; " for name in _PRELOADED.split()) + "import airflow.__main__ as a; a.main()"
 )
