@@ -67,7 +67,7 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
         "timeout_s": run.recipe.timeout,
         "name": run.name,
         "artifacts": run.folder,
-        "fingerprint": fingerprints if run.has_server else fingerprints.popitem()[1],
+        "fingerprint": fingerprints[run.kind.point] if run.kind.point else fingerprints,
         "series": series,
         "warnings": run.warnings,
         "resolved": run.recipe.model_dump(mode="json", exclude_none=True),

@@ -1,44 +1,102 @@
-"""Measures the points of a sweep from what was saved."""
+"""Measures a server at each point of its sweep, from what the load generator reported."""
 
 import json
 import re
+import shlex
 from dataclasses import replace
+from pathlib import Path
 
 from benchwatch.artifacts.store import Store
+from benchwatch.clusters.access import Access
+from benchwatch.kinds.files import SavedFiles
 from benchwatch.kinds.phases import scaling_by_phase
+from benchwatch.kinds.reader import Ingested, Reader
+from benchwatch.load import client_for
 from benchwatch.load.orders import load_of, prompts_for
 from benchwatch.metrics.serving import aiperf, bench_serving
+from benchwatch.metrics.serving.files import read_reports
 from benchwatch.metrics.serving.measure import Setting, measure
 from benchwatch.metrics.serving.report import Report
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import COLOUR
 from benchwatch.model.measurement import Measurement, Scaled
 from benchwatch.model.run import Run
-from benchwatch.model.run_state import PointResult
+from benchwatch.model.run_state import PointResult, Status
 from benchwatch.model.serving import Load, Point
 from benchwatch.runs.points import POINTS, results_of, summary_name
+from benchwatch.runs.run_state import RunState, scrubber_of
 
 # Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
 _EXACT_OUTPUT_SHARE = 0.8
 
 
-def setting_of(run: Run) -> Setting:
+class ServingReader(Reader):
+    def preview(self) -> str:
+        """Return the load generator's commands as comments, so that what `plan` shows stays a valid manifest."""
+        if not self.run.recipe.endpoint:
+            raise InputError("'endpoint' is required: it cannot be told from what is launched")
+        client, scrubber = client_for(self.run, Access()), scrubber_of(self.run)
+        client.check()
+        sweep = client.orders(load_of(self.run.recipe).points, 0)
+        commands = (scrubber.data([*sweep["command"], *point["arguments"]]) for point in sweep["points"])
+        return "".join(f"# {line}\n" for command in commands for line in shlex.join(command).splitlines())
+
+    def is_output(self, log: str) -> bool:
+        """The readiness probe's log, and on Slurm the load generator's, are saved beside the server's."""
+        return not re.fullmatch(rf"(probe|{re.escape(self.run.name)}-probe-\w+|profile\.(out|err))\.log", log)
+
+    def _read_run(self, files: SavedFiles) -> dict[str, Measurement]:
+        run, run_state, results = self.run, RunState(self.run), results_of(self.run)
+        scaling, startup = scaling_by_phase(run, results), self._startup(run_state.read(Status))
+        measured = {
+            name: _measure_point(run, point, result, run_state.store, *scaling.get(name, (None, {})))
+            for name, point in run.points.items()
+            if (result := results.get(name)) and not result.not_run_because
+        }
+        return {
+            name: each.with_(metrics=each.metrics | startup) if each.valid else each for name, each in measured.items()
+        }
+
+    def _startup(self, ready: Status | None) -> dict[str, float]:
+        """An endpoint that was already up has no time to ready."""
+        if not (self.run.recipe.launch and ready and ready.started_at and ready.ended_at):
+            return {}
+        # Kubernetes gives whole seconds, from another clock.
+        return {"time_to_ready_s": max(0.0, (ready.ended_at - ready.started_at).total_seconds())}
+
+    def _read_path(self, path: Path) -> list[Ingested]:
+        load = load_of(self.run.recipe)
+        if not (reports := read_reports(path)):
+            raise InputError(f"{path} holds no result of aiperf, genai-perf, vLLM or SGLang")
+        if load.phases:
+            raise InputError(f"{self.run.recipe.name} is a staged load, whose phases cannot be told from result files")
+        for report in reports:
+            report.point = _point_of(report, load)
+        return [Ingested(each.point.name, measure(each, _setting_of(self.run)), each.point) for each in reports]
+
+
+def _point_of(report: Report, load: Load) -> Point:
+    """Return the load level that the file states. Where it does not record the lengths, they are the recipe's."""
+    own = report.point
+    if own.isl and own.osl:
+        return own
+    alike = [point for point in load.points if point.agrees_with(own)] or load.points
+    lengths = {(point.isl, point.osl) for point in alike}
+    if len(lengths) > 1:
+        raise InputError(f"{report.source} does not say its lengths, and the recipe has several: give --set load.isl=N")
+    isl, osl = lengths.pop()
+    stated = own.with_(isl=own.isl or isl, osl=own.osl or osl)
+    # aiperf's records alone do not say the load either.
+    return alike[0] if len(alike) == 1 and own == Point() else stated
+
+
+def _setting_of(run: Run) -> Setting:
     recipe = run.recipe
     return Setting(recipe.gpus, recipe.decode_gpus, run.cluster.gpu_hour_price, load_of(recipe).max_error_rate)
 
 
-def measure_points(run: Run, store: Store) -> dict[str, Measurement]:
-    results = results_of(run)
-    scaling = scaling_by_phase(run, results)
-    return {
-        point.name: _measure_point(run, point, result, store, *scaling.get(point.name, (None, {})))
-        for point in load_of(run.recipe).points
-        if (result := results.get(point.name)) and not result.not_run_because
-    }
-
-
 def completed(report: Report, load: Load, point: Point) -> Report:
-    """With what was asked for, which a result does not always say."""
+    """Add to the report what was asked for, which a result file does not always say."""
     report.point, report.requested = point, None if load.duration else load.requests_at(point)
     report.min_output_share = _EXACT_OUTPUT_SHARE if load.exact_output else 0
     if report.failures is None and report.successes is not None and report.requested and load.generator == "sglang":
@@ -47,14 +105,19 @@ def completed(report: Report, load: Load, point: Point) -> Report:
 
 
 def _measure_point(
-    run: Run, point: Point, result: PointResult, store: Store, scaled: Scaled | None, figures: dict[str, float | None]
+    run: Run,
+    point: Point,
+    result: PointResult,
+    store: Store,
+    scaled: Scaled | None,
+    scaling_metrics: dict[str, float | None],
 ) -> Measurement:
-    load, folder, setting = load_of(run.recipe), store.below(f"{POINTS}/{point.name}"), setting_of(run)
+    load, folder, setting = load_of(run.recipe), store.below(f"{POINTS}/{point.name}"), _setting_of(run)
     if run.recipe.scaling:  # The GPUs that it was launched with say nothing of those that it had.
-        setting = replace(setting, gpus=figures.get("gpus_mean"), decode_gpus=None)
+        setting = replace(setting, gpus=scaling_metrics.get("gpus_mean"), decode_gpus=None)
     report = completed(_report(result, folder.read(summary_name(load)), load.generator), load, point)
     report.source = f"{POINTS}/{point.name}"
-    report.figures |= {"load_startup_s": result.startup_s, **figures}
+    report.figures |= {"load_startup_s": result.startup_s, **scaling_metrics}
     measurement = measure(report, setting)
     warnings, sent = [scaled.warning] if scaled and scaled.warning else [], measurement.metrics.get("input_tokens_mean")
     if point.isl and sent and load.generator != "vllm" and abs(sent - point.isl) > 0.1 * point.isl + 1:

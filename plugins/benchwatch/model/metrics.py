@@ -54,7 +54,7 @@ def _spec(better: Direction | None, unit: str, title: str | None = None, *, judg
     return MetricSpec(title=title, unit=unit, better=better, judged=judged)
 
 
-BUILT_IN: Mapping[str, MetricSpec] = {
+TRAINING_METRICS: Mapping[str, MetricSpec] = {
     "step_time_s": _spec("lower", "s", "step time", judged=True),
     "step_time_mean_s": _spec("lower", "s"),
     "step_time_stdev_s": _spec("lower", "s"),
@@ -65,6 +65,8 @@ BUILT_IN: Mapping[str, MetricSpec] = {
     # These two are not judged, because the way of counting FLOPs changes between images.
     "tflops_per_gpu": _spec("higher", "TFLOP/s/GPU", "compute"),
     "mfu": _spec("higher", FRACTION, "MFU"),
+}
+SERVING_METRICS: Mapping[str, MetricSpec] = {
     "requests_per_s": _spec("higher", "requests/s"),
     "output_tokens_per_s": _spec("higher", "tokens/s", "throughput", judged=True),
     "output_tokens_per_s_per_gpu": _spec("higher", "tokens/s"),
@@ -93,6 +95,7 @@ BUILT_IN: Mapping[str, MetricSpec] = {
     "scaling_latency_p99_ms": _spec("lower", "ms"),
     "gpus_mean": _spec("lower", "GPUs"),
 }
+BUILT_IN: Mapping[str, MetricSpec] = {**TRAINING_METRICS, **SERVING_METRICS}
 """A built-in metric with a title gets a chart and a line in `compare`, even where it is not judged."""
 
 JUDGED_IN_VERSION_1 = ("step_time_s", "output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms")

@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
@@ -22,9 +29,11 @@ from benchwatch.model.fields import (
     Steps,
     Text,
 )
+from benchwatch.model.kinds import KINDS, KindName
 from benchwatch.model.launch import Launch
-from benchwatch.model.metrics import BUILT_IN
+from benchwatch.model.metrics import BUILT_IN, MetricSpec
 from benchwatch.model.profiler import with_its_load
+from benchwatch.model.recipe_metrics import Number, RecipeMetrics, check_metrics
 from benchwatch.model.scaling import Scaling
 from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo
 
@@ -77,33 +86,12 @@ class Training(Section):
         return self
 
 
-def _metric(name: str) -> str:
-    if name not in BUILT_IN:
-        raise ValueError(f"unknown metric '{name}'. {suggest(name, BUILT_IN)}")
-    return name
-
-
-def _figures(figures: dict[str, float]) -> dict[str, float]:
-    if figures.get("mfu", 0) > 1:
-        raise ValueError("an MFU is a fraction, like 0.45")
-    return figures
-
-
-def _floors(floors: dict[str, float]) -> dict[str, float]:
-    for name in (name for name in floors if BUILT_IN[name].better != "higher"):
-        raise ValueError(f"a lower {name} is better, so it has no floor. Use a rate, such as tokens_per_s, or `slo`.")
-    return floors
-
-
-Figures = Annotated[dict[Annotated[Text, AfterValidator(_metric)], PositiveNumber], AfterValidator(_figures)]
-
-
 class Judge(Section):
     min_change: Share = 0.01
     """The smallest slowdown that matters. Raising it also quietens what is open."""
     rerun: bool = True
     """Whether a suspect night is run again."""
-    floors: Annotated[Figures, AfterValidator(_floors)] = {}
+    floors: dict[Text, Number] = {}
     """Least values, like `{mfu: 0.45}`. One run below is `suspect` and two are `regressed`, baseline or not."""
 
 
@@ -112,7 +100,7 @@ class Reproducibility(Section):
     """Else the recipe's. It is pinned by digest; if no registry shows it, the pods' digests must agree."""
     repeats: Annotated[PositiveCount, Field(ge=2, le=100)] = 5
     """Runs of that image."""
-    published: Figures = {}
+    published: dict[Text, Number] = {}
     """Figures to reproduce, like `{step_time_s: 20.9, mfu: 0.67}`."""
     at: At | None = None
     """For serving, the point that they are from."""
@@ -148,19 +136,16 @@ def _outputs(location: str) -> str:
     return location.rstrip("/")
 
 
-_SERVING_KEYS = ("endpoint", "served_model", "api_key", "decode_gpus", "ready_timeout", "load", "slo", "scaling")
-
-
 class Recipe(Membership):
     name: Label
-    kind: Annotated[Literal["training", "serving"], ANY_CASE]
-    """What is measured."""
+    kind: Annotated[KindName, ANY_CASE]
+    """What the workload is: a trainer, a server under load, or a job that runs to its end and yields `metrics`."""
     description: Text | None = None
     """Stored with the rows."""
     cluster: Label
     """One of the site's."""
-    model: Label
-    """Stored with the rows. For serving, also its name in requests and its tokenizer."""
+    model: Text = ""
+    """The model's name. Only a job may leave it out. For serving it also names the tokenizer and goes in requests."""
     framework: LowerCase | None = None
     """Stored with the rows."""
     precision: LowerCase | None = None
@@ -180,6 +165,8 @@ class Recipe(Membership):
     """Where else the workload writes: a folder, `gs://` or `pvc://` place. It must hold `{{ name }}`."""
     training: Training = Training()
     """What a trainer's run is measured by."""
+    metrics: RecipeMetrics = {}
+    """Metrics of your own, and settings or limits for built-in ones. A metric that is named here is judged."""
     judge: Judge = Judge()
     """What counts as a regression."""
     reproducibility: Reproducibility = Reproducibility()
@@ -206,20 +193,43 @@ class Recipe(Membership):
     def _profiler_as_load(cls, data: Any) -> Any:
         return with_its_load(data)
 
+    @model_serializer(mode="wrap")
+    def _without_unset_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A worker on an earlier version refuses a key that it does not know, even an empty one."""
+        return {key: value for key, value in serialize(self).items() if value or key not in ("metrics", "model")}
+
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        if self.kind == "training":
-            for key in (key for key in _SERVING_KEYS if getattr(self, key)):
-                raise ValueError(f"`{key}` is for serving, and this recipe's kind is training")
-            if self.launch and self.launch.manifests:
-                raise ValueError("`launch.manifests` deploys a server; training takes `helm` or `command`")
-            if self.launch and self.launch.slurm and not self.launch.command:
-                raise ValueError("`launch.slurm` alone starts a server; training takes a `command` too")
-            return self
-        if self.training != Training():
-            raise ValueError("`training` is for training, and this recipe's kind is serving")
+        given = [key for key, value in self if value and value != type(self).model_fields[key].default]
+        KINDS[self.kind].check(given, self.launch)
+        check_metrics(self.metrics, KINDS[self.kind])
+        return self
+
+    @model_validator(mode="after")
+    def _names_known_metrics(self) -> Self:
+        specs = {**BUILT_IN, **self.metric_specs}
+        sections = {"judge.floors": self.judge.floors, "reproducibility.published": self.reproducibility.published}
+        for key, values in sections.items():
+            for name, value in values.items():
+                if name not in specs:
+                    raise ValueError(f"{key}: unknown metric '{name}'. {suggest(name, specs)}")
+                if name in BUILT_IN and value <= 0:
+                    raise ValueError(f"{key}.{name}: expected a number above 0, not {value:g}")
+                if name == "mfu" and value > 1:
+                    raise ValueError(f"{key}: an MFU is a fraction, like 0.45")
+        for name in (name for name in self.judge.floors if specs[name].better != "higher"):
+            raise ValueError(
+                f"judge.floors: a higher {name} is not better, so it has no floor. "
+                f"Give it a limit instead, as in `metrics: {{{name}: {{at_most: ...}}}}`."
+            )
+        for name in (name for name, value in self.reproducibility.published.items() if not value):
+            raise ValueError(f"reproducibility.published.{name}: the tolerance is a share of it, so it cannot be 0")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_load(self) -> Self:
         if self.load is None:
-            raise ValueError("'load' is required")
+            return self
         if self.slo and self.slo.at and not any(map(self.slo.at.names, self.load.all_points)):
             raise ValueError("`slo.at` names no point of the load")
         at = self.reproducibility.at or At()
@@ -239,6 +249,13 @@ class Recipe(Membership):
         if self.load and self.load.staged_seconds >= self.timeout:
             raise ValueError(f"the phases and their pauses take {self.load.staged_seconds:g}s: raise `timeout`")
         return self
+
+    @property
+    def metric_specs(self) -> dict[str, MetricSpec]:
+        """The specs of the metrics that the kind judges by default, and of those that the recipe names."""
+        kind = KINDS[self.kind]
+        named = {name: each.spec(name) for name, each in self.metrics.items() if each.is_own or name in kind.metrics}
+        return kind.default_metrics | named
 
     @property
     def most_gpus(self) -> int:

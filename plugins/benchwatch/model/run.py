@@ -4,9 +4,11 @@ import datetime as dt
 from typing import Any, Self
 
 from benchwatch.model.fields import Record
+from benchwatch.model.kinds import KINDS, Kind
 from benchwatch.model.names import MAX_NAME_LENGTH, digest, slug, workload_name
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.row import Row
+from benchwatch.model.serving import Point
 from benchwatch.model.site import Cluster, LocalCluster, SlurmCluster
 
 # The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
@@ -110,8 +112,22 @@ class Run(Identity):
     warnings: list[str] = []
 
     @property
+    def kind(self) -> Kind:
+        return KINDS[self.recipe.kind]
+
+    @property
     def has_server(self) -> bool:
-        return self.recipe.kind == "serving"
+        """Whether the workload stays up to be put under load. Otherwise it runs to its end."""
+        return self.kind.has_server
+
+    @property
+    def points(self) -> dict[str, Point]:
+        """The points that the run measures, by name. Each becomes a row."""
+        return self.kind.points(self.recipe.load)
+
+    @property
+    def point_names(self) -> list[str]:
+        return list(self.points)
 
     @property
     def needs_the_machine(self) -> bool:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class AiperfOperator(DeferringOperator):
     """Sweeps the ready server with aiperf, as one Job or process, and defers until that ends.
 
-    A retry measures only the points that are missing. For a training run it returns at once.
+    A retry measures only the points that are missing. For a run without a load it returns at once.
     """
 
     step = "load"
@@ -23,7 +23,7 @@ class AiperfOperator(DeferringOperator):
         from benchwatch.steps.load import start_load
         from benchwatch.triggers.workload import SweepTrigger
 
-        if run.has_server:
+        if run.recipe.load:
             with RunState(run).step(self.step):
                 is_under_way = self.complete(start_load(run, self.access(run)))
             if is_under_way:

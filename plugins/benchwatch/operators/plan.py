@@ -22,13 +22,15 @@ class PlanRunOperator(BaseOperator):
     The XComs `name` (safe in Kubernetes), `image` and `artifacts` (where the workload may write) are for the launch.
 
     :param benchmark: Names the series, as a recipe's name does.
-    :param model: The model that is trained.
+    :param model: The model that is trained or served. A job needs none.
     :param cluster: A mapping like a site's entry, or the name of one of the site's clusters.
     :param image: The image that is measured.
     :param artifacts: A folder or `gs://` URL.
     :param results: A SQLite file or `bigquery://project/dataset`.
     :param site: Read if `cluster` is a name, or `artifacts` or `results` is left out. See `PlanNightlyOperator`.
-    :param settings: Further recipe keys, such as `precision`, `gpus` and `training`. With `load`, it is serving.
+    :param settings: Further recipe keys, such as `precision`, `gpus` and `training`.
+    :param kind: `training`, `serving` or `job`. The default is `serving` if `settings` has a `load`, else `training`.
+    :param metrics: The recipe key `metrics`. Airflow does not template it, so a pattern's braces stay as they are.
     :param trial: Judge the result, but keep it out of the series.
     :param comment: Stored with the row.
     """
@@ -41,13 +43,15 @@ class PlanRunOperator(BaseOperator):
         self,
         *,
         benchmark: str,
-        model: str,
+        model: str | None = None,
         cluster: str | dict[str, Any],
         image: str | None = None,
         artifacts: str | None = None,
         results: str | None = None,
         site: str | None = None,
         settings: dict[str, Any] | None = None,
+        kind: str | None = None,
+        metrics: dict[str, Any] | None = None,
         trial: bool = False,
         comment: str | None = None,
         **kwargs: Any,
@@ -56,12 +60,15 @@ class PlanRunOperator(BaseOperator):
         self.benchmark, self.model, self.cluster, self.image = benchmark, model, cluster, image
         self.artifacts, self.results, self.site = artifacts, results, site
         self.settings, self.trial, self.comment = settings, trial, comment
+        self.kind, self.metrics = kind, metrics
 
     def execute(self, context: Context) -> dict[str, Any]:
         from benchwatch.recipes.from_operator_args import describe
 
         cluster = self.cluster if isinstance(self.cluster, str) else self.cluster.get("conn_id") or "default"
-        given = {"name": self.benchmark, "model": self.model, "cluster": cluster, "image": self.image}
+        given: dict[str, Any] = {"name": self.benchmark, "cluster": cluster, "image": self.image}
+        optional = {"model": self.model, "kind": self.kind, "metrics": self.metrics}
+        given |= {key: value for key, value in optional.items() if value is not None}
         request = request_of(context, trial=self.trial, comment=self.comment)
         # One DAG run can measure one benchmark and image in several tasks.
         request = request.with_(origin=f"{request.origin}/{self.task_id}/{context['ti'].map_index}")

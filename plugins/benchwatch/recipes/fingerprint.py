@@ -52,6 +52,6 @@ def recipe_parts(run: Run) -> dict[str, str]:
 
 def launch_parts(run: Run, section: str, settings: Mapping[str, Any]) -> dict[str, str]:
     """`settings` must already be free of the image, the date and the run's names. A new token is no change."""
-    scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json"), dict(settings)]))
+    scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json", exclude={"metrics"}), dict(settings)]))
     scrubbed = scrubber.data(dict(settings))
     return {f"{section}.{key}": digest(value) for key, value in scrubbed.items() if value != MASK}

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from benchwatch.model.errors import InputError
@@ -14,6 +15,7 @@ from benchwatch.model.fields import Sourced, as_list, as_text, dig
 from benchwatch.model.images import digest_in, split_image
 from benchwatch.model.launch import Launch
 from benchwatch.model.recipe import Recipe
+from benchwatch.model.recipe_metrics import READING_KEYS
 from benchwatch.model.run import Identity, Request, Run
 from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
 from benchwatch.model.validation import validated
@@ -67,10 +69,9 @@ class _Resolution:
 
     def run(self) -> Run:
         self._check_shape()
+        self._check_metrics_are_read_alike()
         filled = {**self.filler.fill(self.data), "name": self.template.name}
         recipe = validated(Recipe, filled, self.template.file, folder=self.template.file.parent)
-        if recipe.launch is None and recipe.kind == "training":
-            raise self.fault("'launch' is required")
         run = Run(
             **dict(self.identity),
             request=self.request,
@@ -81,6 +82,8 @@ class _Resolution:
             source_folder=str(self.template.file.parent),
             warnings=self._check_image_is_used(recipe),
         )
+        if recipe.launch is None and not run.has_server:  # Only a server can be up already.
+            raise self.fault("'launch' is required")
         run = run.with_(fingerprint_parts=self._fingerprint_parts(run))
         try:
             return manifests.with_objects(run, self.objects, self.filler, VOLATILE) if self.objects else run
@@ -101,6 +104,17 @@ class _Resolution:
         own = set(variables) & _RESERVED if isinstance(variables, dict) else set()
         for name in own | (self.template.matrix.keys() & VOLATILE - {"image"}):
             raise self.fault(f"'{name}' is a name that benchwatch fills in; call this variable something else")
+
+    def _check_metrics_are_read_alike(self) -> None:
+        """A metric that was read differently in each run would start a new history each time, and never be judged."""
+        metrics = self.data.get("metrics")
+        for metric, key in product(metrics if isinstance(metrics, dict) else (), READING_KEYS):
+            for name in sorted(self.filler.names_behind(dig(metrics, metric, key)) & VOLATILE):
+                instead = "Name the file relative to the artifacts folder, with * for a part that varies."
+                raise self.fault(
+                    f"metrics.{metric}.{key}: {{{{ {name} }}}} differs between runs, so the metric would have no "
+                    f"history. {instead if key == 'file' else 'Leave it out.'}"
+                )
 
     def _check_image_is_used(self, recipe: Recipe) -> list[str]:
         is_used = self.filler.names_behind([self.data.get("launch"), self.objects]) & _IMAGE_NAMES

@@ -2,7 +2,6 @@
 
 from benchwatch.artifacts.store import in_parallel
 from benchwatch.load import bench_serving, genai_perf
-from benchwatch.load.orders import load_of
 from benchwatch.metrics.serving.aiperf import SUMMARY
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import PointResult
@@ -19,6 +18,9 @@ def summary_name(load: Load) -> str:
 
 
 def results_of(run: Run) -> dict[str, PointResult]:
+    """Return the saved result of each point that the load has finished. A run without a load has none."""
+    if not run.recipe.load:
+        return {}
     points = RunState(run).store.below(POINTS)
     saved = [entry.path for entry in points.entries() if entry.path.split("/")[1:] == [RESULT]]
     results = [PointResult.model_validate_json(content) for content in in_parallel(points.read, saved) if content]
@@ -26,5 +28,6 @@ def results_of(run: Run) -> dict[str, PointResult]:
 
 
 def missing_points(run: Run) -> list[Point]:
-    results = results_of(run)
-    return [point for point in load_of(run.recipe).points if point.name not in results]
+    """Return the points of the load that have no result yet."""
+    results, load = results_of(run), run.recipe.load
+    return [point for point in load.points if point.name not in results] if load else []

@@ -11,7 +11,8 @@ from benchwatch.model.images import digest_in
 from benchwatch.model.measurement import Basis, Measurement, ReplicaColumns
 from benchwatch.model.metrics import measured_only
 from benchwatch.model.names import digest
-from benchwatch.model.row import TRAINING_POINT, Row, RowStatus
+from benchwatch.model.recipe import Recipe
+from benchwatch.model.row import Row, RowStatus
 from benchwatch.model.run import Request, Run, run_id_of
 from benchwatch.model.serving import Point
 from benchwatch.recipes.fingerprint import point_parts
@@ -22,8 +23,10 @@ def _requested(request: Request) -> dict[str, Any]:
     return {**request.model_dump(exclude={"origin"}), "recorded_at": now()}
 
 
-def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: list[Point] | None = None) -> list[Row]:
-    """One for each of `points`, else of the recipe's own."""
+def unmeasured_rows(
+    run: Run, status: RowStatus, reason: str | None, points: Mapping[str, Point] | None = None
+) -> list[Row]:
+    """Return a row without measurements for each of `points`, or else for each of the run's own."""
     run = publishable(run)
     recipe, helm = run.recipe, run.recipe.launch and run.recipe.launch.helm
     shared = Row(
@@ -38,7 +41,8 @@ def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: lis
         reason=reason,
         warnings=run.warnings,
         min_change=recipe.judge.min_change,
-        model=recipe.model,
+        metric_specs=recipe.metric_specs,
+        model=recipe.model or None,
         framework=recipe.framework,
         precision=recipe.precision,
         global_batch_size=recipe.training.global_batch_size,
@@ -56,17 +60,17 @@ def unmeasured_rows(run: Run, status: RowStatus, reason: str | None, points: lis
         recipe_json=recipe.model_dump_json(exclude_none=True),
     )
 
-    def at(point: Point | None) -> Row:
+    def at(name: str, point: Point) -> Row:
         parts = dict(run.series_parts or run.fingerprint_parts)
-        parts |= point_parts(recipe.load, point) if recipe.load and point else {}
+        parts |= point_parts(recipe.load, point) if recipe.load else {}
         return shared.with_(
-            **dict(point or {}),
-            point=point.name if point else TRAINING_POINT,
+            **dict(point),
+            point=name,
             fingerprint=digest(parts) if run.fingerprint_parts else None,
             fingerprint_json=json.dumps(parts, sort_keys=True),
         )
 
-    return [at(point) for point in points or recipe.load.points] if recipe.load else [at(None)]
+    return [at(name, point) for name, point in (points or run.points).items()]
 
 
 def with_measurement(row: Row, measurement: Measurement) -> Row:
@@ -79,26 +83,31 @@ def with_measurement(row: Row, measurement: Measurement) -> Row:
         row = row.with_(gpu_hours=row.gpu_hours and max(0, row.gpu_hours + scaled.extra_gpu_hours))
     if measurement.valid:
         return row.with_(metrics=measurement.metrics)
-    # An invalid result's figures stay in its folder, where no average over the table can pick them up.
+    # An invalid result's metrics stay in its folder, where no average over the table can pick them up.
     return row.with_(metrics=measured_only({"error_rate": measurement.metrics.get("error_rate")}))
 
 
-def _with_floors(row: Row, floors: Mapping[str, float]) -> Row:
+def _with_limits(row: Row, recipe: Recipe) -> Row:
+    """Put the floors and limits that the row misses in `below_floor`, and warn of the named metrics that it lacks."""
     if row.status != "ok":
         return row
-    values = {metric: row.metrics.get(metric) for metric in floors}
-    below = [
-        f"{metric} is {value:.4g}, below its floor of {floors[metric]:g}"
-        for metric, value in values.items()
-        if value is not None and value < floors[metric]
-    ]
-    unknown = [f"{metric} was not measured, so its floor is not checked" for metric in values if values[metric] is None]
-    return row.with_(below_floor="; ".join(below) or None, warnings=[*row.warnings, *unknown])
+    misses = [spec.missed_limit(name, row.metrics.get(name)) for name, spec in row.metric_specs.items()]
+    # The reader has already said why a metric of the recipe's own is absent.
+    built_in = [name for name, metric in recipe.metrics.items() if name in row.metric_specs and not metric.is_own]
+    warnings = [f"{name} was not measured" for name in built_in if name not in row.metrics]
+    for name, floor in recipe.judge.floors.items():
+        if (value := row.metrics.get(name)) is not None:
+            misses.append(f"{name} is {value:.4g}, below its floor of {floor:g}" if value < floor else None)
+        elif name in recipe.metrics:
+            misses.append(f"{name} was not measured, so it misses its floor")
+        else:
+            warnings.append(f"{name} was not measured, so its floor is not checked")
+    return row.with_(below_floor="; ".join(filter(None, misses)) or None, warnings=[*row.warnings, *warnings])
 
 
 def finished(rows: Sequence[Row], run: Run) -> list[Row]:
-    """The rows of one run, against the recipe's floors and objectives."""
-    rows, load = [_with_floors(row, run.recipe.judge.floors) for row in rows], run.recipe.load
+    """Check the rows of one run against the recipe's limits, floors and SLO."""
+    rows, load = [_with_limits(row, run.recipe) for row in rows], run.recipe.load
     return with_objectives(rows, run.recipe.slo, is_whole=load.is_whole) if load else rows
 
 

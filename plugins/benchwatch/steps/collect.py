@@ -56,9 +56,9 @@ async def collect(run: Run, access: Access) -> Collected:
 
 
 async def collect_points(run: Run, access: Access, scrubber: Scrubber) -> list[CopiedFile]:
-    """The load generator's bulk. Each point's summary was saved when it ended."""
+    """Copy the load generator's large files, if it ran. Each point's summary was saved when the point ended."""
     run_state = RunState(run)
-    sweep = run_state.read(Sweep) if run.has_server else None
+    sweep = run_state.read(Sweep)
     if sweep is None or not sweep.has_files:
         return []
     client = client_for(run, access)

@@ -30,17 +30,17 @@ def record(run: Run) -> list[Row]:
 
 
 def _close(run: Run, run_state: RunState) -> None:
-    """A run that was never released stays the janitor's business."""
+    """Take the run off the list of open runs. One that was never released stays there for the janitor."""
     if run_state.read(Released) or not (run_state.read(Launched) or run_state.read(Queued)):
         OPEN_RUNS.remove(run.store, run.run_id)
 
 
 def record_if_failed(run: Run) -> None:
-    """For when no later step may run. A run that has only its parsing ahead of it is left to those steps."""
+    """Record a run that has failed, in case no later step runs. One that only awaits parsing is left to them."""
     run_state = RunState(run)
     status = run_state.read(Status)
     if status is None or status.state != "succeeded":
         record(run)
-    elif run.has_server and missing_points(run):
+    elif missing_points(run):
         parse(run)
         record(run)
