@@ -1,4 +1,4 @@
-"""A serving run's points against its objectives, and against each other."""
+"""Checks a serving run's points against its objectives, and against each other."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,10 @@ from benchwatch.model.serving import Point, Slo
 
 
 def with_objectives(rows: Sequence[Row], slo: Slo | None, *, is_whole: bool = True) -> list[Row]:
-    """`rows` are the points of one run. A part of a sweep cannot say which point is best, or that none is good."""
+    """Mark which rows of one run meet the SLO, which is best, and which are on the frontier.
+
+    A part of a sweep cannot say which point is best, or that none is good.
+    """
     checked = [_checked(row, slo) if slo and row.status == "ok" else row for row in rows]
     if not is_whole:
         return checked
@@ -36,7 +39,7 @@ def _checked(row: Row, slo: Slo) -> Row:
 
 
 def _run_missed(rows: Sequence[Row], slo: Slo) -> bool | None:
-    """None if the points that decide it were not measured: that run has failed, which says more."""
+    """Return whether the run missed its SLO, or None if the deciding points failed and so were not measured."""
     named = [row for row in rows if slo.at is None or slo.at.names(Point.model_validate(row.model_dump()))]
     outcomes = [row.slo_met for row in named if row.slo_met is not None]
     if not outcomes:
@@ -53,7 +56,7 @@ def _latency(row: Row) -> float:
 
 
 def _is_beaten(row: Row, others: Sequence[Row]) -> bool:
-    """By a point of the same lengths that is at least as good in both throughput and latency, and better in one."""
+    """Return whether a point of the same lengths is as good in both throughput and latency, and better in one."""
     own = _throughput(row), -_latency(row)
     rivals = [
         (_throughput(other), -_latency(other)) for other in others if (other.isl, other.osl) == (row.isl, row.osl)

@@ -18,36 +18,36 @@ _ANY_IMAGE = "registry.invalid/image:given-when-run"
 
 class Checked(NamedTuple):
     findings: list[dict[str, Any]]
-    """`{recipe, error, warnings}`, by name."""
+    """One `{recipe, error, warnings}` for each recipe, sorted by name."""
     orders: list[RunSpec]
     runs: list[Run]
 
 
 def check_recipes(site: Site, wanted: Sequence[str], request: Request) -> Checked:
-    catalog, orders, runs = select(site, wanted), list[RunSpec](), []
+    catalog, specs, runs = select(site, wanted), list[RunSpec](), []
     errors, warnings = dict(catalog.broken), {template.name: list[str]() for template in catalog.templates}
     for template in catalog.templates:
         try:
-            orders += _orders(template, request)
+            specs += _run_specs(template, request)
         except InputError as error:
             errors[template.name] = str(error)
-    for order, outcome in zip(orders, plan_each(orders, site), strict=True):
+    for spec, outcome in zip(specs, plan_each(specs, site), strict=True):
         if isinstance(outcome, MissingProgramError):
-            warnings[order.template.name].append(f"it was checked only in part: {outcome}")
+            warnings[spec.template.name].append(f"it was checked only in part: {outcome}")
         elif isinstance(outcome, InputError):
-            errors.setdefault(order.template.name, str(outcome))
+            errors.setdefault(spec.template.name, str(outcome))
         else:
-            warnings[order.template.name] += outcome.run.warnings
+            warnings[spec.template.name] += outcome.run.warnings
             runs.append(outcome.run)
     findings = [
         {"recipe": name, "error": errors.get(name), "warnings": list(dict.fromkeys(warnings.get(name, [])))}
         for name in sorted({*errors, *warnings})
     ]
-    return Checked(findings, orders, runs)
+    return Checked(findings, specs, runs)
 
 
-def _orders(template: RecipeTemplate, request: Request) -> Iterator[RunSpec]:
-    """Each track, and each way to launch it."""
+def _run_specs(template: RecipeTemplate, request: Request) -> Iterator[RunSpec]:
+    """Yield a run for each of the recipe's tracks, and for each of its `overrides` on that track."""
     for track in template.tracks:
         source = track.source()
         image = (

@@ -1,4 +1,4 @@
-"""`benchwatch check`."""
+"""The command `benchwatch check`."""
 
 from typing import Annotated
 
@@ -9,7 +9,8 @@ from benchwatch.cli.options import AsJson, Exit, SiteFile, print_json, tell
 
 def check(
     recipes: Annotated[
-        list[str] | None, typer.Argument(metavar="[RECIPE]...", help="Paths, names or globs; else all.")
+        list[str] | None,
+        typer.Argument(metavar="[RECIPE]...", help="Recipe paths, names or globs. The default is all."),
     ] = None,
     site: SiteFile = None,
     as_json: AsJson = False,

@@ -1,4 +1,4 @@
-"""`benchwatch ingest`."""
+"""The command `benchwatch ingest`."""
 
 from contextlib import suppress
 from functools import reduce
@@ -18,7 +18,10 @@ def ingest(
     path: Annotated[Path, typer.Argument(help="A log, a result file or a folder.")],
     image: Annotated[str, typer.Option("--image", help="The image that made the result.")],
     trial: Annotated[bool, typer.Option("--trial", help="Judge the result, but keep it out of the series.")] = False,
-    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Else the tag's date, else today.")] = None,
+    date: Annotated[
+        str | None,
+        typer.Option(metavar="YYYY-MM-DD", help="The result's date. The default is the image's date, or today."),
+    ] = None,
     track: options.Track = None,
     settings: options.Settings = None,
     comment: options.Comment = None,
@@ -46,7 +49,7 @@ def ingest(
     request = request.with_(origin=f"{ingest.origin_of(path)}/{trial}", built_at=build.built_at)
 
     def run_for(repeat: int) -> "Run":
-        order = RunSpec(template, request.with_(origin=f"{request.origin}/{repeat}"), build.image, launchable=False)
-        return plan_all([order], own_site)[0].run.with_(warnings=[])
+        spec = RunSpec(template, request.with_(origin=f"{request.origin}/{repeat}"), build.image, launchable=False)
+        return plan_all([spec], own_site)[0].run.with_(warnings=[])
 
     end_run(ingest.ingest(path, run_for), as_json)

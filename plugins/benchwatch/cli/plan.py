@@ -1,4 +1,4 @@
-"""`benchwatch plan`."""
+"""The command `benchwatch plan`."""
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
@@ -31,8 +31,8 @@ def plan(
     from benchwatch.results.query import LIGHT, Query
 
     own_site = site_for(site, artifacts)
-    orders = run_specs_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
-    planned = plan_all(orders, own_site)
+    specs = run_specs_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
+    planned = plan_all(specs, own_site)
     try:
         rows = open_results(own_site.results).select(
             Query({each.run.recipe.name for each in planned}, columns=LIGHT, trials=False)

@@ -28,7 +28,7 @@ def scaling_by_phase(run: Run, results: Mapping[str, PointResult]) -> dict[str, 
             continue
         span = Span(began, min(done, began + dt.timedelta(seconds=phase.duration)), following or done)
         timings = json.loads(run_state.store.read(f"{POINTS}/{phase.name}/{TIMINGS}") or "[]")
-        scaled, figures = scaled_in(span, timeline, scaling, phase.replicas, timings)
+        scaled, metrics = scaled_in(span, timeline, scaling, phase.replicas, timings)
         held = gpu_seconds(timeline, span.began, span.rested)
         beyond = held - (run.recipe.gpus or 0) * (span.rested - span.began).total_seconds()
         found[phase.name] = (
@@ -36,6 +36,6 @@ def scaling_by_phase(run: Run, results: Mapping[str, PointResult]) -> dict[str, 
                 missed=scaled.missed and f"{scaled.missed}. Timeline: {told(timeline, starts[0] or began)}",
                 extra_gpu_hours=beyond / 3600 if run.recipe.launch and held else 0,
             ),
-            figures,
+            metrics,
         )
     return found

@@ -148,6 +148,8 @@ def _report(result: PointResult, summary: bytes | None, generator: str) -> Repor
         if not result.errors:
             plain = re.sub(f"{COLOUR}|[─-╿]", "", result.last_output)
             lines = [line.strip() for line in plain.splitlines() if line.strip()][-8:]
-            said = "".join(f"\n  {line}" for line in lines)
-            report.problems = [f"{generator} exited with status {result.exit_status} and wrote no known summary{said}"]
+            last_lines = "".join(f"\n  {line}" for line in lines)
+            report.problems = [
+                f"{generator} exited with status {result.exit_status} and wrote no known summary{last_lines}"
+            ]
     return report

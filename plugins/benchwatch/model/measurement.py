@@ -1,4 +1,4 @@
-"""What was measured. An unknown figure is None, never a guess."""
+"""What was measured. An unknown value is absent or None, never a guess."""
 
 from typing import Literal
 
@@ -48,7 +48,7 @@ class Scaled(ReplicaColumns):
     missed: str | None = None
     warning: str | None = None
     extra_gpu_hours: float = 0
-    """Beyond those of the GPUs that it was launched with; below 0 if it shrank."""
+    """The GPU-hours beyond those of the GPUs that the server was launched with. It is negative if it shrank."""
 
 
 class Measurement(Basis):
@@ -59,7 +59,7 @@ class Measurement(Basis):
     warnings: list[str] = []
     metrics: Metrics = {}
     step_times: list[tuple[int, float]] = []
-    """For a chart: of a long run, the slowest of each few."""
+    """The steps and their seconds, for a chart. Of a long run, only the slowest of every few steps is kept."""
 
     @property
     def valid(self) -> bool:

@@ -46,38 +46,38 @@ class ModelShape(Section):
     """A Llama-shaped model."""
 
     layers: PositiveCount
-    """Of the decoder."""
+    """The number of decoder layers."""
     hidden: PositiveCount
-    """The model's width."""
+    """The model's hidden size."""
     ffn: PositiveCount
     """The width of a feed-forward layer, or of one expert."""
     kv_heads: PositiveCount
-    """Heads for keys and values."""
+    """The number of attention heads for keys and values."""
     vocabulary: PositiveCount
-    """Tokens that it knows."""
+    """The number of tokens in the vocabulary."""
     head_size: PositiveCount = 128
-    """Of an attention head."""
+    """The size of one attention head."""
     active_experts: PositiveCount = 1
-    """For each token."""
+    """The number of experts that each token passes through."""
 
 
 class Training(Section):
     steps: PositiveCount | None = None
-    """How many steps a valid run reaches. Pass `{{ steps }}` on to set it too."""
+    """How many steps a valid run reaches. Pass `{{ steps }}` to the trainer, so that it runs as many."""
     global_batch_size: PositiveCount | None = None
-    """For when the log does not say."""
+    """The number of sequences in one step. It is used where the log does not state it."""
     sequence_length: PositiveCount | None = None
-    """For when the log does not say."""
+    """The number of tokens in one sequence. It is used where the log does not state it."""
     optimizer: Label | None = None
-    """For when the log does not say."""
+    """The optimizer's name. It is used where the log does not state it."""
     window: Steps | None = None
-    """The steps that count, like `10:29`."""
+    """The steps that are measured, like `10:29`."""
     profiler_steps: Steps | None = None
-    """The steps to avoid, like `5:7`."""
+    """The steps that a profiler slows down, like `5:7`. They are not measured."""
     flops_per_sample: PositiveNumber | None = None
-    """Outranks the log's own count."""
+    """The FLOPs of training on one sequence. It takes precedence over the log's own count."""
     shape: ModelShape | None = None
-    """Of a Llama-shaped model, to count its FLOPs."""
+    """The dimensions of a Llama-shaped model, from which its FLOPs are counted."""
 
     @model_validator(mode="after")
     def _window_is_reached(self) -> Self:
@@ -88,24 +88,24 @@ class Training(Section):
 
 class Judge(Section):
     min_change: Share = 0.01
-    """The smallest slowdown that matters. Raising it also quietens what is open."""
+    """The smallest change for the worse that matters. Raising it also applies to regressions that are open."""
     rerun: bool = True
-    """Whether a suspect night is run again."""
+    """Whether a suspect result is run again to confirm it."""
     floors: dict[Text, Number] = {}
-    """Least values, like `{mfu: 0.45}`. One run below is `suspect` and two are `regressed`, baseline or not."""
+    """Lowest values, like `{mfu: 0.45}`. One run below is `suspect` and two are `regressed`, with no baseline."""
 
 
 class Reproducibility(Section):
     image: Image | None = None
-    """Else the recipe's. It is pinned by digest; if no registry shows it, the pods' digests must agree."""
+    """The image to repeat, if not the recipe's. It is pinned by digest, or else the pods' digests must agree."""
     repeats: Annotated[PositiveCount, Field(ge=2, le=100)] = 5
-    """Runs of that image."""
+    """How many times the image is run."""
     published: dict[Text, Number] = {}
-    """Figures to reproduce, like `{step_time_s: 20.9, mfu: 0.67}`."""
+    """The published values to reproduce, like `{step_time_s: 20.9, mfu: 0.67}`."""
     at: At | None = None
-    """For serving, the point that they are from."""
+    """For serving, the point at which the published values were measured."""
     tolerance: Share = 0.05
-    """Further off is not reproduced, and fails the campaign if it is the worse side."""
+    """How far a result may be from a published value. One that is further off and worse fails the campaign."""
 
 
 def _weekday(name: Any) -> str:
@@ -119,13 +119,13 @@ class Membership(Section):
     """The keys by which a campaign picks recipes, before it knows their images."""
 
     campaigns: Campaigns = []
-    """Those that pick it by themselves."""
+    """The campaigns that run this recipe without being asked for it by name."""
     days: OneOrMany[Annotated[str, BeforeValidator(_weekday)]] = []
-    """The weekdays of the logical date on which the nightly runs it; else all."""
+    """The weekdays of the logical date on which the nightly runs this recipe. The default is every day."""
     priority: int = 0
-    """Higher goes first where the night has limits or the cluster a budget."""
+    """Recipes with a higher priority go first when the night has limits or the cluster has a GPU budget."""
     quarantined: bool = False
-    """Its rows are stored and judged, but they fail nothing, and are neither rerun nor told."""
+    """Whether its rows are stored and judged, but fail nothing, are not rerun and are left out of notifications."""
 
 
 def _outputs(location: str) -> str:
@@ -141,52 +141,52 @@ class Recipe(Membership):
     kind: Annotated[KindName, ANY_CASE]
     """What the workload is: a trainer, a server under load, or a job that runs to its end and yields `metrics`."""
     description: Text | None = None
-    """Stored with the rows."""
+    """Free text that is stored with the rows."""
     cluster: Label
-    """One of the site's."""
+    """The name of one of the site's clusters."""
     model: Text = ""
     """The model's name. Only a job may leave it out. For serving it also names the tokenizer and goes in requests."""
     framework: LowerCase | None = None
-    """Stored with the rows."""
+    """The framework's name, which is stored with the rows."""
     precision: LowerCase | None = None
-    """Like `bf16`. It picks the peak for MFU."""
+    """The number format, like `bf16`. It selects the GPU's peak FLOP rate for MFU."""
     gpus: Count | None = None
-    """On Kubernetes they are counted from the workload, and a number that disagrees is refused. Elsewhere 0."""
+    """The number of GPUs. On Kubernetes it is counted from the workload and must agree. Elsewhere the default is 0."""
     image: Image | None = None
     timeout: Duration = 3600
-    """From the start of work, when a node takes the first pod. For serving it covers start-up and sweep."""
+    """The longest that a run may take once a node has its first pod. For serving it covers start-up and sweep."""
     queue_timeout: Duration = 4 * 3600
-    """From the launch to the start of work, and again for a turn at the budget."""
+    """The longest that a run may wait from its launch to its start, and again for room in the GPU budget."""
     vars: dict[Text, Any] = {}
-    """Names of your own for templates."""
+    """Variables of your own for the recipe's templates."""
     launch: Launch | None = None
-    """Required for training. Left out for an endpoint that is already up, and in a DAG with a launch operator."""
+    """How the workload starts. Leave it out for an endpoint that is already up, or in a DAG with a launch operator."""
     outputs: Annotated[Location, AfterValidator(_outputs)] | None = None
-    """Where else the workload writes: a folder, `gs://` or `pvc://` place. It must hold `{{ name }}`."""
+    """A further folder, `gs://` or `pvc://` location where the workload writes. It must contain `{{ name }}`."""
     training: Training = Training()
-    """What a trainer's run is measured by."""
+    """The settings by which a trainer's run is measured."""
     metrics: RecipeMetrics = {}
     """Metrics of your own, and settings or limits for built-in ones. A metric that is named here is judged."""
     judge: Judge = Judge()
     """What counts as a regression."""
     reproducibility: Reproducibility = Reproducibility()
-    """For that campaign."""
+    """The settings of the reproducibility campaign."""
     endpoint: Endpoint | None = None
-    """The server's URL, as seen inside the cluster. Derived from a graph, or from one Service of one port."""
+    """The server's URL inside the cluster. It is derived from a Dynamo graph, or from a single Service of one port."""
     served_model: Label | None = None
-    """The name in requests, if it is not `model`."""
+    """The model's name in requests, if it is not `model`."""
     api_key: ApiKey | None = None
-    """The endpoint's. aiperf gets it on its command line."""
+    """Where the endpoint's API key comes from. aiperf gets the key on its command line."""
     decode_gpus: PositiveCount | None = None
-    """How many of the GPUs decode. Counted for a graph."""
+    """How many of the GPUs decode. For a Dynamo graph they are counted."""
     ready_timeout: Duration | None = None
-    """From the start of work to serving; else 30 minutes."""
+    """The longest that a server may take from its start until it serves. The default is 30 minutes."""
     load: Load | None = None
-    """Required for serving. Each mix of lengths, concurrency and rate is a point."""
+    """The load on the server, which serving requires. Each mix of lengths, concurrency and rate is a point."""
     slo: Slo | None = None
-    """Upper limits on latencies and errors, and lower ones on rates."""
+    """The server's objectives: upper limits on latencies and errors, and lower limits on rates."""
     scaling: Scaling | None = None
-    """The replicas that are expected under `load.phases`. Without it, none are counted."""
+    """The replicas that are expected under `load.phases`. Without this key, replicas are not counted."""
 
     @model_validator(mode="before")
     @classmethod
@@ -267,12 +267,12 @@ class Recipe(Membership):
 
     @property
     def tries(self) -> int:
-        """That its cluster makes by itself."""
+        """How many times the cluster itself may start the workload."""
         return 1 + (self.launch.slurm.retries if self.launch and self.launch.slurm else 0)
 
     @property
     def longest_life(self) -> float:
-        """From its launch."""
+        """The longest time, in seconds from its launch, for which the workload can exist."""
         return self.tries * (self.queue_timeout + self.timeout)
 
     @property

@@ -19,10 +19,10 @@ class Request(Record):
     """Who asked for runs, and why."""
 
     origin: str
-    """The DAG run or the command. The same origin gives the same run ids."""
+    """The DAG run or command that asked. The same origin gives the same run ids."""
     date: dt.date
     listed_at: dt.datetime
-    """Orders the images whose tags hold no date or version."""
+    """When the runs were asked for. This orders the images whose tags hold no date or version."""
     built_at: dt.datetime | None = None
     requested_by: str
     track: str | None = None
@@ -45,7 +45,7 @@ def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> 
 
 
 def date_in(run_id: str) -> dt.date | None:
-    """That of its rows. None if it is no run's id."""
+    """Return the date of the run's rows, or None if this is not a run id."""
     try:
         return dt.date.fromisoformat(run_id.split("-")[-2])
     except (ValueError, IndexError):
@@ -57,9 +57,9 @@ class Identity(Record):
 
     run_id: str
     name: str
-    """Safe as a Kubernetes name, a label value and a Helm release."""
+    """The workload's name, which is valid as a Kubernetes name, a label value and a Helm release."""
     folder: str
-    """In the artifact store."""
+    """The run's folder in the artifact store."""
 
     @classmethod
     def of(
@@ -85,7 +85,7 @@ class Identity(Record):
         return f"{self.folder}/workload"
 
     def artifacts_on(self, cluster: Cluster) -> str:
-        """Where the workload may write. Outside Kubernetes that is always a folder."""
+        """Return where the workload may write. Outside Kubernetes that is always a folder."""
         if isinstance(cluster, SlurmCluster) or (isinstance(cluster, LocalCluster) and "://" in self.folder):
             return f"{cluster.workdir}/outputs/{self.name}"
         return self.workload_folder
@@ -105,10 +105,10 @@ class Run(Identity):
     fingerprint_parts: dict[str, str] = {}
     """A digest for each key that makes results comparable, so that a change can be named."""
     series_parts: dict[str, str] = {}
-    """Those of the recipe's usual launch, if an old image is launched in another way."""
+    """If an old image is launched in another way, the fingerprint parts of the recipe's usual launch."""
     avoid_nodes: list[str] = []
     start_by: dt.datetime | None = None
-    """A run that is still queued then is given up."""
+    """The time at which the run is given up if it is still queued."""
     warnings: list[str] = []
 
     @property
@@ -131,7 +131,7 @@ class Run(Identity):
 
     @property
     def needs_the_machine(self) -> bool:
-        """On a local cluster, from its launch on. A server without GPUs needs it alone only while it is swept."""
+        """Whether a local run needs the machine to itself from its launch. A CPU server does only under load."""
         return not self.has_server or bool(self.recipe.launch and self.recipe.gpus)
 
     @property
@@ -140,7 +140,7 @@ class Run(Identity):
 
     @property
     def output_locations(self) -> list[str]:
-        """Everywhere that the workload may have written."""
+        """The locations where the workload may have written files."""
         return list(dict.fromkeys(filter(None, [self.workload_folder, self.artifacts, self.recipe.outputs])))
 
     def with_recipe(self, **changes: object) -> Self:
@@ -148,7 +148,7 @@ class Run(Identity):
 
 
 class UnlaunchedRuns(Record):
-    """The rows of what a campaign does not launch: `failed` if it cannot, `not_run` if it need or may not."""
+    """The rows of the runs that a campaign does not launch: `failed` if it cannot, and `not_run` if it skips them."""
 
     rows: list[Row]
     results: str

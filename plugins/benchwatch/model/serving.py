@@ -44,7 +44,7 @@ class Point(Record):
 
     @property
     def in_flight(self) -> int:
-        """At most."""
+        """The most requests that can be under way at once."""
         return self.concurrency or math.ceil((self.request_rate or 1) * _SLOWEST_REQUEST_S)
 
     @property
@@ -54,80 +54,80 @@ class Point(Record):
         return self.phase or level + "-cached" * bool(self.cached_prompts)
 
     def agrees_with(self, other: "Point") -> bool:
-        """In all that `other` states."""
+        """Return whether this point has every value that `other` states."""
         return all(value in (None, getattr(self, key)) for key, value in other)
 
 
 class Lengths(Section):
     isl: PositiveCount
-    """Input tokens."""
+    """The number of input tokens in a request."""
     osl: PositiveCount
-    """Output tokens."""
+    """The number of output tokens in an answer."""
     concurrency: OneOrMany[PositiveCount] = []
-    """Instead of the load's."""
+    """The concurrencies for these lengths, instead of `load.concurrency`."""
     cached_prompts: bool = False
-    """One prompt for each unit of concurrency, repeated, to measure decoding alone."""
+    """Whether one prompt for each unit of concurrency is repeated, so that only decoding is measured."""
 
 
 def _tokenizer(name: Any, info: ValidationInfo) -> Any:
-    """A folder beside the recipe outranks a Hugging Face name, as it does in transformers."""
+    """A folder beside the recipe takes precedence over a Hugging Face name, as it does in transformers."""
     path = anchored(name, info)
     return path if isinstance(path, str) and Path(path).is_dir() else anchored_if_a_path(name, info)
 
 
 class Load(Section):
     isl: OneOrMany[PositiveCount] = []
-    """Input tokens. Each goes with each `osl`."""
+    """The numbers of input tokens. Each is combined with each `osl`."""
     osl: OneOrMany[PositiveCount] = []
-    """Output tokens."""
+    """The numbers of output tokens."""
     lengths: OneOrMany[Lengths] = []
-    """Pairs, instead of `isl` and `osl`."""
+    """Pairs of input and output lengths, instead of `isl` and `osl`."""
     concurrency: OneOrMany[PositiveCount] = []
-    """Requests under way at once."""
+    """The numbers of requests that are under way at once."""
     request_rate: OneOrMany[PositiveNumber] = []
-    """Requests a second. With a concurrency too, that caps it."""
+    """The numbers of requests a second. If a concurrency is given too, it caps the requests under way."""
     phases: OneOrMany[Phase] = []
-    """A staged load, instead of `concurrency` and `request_rate`."""
+    """The phases of a staged load, instead of `concurrency` and `request_rate`."""
     pause: Pause = 0
-    """After each phase, the last too. It lasts at least until the generator has drained and started again."""
+    """The pause after every phase. It lasts at least until the load generator has drained and started again."""
     only: OneOrMany[Label] = []
-    """Names of points. The others are left out, as in a rerun."""
+    """The names of the only points to run, as in a rerun."""
     trace: File | None = None
     """A Mooncake trace, replayed on its own schedule unless a concurrency or rate is given."""
     generator: Literal["aiperf", "genai-perf", "vllm", "sglang"] = "aiperf"
-    """`vllm` and `sglang` run only on Slurm, and `genai-perf` only elsewhere."""
+    """The load generator. `vllm` and `sglang` run only on Slurm, and `genai-perf` only elsewhere."""
     requests: PositiveCount | None = None
-    """A point ends after these or its `duration`; with neither, after max(20 x concurrency, 640)."""
+    """How many requests end a point, unless `duration` does first. With neither, max(20 x concurrency, 640) do."""
     rounds: PositiveCount | None = None
-    """Instead of `requests`: that many times the point's concurrency."""
+    """A point sends this many times its concurrency in requests. It goes instead of `requests`."""
     duration: Duration | None = None
-    """Of a point, at most."""
+    """The longest time that one load level may run."""
     warmup_requests: Count | None = None
-    """Else one for each unit of concurrency, and none for a trace or a phase."""
+    """The requests of a point's warm-up. The default is one per unit of concurrency, and none for a trace or phase."""
     warmup_duration: Duration | None = None
-    """Of a point's warm-up, at most."""
+    """The longest time that a point's warm-up may run."""
     streaming: bool = True
-    """Without it there is no TTFT."""
+    """Whether answers are streamed. Without streaming there is no time to first token."""
     exact_output: bool = True
-    """Sends `min_tokens`, `ignore_eos`, temperature 0 and repetition penalty 1."""
+    """Whether requests force the output length: `min_tokens`, `ignore_eos`, temperature 0, repetition penalty 1."""
     endpoint_type: Literal["chat", "completions"] = "chat"
     """The API that is called."""
     tokenizer: Annotated[Label, BeforeValidator(_tokenizer)] | None = None
-    """A Hugging Face name, or a folder; else `model`."""
+    """The tokenizer, as a Hugging Face name or a folder. The default is `model`."""
     prompts: Literal["distinct", "aiperf"] = "distinct"
-    """benchwatch's, which are never repeated, or aiperf's 100."""
+    """Whose prompts are sent: benchwatch's, which are never repeated, or aiperf's own 100."""
     seed: Count = 0
-    """Of the prompts."""
+    """The random seed of the prompts."""
     export_level: Literal["summary", "records", "raw"] = "records"
-    """What aiperf saves. With `summary`, a total failure has no cause."""
+    """How much aiperf saves. With `summary`, the cause cannot be named when every request fails."""
     max_error_rate: Fraction = 0.01
-    """A point with more is invalid."""
+    """The largest share of failed requests with which a point is still valid."""
     request_timeout: Duration = 600
-    """For one request."""
+    """The longest time that one request may take."""
     extra_args: OneOrMany[Text] = []
-    """For the generator."""
+    """Further command-line arguments for the load generator."""
     env: dict[Variable, Text] = {}
-    """For the generator."""
+    """Environment variables for the load generator."""
 
     @property
     def _has_concurrency(self) -> bool:
@@ -177,7 +177,7 @@ class Load(Section):
 
     @property
     def is_whole(self) -> bool:
-        """A phase means nothing without those before it, so none is ever left out."""
+        """Whether every point is run. A phase means nothing without those before it, so none is ever left out."""
         return bool(self.phases or not self.only)
 
     @property
@@ -201,7 +201,7 @@ class Load(Section):
             yield from (Point(concurrency=level or None) for level in self.concurrency or [0])
 
     def phases_up_to(self, point: Point) -> list[Phase]:
-        """With their pauses filled in. Its own is the last."""
+        """Return the phases up to and including the point's own, with their pauses filled in."""
         return [
             each.model_copy(update={"pause": self._pause_after(each)})
             for each in self.phases[: point.phase_number or 0]
@@ -218,23 +218,23 @@ class Load(Section):
         return self.phases_up_to(point)[-1].duration if point.phase else self.duration
 
     def requests_at(self, point: Point) -> int | None:
-        """None if the duration or the trace alone ends the point."""
+        """Return how many requests the point sends, or None if its duration or the trace alone ends it."""
         if self.rounds and point.concurrency:
             return self.rounds * point.concurrency
-        if point.phase and self.generator == "genai-perf":  # It ends by a count alone.
+        if point.phase and self.generator == "genai-perf":  # genai-perf can stop only at a count.
             return math.ceil((point.request_rate or 0) * (self.duration_at(point) or 0))
         if self.requests or self.duration_at(point) or self.trace:
             return self.requests
         return max(20 * (point.concurrency or 0), 640)
 
     def warmup_at(self, point: Point) -> int | None:
-        """None if the duration alone ends the warm-up."""
+        """Return how many requests warm the point up, or None if a duration alone ends the warm-up."""
         if self.warmup_requests is not None or self.warmup_duration:
             return self.warmup_requests
         return 0 if self.trace or point.phase else point.concurrency or 1
 
     def prompts_at(self, point: Point, requests: int) -> int | None:
-        """How many benchwatch writes; None if the generator brings its own. It starts over when they run out."""
+        """Return how many prompts to write, or None if the generator has its own. It reuses them if they run out."""
         if point.cached_prompts:
             return point.concurrency
         return requests if self.prompts == "distinct" and not self.trace else None
@@ -249,15 +249,15 @@ class Load(Section):
 
 class At(Section):
     isl: PositiveCount | None = None
-    """That of the point."""
+    """The point's number of input tokens."""
     osl: PositiveCount | None = None
-    """That of the point."""
+    """The point's number of output tokens."""
     concurrency: PositiveCount | None = None
-    """That of the point."""
+    """The point's concurrency."""
     request_rate: PositiveNumber | None = None
-    """That of the point."""
+    """The point's request rate."""
     phase: Label | None = None
-    """Its name."""
+    """The name of the point's phase."""
 
     def names(self, point: Point) -> bool:
         return point.agrees_with(Point(**dict(self)))
@@ -267,33 +267,33 @@ class Slo(Section):
     """Latencies and the error rate are upper limits; rates, which end in `_per_s...`, are lower ones."""
 
     ttft_mean_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable mean time to first token."""
     ttft_p50_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable median time to first token."""
     ttft_p99_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable 99th-percentile time to first token."""
     tpot_mean_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable mean time per output token."""
     tpot_p50_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable median time per output token."""
     tpot_p99_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable 99th-percentile time per output token."""
     latency_mean_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable mean request latency."""
     latency_p50_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable median request latency."""
     latency_p99_ms: PositiveNumber | None = None
-    """At most."""
+    """The highest acceptable 99th-percentile request latency."""
     error_rate: Fraction | None = None
-    """At most, from 0 to 1."""
+    """The highest acceptable share of failed requests, from 0 to 1."""
     requests_per_s: PositiveNumber | None = None
-    """At least."""
+    """The lowest acceptable number of requests a second."""
     output_tokens_per_s: PositiveNumber | None = None
-    """At least."""
+    """The lowest acceptable number of output tokens a second."""
     output_tokens_per_s_per_user: PositiveNumber | None = None
-    """At least."""
+    """The lowest acceptable number of output tokens a second that one user gets."""
     at: At | None = None
-    """The points that must keep the limits; else any one must."""
+    """The points that must all keep the limits. Without this key, any one point must."""
 
     @property
     def limits(self) -> dict[str, float]:
@@ -310,16 +310,16 @@ class SecretKey(Section):
     """A key of a Kubernetes Secret."""
 
     name: Label
-    """Of a Kubernetes Secret."""
+    """The name of the Kubernetes Secret."""
     key: Label
-    """In that Secret."""
+    """The key in that Secret."""
 
 
 class ApiKey(Section):
     secret: SecretKey | None = None
-    """On Kubernetes."""
+    """On Kubernetes, the Secret that holds the API key."""
     env: Variable | None = None
-    """Elsewhere: the variable that holds it."""
+    """Outside Kubernetes, the environment variable that holds the API key."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -1,4 +1,4 @@
-"""The sweep of a server."""
+"""The operator that puts a server under load."""
 
 from __future__ import annotations
 

@@ -21,18 +21,18 @@ class PlanRunOperator(BaseOperator):
 
     The XComs `name` (safe in Kubernetes), `image` and `artifacts` (where the workload may write) are for the launch.
 
-    :param benchmark: Names the series, as a recipe's name does.
+    :param benchmark: The name of the series, like a recipe's name.
     :param model: The model that is trained or served. A job needs none.
     :param cluster: A mapping like a site's entry, or the name of one of the site's clusters.
     :param image: The image that is measured.
-    :param artifacts: A folder or `gs://` URL.
-    :param results: A SQLite file or `bigquery://project/dataset`.
-    :param site: Read if `cluster` is a name, or `artifacts` or `results` is left out. See `PlanNightlyOperator`.
+    :param artifacts: The artifact store, as a folder or `gs://` URL.
+    :param results: The result store, as a SQLite file or `bigquery://project/dataset`.
+    :param site: The site file, as for `PlanNightlyOperator`. It is read if `cluster` is a name or a store is left out.
     :param settings: Further recipe keys, such as `precision`, `gpus` and `training`.
     :param kind: `training`, `serving` or `job`. The default is `serving` if `settings` has a `load`, else `training`.
     :param metrics: The recipe key `metrics`. Airflow does not template it, so a pattern's braces stay as they are.
     :param trial: Judge the result, but keep it out of the series.
-    :param comment: Stored with the row.
+    :param comment: Free text that is stored with the row.
     """
 
     template_fields: Sequence[str] = (

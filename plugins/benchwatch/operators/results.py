@@ -18,7 +18,10 @@ RESULTS = Asset("benchwatch_results")
 
 
 class ParseMetricsOperator(RunOperator):
-    """Returns the metrics of what was collected, by point; none if the workload failed. Fails if any are invalid."""
+    """Measures what was collected, and returns the metrics by point. It fails if a point is invalid.
+
+    If the workload itself failed, it returns no points.
+    """
 
     step = "parse"
     defaults = {"trigger_rule": "all_done"}

@@ -13,7 +13,7 @@ _SHARED_BY_POINTS = ("duration", "warmup_duration", "streaming", "exact_output",
 
 
 def _content(name: str | None) -> Any:
-    """What a file or folder holds, wherever it is; any other name stands for itself."""
+    """Return digests of what a file or folder holds, so that moving it is no change. Return any other name as it is."""
     path = Path(name or "")
     if not path.is_absolute() or not path.exists():
         return name
@@ -22,7 +22,7 @@ def _content(name: str | None) -> Any:
 
 
 def point_parts(load: Load, point: Point) -> dict[str, str]:
-    """Other points do not count, so a sweep can grow without losing its history. Earlier phases do."""
+    """Return one point's fingerprint parts. Earlier phases count, but other points do not, so a sweep can grow."""
     own = {**dict(point), "requests": load.requests_at(point), "warmup_requests": load.warmup_at(point)}
     own |= {"phase": None, "phases": [(p.request_rate, p.duration, p.pause) for p in load.phases_up_to(point)]}
     return {f"load.{key}": digest(value) for key, value in own.items() if value}
@@ -51,7 +51,10 @@ def recipe_parts(run: Run) -> dict[str, str]:
 
 
 def launch_parts(run: Run, section: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    """`settings` must already be free of the image, the date and the run's names. A new token is no change."""
+    """Return the fingerprint parts of launch settings. Secrets are left out, so a new token is no change.
+
+    `settings` must already be free of the image, the date and the run's names.
+    """
     scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json", exclude={"metrics"}), dict(settings)]))
     scrubbed = scrubber.data(dict(settings))
     return {f"{section}.{key}": digest(value) for key, value in scrubbed.items() if value != MASK}

@@ -32,14 +32,14 @@ def describe(settings: dict[str, Any], site: Site, request: Request, where: str,
 def describe_deployment(
     settings: dict[str, Any], things: list[Object], site: Site, request: Request, folder: Path
 ) -> Run:
-    """For objects that benchwatch has made itself. They are no templates."""
+    """Describe a run that deploys objects which benchwatch made itself, so that nothing in them is a template."""
     run = describe(settings, site, request, settings["name"], folder)
-    launch = Launch.model_construct(manifests=[f"{run.folder}/run.json"])  # Where they can be read.
+    launch = Launch.model_construct(manifests=[f"{run.folder}/run.json"])  # The objects are stored there.
     return with_objects(run.with_recipe(launch=launch), things, NoFiller(), set())
 
 
 def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:
-    """`changes` are the recipe keys that a launch operator brings."""
+    """Complete the run with `changes`, the recipe keys that a launch operator supplies, and fingerprint them."""
     settings = run.recipe.model_dump(mode="json") | {key: value for key, value in changes.items() if value}
     run = run.with_(recipe=validated(Recipe, settings, where, Path(run.source_folder)))
     described = run.recipe.model_dump(mode="json", exclude_none=True)
@@ -70,7 +70,7 @@ def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:
 
 
 def _without_the_run(data: Any, run: Run) -> Any:
-    """The templates are gone, so what differs between the runs of a series is known by its value."""
+    """Blank out what differs between the runs of a series. Airflow has filled it in, so it is found by its value."""
     if isinstance(data, dict):
         return {key: _without_the_run(value, run) for key, value in data.items()}
     if isinstance(data, list):

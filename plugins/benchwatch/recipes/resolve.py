@@ -34,18 +34,18 @@ _RESERVED = VOLATILE | {"model", "precision", "gpus", "steps"}
 
 
 def resolve(template: RecipeTemplate, site: Site, request: Request, image: str | None = None, repeat: int = 0) -> Run:
-    """`image` stands in for the recipe's own."""
+    """Fill in the recipe's templates and return the run. If `image` is given, it replaces the recipe's own."""
     return _Resolution(template, site, request, image, repeat).run()
 
 
 def image_on(template: RecipeTemplate, date: dt.date) -> str:
-    """The recipe's own, for a recipe whose `image` is a name."""
+    """Return the recipe's image for that date. Its `image` must be a name, not a registry to search."""
     computed = {"ds": date.isoformat, "ds_nodash": lambda: f"{date:%Y%m%d}"}
     return str(as_text(Filler(template.names, computed).fill(template.data.get("image")))).strip()
 
 
 def needs_an_image(template: RecipeTemplate) -> bool:
-    """Whether the recipe launches an image, but leaves it to the command line to say which."""
+    """Return whether the recipe launches an image, but leaves it to the command line to say which."""
     if "image" in template.names or "nightly" in template.membership.campaigns:
         return False
     if any(dig(template.data, "launch", key) for key in ("manifests", "container", "slurm")):
@@ -92,7 +92,7 @@ class _Resolution:
 
     @cached_property
     def objects(self) -> list[manifests.Object]:
-        """As written. They are read first, since a graph among them limits the length of the run's name."""
+        """The manifests' objects as written. They are read first, since a Dynamo graph limits the run's name."""
         files = self.filler.fill(dig(self.data, "launch", "manifests"))
         launch = (
             validated(Launch, {"manifests": files}, self.template.file, self.template.file.parent) if files else None

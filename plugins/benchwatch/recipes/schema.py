@@ -24,17 +24,17 @@ class RecipeFile(Recipe):
     """A recipe: what to launch and what to measure."""
 
     name: Label | None = None  # type: ignore[assignment]
-    """Else the file's stem, followed by the matrix's values."""
+    """The recipe's name. The default is the file's stem, followed by the matrix's values."""
     image: Image | ImageSource | None = None  # type: ignore[assignment]
-    """What is measured: a name, or a registry's newest build. Locally, any word that tells the command a version."""
+    """The image to measure: a name, or a registry's newest build. Locally it is any word that names a version."""
     extends: OneOrMany[Label] = []
-    """Files to start from. Mappings merge, lists replace, and `null` removes an inherited key."""
+    """The recipe files that this one builds on. Mappings merge, lists replace, and `null` removes an inherited key."""
     matrix: dict[Label, Any] = {}
-    """Axes, with `include` and `exclude`. Each combination is a recipe."""
+    """Lists of values by name, with `include` and `exclude`. Each combination of the values is a recipe."""
     tracks: dict[Label, Any] = {}
     """Further images by name, written like `image`. Each is a series of its own, and commands take `--track`."""
     overrides: OneOrMany[Override] = []
-    """For older images. The series goes on, so they cannot change the number of GPUs."""
+    """Changes to `launch` for older images. The series goes on, so they cannot change the number of GPUs."""
 
 
 MODELS: dict[str, type[BaseModel]] = {"recipe": RecipeFile, "site": Site}
@@ -42,7 +42,7 @@ MODELS: dict[str, type[BaseModel]] = {"recipe": RecipeFile, "site": Site}
 
 @cache
 def _docstrings(model: type) -> dict[str, str]:
-    """Read only here, since pydantic's own option would do it at every start."""
+    """Return the docstring of each field. pydantic's own option for this would parse the source at every start."""
     [definition] = ast.parse(inspect.getsource(model)).body
     return {
         ast.unparse(field.target): " ".join(ast.literal_eval(following.value).split())
@@ -64,7 +64,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def model_schema(name: str) -> Schema:
-    """Of what a file means, once its templates are filled and its single values are lists."""
+    """Return the schema of what a file means, once its templates are filled and its single values are lists."""
     return MODELS[name].model_json_schema(schema_generator=_Generator)
 
 
@@ -84,12 +84,12 @@ def _forms(schema: Schema, *, is_recipe: bool) -> Iterator[Schema]:
 
 def _as_written(schema: Schema, *, is_recipe: bool) -> Schema:
     forms = [*_forms(schema, is_recipe=is_recipe), {"type": "null"}, *[TEMPLATE] * is_recipe]
-    notes = {key: schema[key] for key in ("description", "default") if schema.get(key) not in (None, [], {})}
-    return {**notes, "anyOf": [form for place, form in enumerate(forms) if form not in forms[:place]]}
+    annotations = {key: schema[key] for key in ("description", "default") if schema.get(key) not in (None, [], {})}
+    return {**annotations, "anyOf": [form for place, form in enumerate(forms) if form not in forms[:place]]}
 
 
 def file_schema(name: str) -> Schema:
-    """A recipe requires no key, since any may come from the file that it extends."""
+    """Return the schema of a file as it is written. A recipe requires no key, since any may be inherited."""
     schema, is_recipe = model_schema(name), name == "recipe"
     for section in (schema, *schema["$defs"].values()):
         own = section["properties"]

@@ -22,6 +22,7 @@ from benchwatch.runs.launch_checks import (
 class Prepared:
     run: Run
     launches: str
+    """What would be launched, as text for `plan`."""
 
 
 async def prepare(run: Run, *, launchable: bool = True) -> Prepared:

@@ -15,6 +15,7 @@ KEPT = "The rows are kept with the artifacts, and the next judge or janitor writ
 
 
 def record(run: Run) -> list[Row]:
+    """Write the rows to the result store. If it is down, they are saved with the artifacts and retried later."""
     rows = rows_of(run)
     run_state = RunState(run)
     run_state.write(Rows(rows=rows))
