@@ -20,10 +20,11 @@ STATE = PROJECT / "var/quickstart"
 LOG = STATE / "airflow.log"
 FORM = {"recipes": ["tinylm"], "from_date": "2026-03-01", "to_date": "2026-03-08"}
 NIGHTS = 8
+OWN_METRIC = "peak_memory_mb"
 
 
 def send_output_to_the_log() -> TextIO:
-    """Airflow logs to the process's own streams. Returns the terminal."""
+    """Point the process's own streams, to which Airflow logs, at the log file. Return the terminal."""
     terminal = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     with LOG.open("w") as log:
         for stream in (sys.stdout, sys.stderr):
@@ -42,20 +43,22 @@ def run_the_nights(terminal: TextIO) -> None:
 
 
 def report(terminal: TextIO) -> bool:
-    """Returns whether every night was measured and the slow one was found."""
+    """Print the results. Return whether every night has all of its metrics, and the slow one was found."""
     site = load_site(SITE, PROJECT)
     rows = in_reading_order(open_results(site.results).read())
     print_rows(rows, Console(file=terminal))
-    for row in (row for row in rows if not row.rerun_of):
+    nights = [row for row in rows if not row.rerun_of]
+    peaks = [row.spec_of(OWN_METRIC).written(row.metrics[OWN_METRIC]) for row in nights if OWN_METRIC in row.metrics]
+    print(f"{OWN_METRIC}, a metric of the recipe's own: {', '.join(peaks)}", file=terminal)
+    for row in nights:
         if note := row.verdict_detail if row.is_regression else row.reason:
             print(f"{row.title}: {note}", file=terminal)
     print(f"\nRows:      {site.results} (SQLite)\nArtifacts: {site.artifacts}", file=terminal)
     print(f"Again:     .venv/bin/benchwatch results --site {SITE.relative_to(PROJECT)}", file=terminal)
     (page := STATE / "report.html").write_text(offline.report(site, now().date(), [], days=90), encoding="utf-8")
     print(f"Report:    {page.as_uri()}", file=terminal)
-    return [row.status for row in rows if not row.rerun_of] == ["ok"] * NIGHTS and any(
-        row.is_regression for row in rows
-    )
+    is_complete = len(peaks) == len(nights) == NIGHTS and OWN_METRIC in page.read_text(encoding="utf-8")
+    return is_complete and any(row.is_regression for row in rows)
 
 
 def main() -> int:

@@ -8,8 +8,8 @@ from benchwatch.recipes.schema import MODELS, Schema, file_schema, model_schema
 
 PROJECT = Path(__file__).resolve().parent.parent
 GUIDES = {
-    "recipe": "[Recipes](recipes.md), [serving](serving.md), [autoscaling](autoscaling.md), [Slurm](slurm.md), "
-    "[campaigns](campaigns.md) and [verdicts](verdicts.md) explain",
+    "recipe": "[Recipes](recipes.md), [your own metrics](own-metrics.md), [serving](serving.md), "
+    "[autoscaling](autoscaling.md), [Slurm](slurm.md), [campaigns](campaigns.md) and [verdicts](verdicts.md) explain",
     "site": "[The site file](site.md) and [Slurm](slurm.md#the-cluster) explain",
 }
 KINDS = {"string": "text", "boolean": "true or false", "object": "mapping", "null": ""}
@@ -28,13 +28,13 @@ def type_of(schema: Schema) -> str:
 
 def default_of(schema: Schema) -> str:
     default = schema.get("default")
-    if default in (None, [], {}) or isinstance(default, dict):
+    if default in (None, "", [], {}) or isinstance(default, dict):
         return ""
     return f"`{' '.join(default) if isinstance(default, list) else json.dumps(default).strip(chr(34))}`"
 
 
 def sections_in(schema: Schema, path: str) -> Iterator[tuple[str, str]]:
-    """Each one's path, and its name among the definitions."""
+    """Yield the path of each section in the schema, and its name among the definitions."""
     if "$ref" in schema:
         yield path, schema["$ref"].rpartition("/")[2]
     for option in schema.get("anyOf") or schema.get("oneOf") or []:

@@ -1,12 +1,13 @@
 """A small language model in NumPy, for the demos. It learns to predict the next byte of this file.
 
-It logs each step as MaxText does, timed by the clock.
+It logs each step as MaxText does, timed by the clock, and at the end the most memory that its arrays held.
 """
 
 import argparse
 import json
 import os
 import time
+import tracemalloc
 from pathlib import Path
 
 # One thread keeps step times steady on a busy machine. NumPy reads these when it is imported.
@@ -94,4 +95,6 @@ if __name__ == "__main__":
     parser.add_argument("--version", default="")
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--metrics-file", type=Path, default=Path(os.devnull))
+    tracemalloc.start()
     train(**vars(parser.parse_args()))
+    print(f"peak memory: {tracemalloc.get_traced_memory()[1] / 1e6:.2f} MB")
