@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.project import TRAINER, column
+from tests.support.project import ROOT, TRAINER, column
 from tests.support.serving import SERVER
 
 METRICS = {
@@ -153,3 +153,38 @@ def test_a_job_on_slurm(slurm, project):
     slurm.trainer(env=WORKLOAD, launch={"slurm": {"nodes": 2}}, metrics=metrics, **JOB)
     status, row = project.run()
     assert (status, row["point"], own(row)) == (0, "job", [149, -0.5]), row["reason"]
+
+
+JOB_DAG = r"""
+from airflow.sdk import DAG, chain
+from benchwatch import operators as bw
+
+with DAG("job_by_hand"):
+    metrics = {"score": {"pattern": r"{#1} score (\d{2})", "better": "higher"}}
+    run = bw.PlanRunOperator(task_id="plan", benchmark="b", cluster="local", kind="job", metrics=metrics).output
+    setup = bw.OpenRunOperator(task_id="open", run=run)
+    chain(
+        setup,
+        bw.CommandLaunchOperator(task_id="launch", run=run, command=["printf", "%s%s1} score 42", "{", "#"]),
+        bw.WaitOperator(task_id="wait", run=run),
+        bw.CollectArtifactsOperator(task_id="collect", run=run),
+        bw.ReleaseOperator(task_id="release", run=run).as_teardown(setups=setup),
+        bw.ParseMetricsOperator(task_id="parse", run=run),
+        bw.RecordResultOperator(task_id="record", run=run),
+        bw.JudgeOperator(task_id="judge", runs=run),
+    )
+"""
+
+
+def test_a_job_in_a_hand_written_dag(airflow, project):
+    run = airflow.run("job_by_hand", source=JOB_DAG)
+    assert (run.state, run.xcom("parse")) == ("success", {"job": {"score": 42}}), run.errors
+    assert [(row["kind"], row["metrics"]["score"]) for row in project.rows()] == [("job", 42)]
+
+
+def test_the_shipped_job_measures_a_disk(project):
+    project.site(recipes=str(ROOT / "include/recipes/demo"))
+    _, row = project.run(recipe="disk")
+    assert (row["status"], row["warnings"]) == ("ok", [])
+    assert row["metrics"]["write_mb_per_s"] > 0
+    assert row["metrics"]["fsync_ms"] > 0

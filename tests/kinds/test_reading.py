@@ -103,6 +103,23 @@ def test_a_pattern_may_say_what_stands_beside_the_number(read, pattern):
     assert read("1,20,3 x -20 node-20\n", pattern=pattern) == 20
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"(?i)PEAK (\d+)",
+        r"(?x) peak \s (\d+)  # in GB",
+        r"peaks? (\d+) (?:GB|GiB)",
+        r"peak ([[:digit:]]+) GB",
+        r"(?<size>\d+) GB",
+        r"nothing like it|(\d+) GB",
+        r"(?<=peak )(\d+)(?! MB)",
+        r"(\d+)\s\w+$",
+    ],
+)
+def test_skipping_ahead_to_a_patterns_fixed_text_loses_no_match(read, pattern):
+    assert read("a\npeak 20 GB\nb\npeak 3 GB", pattern=pattern, take="sum") == 23
+
+
 def test_an_endless_pattern_is_stopped_and_the_others_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(recipe_metrics, "PATTERN_TIMEOUT_S", 0.1)
     (log := tmp_path / "a.log").write_text("1" * 80 + "x\nv=2\n")

@@ -162,6 +162,7 @@ class _Search:
 
     def __init__(self, pattern: str, tally: _Tally) -> None:
         self._pattern, self.tally = compiled(pattern), tally
+        self._fixed_text = _fixed_text_in(pattern)
         self._allowance_s = PATTERN_TIMEOUT_S
 
     def scan(self, lines: str, where: str) -> None:
@@ -171,18 +172,12 @@ class _Search:
                 return
 
     def matches(self, lines: str, where: str) -> Iterator["Match[str]"]:
-        """Search all the lines at once, which is fast, and then only the line of each hit, since `\\s` spans lines."""
         allowance_s = min(PATTERN_TIMEOUT_S, self._allowance_s) + len(lines) / _SLOWEST_CHARACTERS_PER_S
         deadline, end = time.process_time() + allowance_s, 0
         try:
-            while end < len(lines):
-                left_s = max(0.001, deadline - time.process_time())
-                if not (hit := self._pattern.search(lines, end, timeout=left_s)):
-                    break
-                start = lines.rfind("\n", 0, hit.start()) + 1
-                end = lines.find("\n", hit.start()) + 1 or len(lines)
-                found = self._pattern.finditer(lines[start:end], timeout=left_s)
-                yield from (match for match in found if match[1])
+            while end < len(lines) and (hit := self._next_candidate(lines, end, allowance_s)) >= 0:
+                start, end = lines.rfind("\n", 0, hit) + 1, lines.find("\n", hit) + 1 or len(lines)
+                yield from (each for each in self._pattern.finditer(lines[start:end], timeout=allowance_s) if each[1])
                 if time.process_time() > deadline:
                     raise TimeoutError
         except TimeoutError:
@@ -191,6 +186,25 @@ class _Search:
                 r"Start it with fixed text, and avoid repeats within repeats such as (\d+)+."
             )
         self._allowance_s = deadline - time.process_time()
+
+    def _next_candidate(self, lines: str, start: int, timeout_s: float) -> int:
+        """Return a position in the next line that may match, or -1. Trying every line by itself would be slow."""
+        if self._fixed_text:
+            return lines.find(self._fixed_text, start)
+        hit = self._pattern.search(lines, start, timeout=timeout_s)
+        return hit.start() if hit else -1
+
+
+def _fixed_text_in(pattern: str) -> str:
+    r"""Return the longest text that every match holds, if any. Finding ` GiB` is far faster than `(\S+) GiB`."""
+    if re.search(r"\[:|\{(?![\d,]+\})|\[\[|--|&&|~~|\|\|", pattern):  # `re` may read these differently from `regex`.
+        return ""
+    try:
+        parsed = re._parser.parse(pattern)  # type: ignore[attr-defined]
+    except re.error:
+        return ""
+    text = "".join(chr(value) if operation.name == "LITERAL" else "\n" for operation, value in parsed)
+    return "" if parsed.state.flags & re.IGNORECASE else max(text.split("\n"), key=len)
 
 
 def _search(path: Path, searches: Sequence[_Search]) -> None:
