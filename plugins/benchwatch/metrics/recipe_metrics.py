@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 PATTERN_TIMEOUT_S = 5.0
 """How much processor time a pattern may use at a stretch. It earns that time back as it gets through the text."""
-_SLOWEST_CHARACTERS_PER_S = 500_000
+_SLOWEST_CHARACTERS_PER_S, _SLOWEST_MATCH_S = 500_000, 2e-4
 _BLOCK = 2**18
 _LONGEST_LINE = 8 * 2**20
 _LARGEST_JSON = 64 * 2**20
@@ -172,20 +172,24 @@ class _Search:
                 return
 
     def matches(self, lines: str, where: str) -> Iterator["Match[str]"]:
+        """Yield the matches in whole lines, unless the pattern runs out of time. That becomes the metric's problem."""
         allowance_s = min(PATTERN_TIMEOUT_S, self._allowance_s) + len(lines) / _SLOWEST_CHARACTERS_PER_S
-        deadline, end = time.process_time() + allowance_s, 0
+        began, began_by_the_clock, end = time.thread_time(), time.monotonic(), 0
         try:
             while end < len(lines) and (hit := self._next_candidate(lines, end, allowance_s)) >= 0:
                 start, end = lines.rfind("\n", 0, hit) + 1, lines.find("\n", hit) + 1 or len(lines)
-                yield from (each for each in self._pattern.finditer(lines[start:end], timeout=allowance_s) if each[1])
-                if time.process_time() > deadline:
+                for match in self._pattern.finditer(lines[start:end], timeout=allowance_s):
+                    allowance_s += _SLOWEST_MATCH_S
+                    yield from [match] if match[1] else []
+                # A busy machine must not stop a pattern, so processor time decides. The clock is just quicker to read.
+                if time.monotonic() - began_by_the_clock > allowance_s and time.thread_time() - began > allowance_s:
                     raise TimeoutError
         except TimeoutError:
             self.tally.problem = (
                 f"its pattern '{self._pattern.pattern}' took too long on {where} and was stopped. "
                 r"Start it with fixed text, and avoid repeats within repeats such as (\d+)+."
             )
-        self._allowance_s = deadline - time.process_time()
+        self._allowance_s = max(0, allowance_s - (time.thread_time() - began))
 
     def _next_candidate(self, lines: str, start: int, timeout_s: float) -> int:
         """Return a position in the next line that may match, or -1. Trying every line by itself would be slow."""
@@ -243,10 +247,14 @@ def _captured(match: "Match[str]", where: str) -> float:
     r"""Return the first group as a number, unless it is part of a longer one, as `([\d.]+)` is of 1.5e-3."""
     text, (start, end), line = match[1], match.span(1), match.string
     value, before = _number(text, where), line[max(0, start - 12) : start]
-    head = text[0].isdigit() and (
-        _CUT_BEFORE.search(before)
-        or ("-(" not in match.re.pattern and _SIGN_BEFORE.search(before))
-        or (start == match.start() and _COMMA_BEFORE.search(before))
+    head = (
+        text[0].isdigit()
+        and not before.endswith(" ")
+        and (
+            _CUT_BEFORE.search(before)
+            or ("-(" not in match.re.pattern and _SIGN_BEFORE.search(before))
+            or (start == match.start() and _COMMA_BEFORE.search(before))
+        )
     )
     tail = text[-1].isdigit() and (
         _CUT_AFTER.match(line, end) or (end == match.end() and "." not in text and _COMMA_AFTER.match(line, end))
