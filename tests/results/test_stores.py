@@ -1,23 +1,16 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION, Acceptance
+from benchwatch.model.metrics import MetricSpec
+from benchwatch.model.row import SCHEMA_VERSION, Acceptance, Row
 from benchwatch.results import open_results
-from benchwatch.results.schema import COLUMNS, LIST, PUBLISHED
+from benchwatch.results.schema import COLUMNS, LIST, METRIC_COLUMNS, PUBLISHED
+from tests.results.support import AWKWARD, count
 from tests.support.rows import START, row
-
-AWKWARD = 'it\'s "x"; DROP TABLE results; -- \\ `@batch` $.a ü 🙂\nsecond line'
-
-
-@pytest.fixture(params=["sqlite", "bigquery"])
-def store(request, tmp_path):
-    location = request.getfixturevalue("dataset") if request.param == "bigquery" else str(tmp_path / "new/results.db")
-    return open_results(location)
 
 
 def full_row():
@@ -31,7 +24,10 @@ def full_row():
         LIST: ["a,b", AWKWARD],
     }
     enumerated = {"status": "ok", "verdict": "steady", "flops_source": "log"}
-    return PUBLISHED.record_of({name: values[kind] for name, kind in COLUMNS.items()} | enumerated)
+    columns = {name: values[kind] for name, kind in COLUMNS.items()} | enumerated
+    spec = MetricSpec(title=AWKWARD, unit="GiB", better="lower", judged=True, at_most=0.1 + 0.2, source="ab")
+    metrics = dict.fromkeys([*METRIC_COLUMNS, AWKWARD], 0.1 + 0.2)
+    return Row(**columns | {"metrics": metrics, "metric_specs": {AWKWARD: spec}})
 
 
 def test_every_column_comes_back_as_it_was_written(store):
@@ -48,13 +44,6 @@ def test_writing_twice_leaves_one_row(store):
     store.write([second])
     assert store.read() == [second]
     assert count(store, "results") == 1
-
-
-def count(store, table):
-    if hasattr(store, "file"):
-        with closing(sqlite3.connect(store.file)) as database:
-            return database.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]
-    return next(store._query(f"SELECT COUNT(*) AS n FROM `{store._id(replace(PUBLISHED, name=table))}`"))["n"]
 
 
 def test_trials_have_a_table_of_their_own(store):
@@ -86,17 +75,6 @@ def test_an_empty_store_has_no_rows(store):
     assert store.read() == []
 
 
-def test_an_older_table_gains_the_missing_columns(store, monkeypatch):
-    old, newer = row(), ("mfu", "warnings", "comment")
-    with monkeypatch.context() as earlier_version:
-        for name in newer:
-            earlier_version.delitem(COLUMNS, name)
-        store.write([old])
-    assert store.read() == [old]
-    store.write([new := full_row()])
-    assert sorted(store.read(), key=lambda each: each.recipe) == [old, new]
-
-
 def test_sqlite_takes_writers_side_by_side_and_keeps_its_version(tmp_path):
     file = tmp_path / "results.db"
     with ThreadPoolExecutor(8) as pool:
@@ -120,13 +98,6 @@ def test_bigquery_tables_are_partitioned_clustered_and_versioned(dataset):
     table = store._existing(PUBLISHED)
     assert (table.time_partitioning.field, table.clustering_fields[0]) == ("date", "recipe")
     assert table.labels == {"benchwatch_schema": str(SCHEMA_VERSION)}
-
-
-def test_bigquery_splits_a_write_that_would_pass_the_request_limit(dataset, monkeypatch):
-    monkeypatch.setattr("benchwatch.results.bigquery._MAX_BATCH_BYTES", 4000)
-    store, rows = open_results(dataset), [row() for _ in range(7)]
-    store.write(rows)
-    assert {each.run_id for each in store.read()} == {each.run_id for each in rows}
 
 
 def test_bigquery_reads_one_row_where_two_merges_both_inserted(dataset):

@@ -1,11 +1,12 @@
-"""Rows in BigQuery. They are merged, never streamed: a streamed row cannot be changed for half an hour."""
+"""A result store in BigQuery. Rows are merged, never streamed: a streamed row cannot be changed for half an hour."""
 
 import datetime as dt
 import json
 import os
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed
@@ -14,20 +15,24 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.row import SCHEMA_VERSION, Row
-from benchwatch.results import run_summary
+from benchwatch.results import bigquery_sql, run_summary
+from benchwatch.results.bigquery_sql import Parameters, parameters_of
 from benchwatch.results.query import Query
-from benchwatch.results.schema import LIST, PUBLISHED, Stored, Table, to_columns
-from benchwatch.results.store import ResultStore
+from benchwatch.results.schema import LIST, MEASUREMENTS, PUBLISHED, Table, Values
+from benchwatch.results.session import Found, Session
+from benchwatch.results.store import Reading, ResultStore, T
 
 VERSION_LABEL = "benchwatch_schema"
-_MAX_BATCH_BYTES = 4 * 2**20  # A request may hold 10 MB, and its JSON is escaped once more.
-_PATIENCE_S = 120
+_MAX_PARAMETER_BYTES = 4 * 2**20  # A request may hold 10 MB, and its JSON is escaped once more.
+_STAGING_LIFETIME = dt.timedelta(hours=6)
+_RETRY_TIMEOUT_S = 120
 
 
 def _lost_a_race(error: BaseException) -> bool:
-    """Another writer changed the table's schema or the same partition, or too many are queued."""
+    """Return whether another writer changed the table's schema or the same partition, or too many were queued."""
     symptoms = ("concurrent update", "too many dml statements")
     return isinstance(error, PreconditionFailed) or any(text in str(error).lower() for text in symptoms)
 
@@ -40,11 +45,17 @@ _retry_races = retry(
 )
 
 
-class BigQueryResults(ResultStore):
+class BigQueryResults(ResultStore, Session):
+    """BigQuery has no connection to open, so the store is its own session."""
+
     def __init__(self, location: str) -> None:
         self.location = location
         self.project, self.dataset = location.removeprefix("bigquery://").split("/")
-        self._retry = bigquery.DEFAULT_RETRY.with_timeout(_PATIENCE_S)
+        self._dataset_id = f"{self.project}.{self.dataset}"
+        self._retry = bigquery.DEFAULT_RETRY.with_timeout(_RETRY_TIMEOUT_S)
+        # What has been seen to be up to date is not looked up again.
+        self._is_current = False
+        self._complete: set[Table[Any]] = set()
 
     @cached_property
     def _client(self) -> bigquery.Client:
@@ -60,24 +71,22 @@ class BigQueryResults(ResultStore):
         except (GoogleAPIError, GoogleAuthError, OSError) as error:
             raise ServiceError(f"The result store {self.location} cannot be used: {error}") from error
 
-    def _id(self, table: Table[Stored]) -> str:
-        return f"{self.project}.{self.dataset}.{table.name}"
+    @contextmanager
+    def _writing(self) -> Iterator[Session]:
+        with self._explained():
+            yield self
 
-    @_retry_races
-    def _query(self, sql: str, *parameters: Any) -> Iterator[Any]:
-        """It has run by then. Its pages are fetched as they are read."""
-        config = bigquery.QueryJobConfig(query_parameters=list(parameters))
-        job = self._client.query(sql, job_config=config, retry=self._retry)
-        rows: Iterator[Any] = iter(job.result(retry=self._retry))
-        return rows
+    def _read(self, reading: Reading[T]) -> Iterator[T]:
+        with self._explained():
+            yield from reading(self)
 
     def check(self) -> None:
+        super().check()
         with self._explained():
-            self._migrate(PUBLISHED)
             self._offer_the_summary()
 
     def expiry(self) -> str | None:
-        """A new table inherits both kinds from its dataset."""
+        """A new table inherits both kinds of expiry from its dataset."""
         with self._explained():
             table = self._existing(PUBLISHED)
         if table and table.expires:
@@ -86,88 +95,143 @@ class BigQueryResults(ResultStore):
             return f"BigQuery deletes rows once their date is {dt.timedelta(milliseconds=ms).days} days past"
         return None
 
-    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
-        with self._explained():
-            self._migrate(table)
-            self._merge(table, rows, list(table.columns), insert=True)
-
-    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None:
-        with self._explained():
-            self._migrate(table)
-            self._merge(table, rows, [*table.key, *columns], insert=False)
-
-    def _merge(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str], *, insert: bool) -> None:
-        names = [f"`{name}`" for name in columns]
-        extracted = ", ".join(_extract(name, table.columns[name]) for name in columns)
-        same = " AND ".join(f"stored.{name} = incoming.{name}" for name in table.key)
-        # A run's id includes its date, so the dates narrow the statement to the partitions that it touches.
-        sql = (
-            f"MERGE `{self._id(table)}` AS stored USING ("
-            f"SELECT {extracted} FROM UNNEST(JSON_QUERY_ARRAY(@batch)) AS item"
-            f") AS incoming ON {same} AND stored.`date` BETWEEN @first AND @last "
-            f"WHEN MATCHED THEN UPDATE SET {', '.join(f'{name} = incoming.{name}' for name in names)}"
-        )
-        if insert:
-            values = ", ".join(f"incoming.{name}" for name in names)
-            sql += f" WHEN NOT MATCHED THEN INSERT ({', '.join(names)}) VALUES ({values})"
-        for batch in _batches(rows, columns):
-            self._query(
-                sql,
-                bigquery.ScalarQueryParameter("batch", "STRING", batch),
-                bigquery.ScalarQueryParameter("first", "DATE", min(row.date for row in rows)),
-                bigquery.ScalarQueryParameter("last", "DATE", max(row.date for row in rows)),
-            )
-
-    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
-        where, parameters = _conditions(query)
-        with self._explained():
-            if (existing := self._existing(table)) is None:
-                return
-            columns = ", ".join(
-                f"`{name}`" for name in query.columns_of(table, {each.name for each in existing.schema})
-            )
-            # Two merges that insert one key at the same moment can both succeed.
-            found = self._query(
-                f"SELECT {columns} FROM `{self._id(table)}` WHERE {where} "
-                f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {', '.join(table.key)} ORDER BY recorded_at DESC) = 1 "
-                "ORDER BY recipe",
-                *parameters,
-            )
-            for row in found:
-                yield table.record_of({name: value for name, value in row.items() if value is not None})
-
-    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
-        where, parameters = _conditions(query)
-        with self._explained():
-            statement = f"SELECT MAX(`date`) AS newest FROM `{self._id(table)}` WHERE {where}"
-            return next(self._query(statement, *parameters))["newest"] if self._existing(table) else None
-
-    def _existing(self, table: Table[Stored]) -> bigquery.Table | None:
-        try:
-            return self._client.get_table(self._id(table), retry=self._retry)
-        except NotFound:
-            return None
+    def version(self) -> int:
+        """The store's version is a label of the table `results`."""
+        version = SCHEMA_VERSION if self._is_current else _version_of(self._existing(PUBLISHED))
+        self._is_current = version == SCHEMA_VERSION
+        return version
 
     @_retry_races
-    def _migrate(self, wanted: Table[Stored]) -> None:
-        found = self._existing(wanted)
-        table: bigquery.Table = found or self._create(wanted)
-        existing = {field.name for field in table.schema}
-        missing: list[bigquery.SchemaField] = [
-            _field(*each) for each in wanted.columns.items() if each[0] not in existing
-        ]
-        version = int(table.labels.get(VERSION_LABEL, 0))
-        if missing or version < SCHEMA_VERSION:
-            table.schema = [*table.schema, *missing]
-            table.labels = {**table.labels, VERSION_LABEL: str(max(version, SCHEMA_VERSION))}
-            self._client.update_table(table, ["schema", "labels"], retry=self._retry)
-        if wanted == PUBLISHED and (missing or not found):
-            with suppress(GoogleAPIError):  # No reason to lose a row. `check` tries again, and reports.
-                self._offer_the_summary()
+    def set_version(self, version: int) -> None:
+        table = self._client.get_table(self._id(PUBLISHED), retry=self._retry)
+        if _version_of(table) < version:
+            table.labels = {**table.labels, VERSION_LABEL: str(version)}
+            self._client.update_table(table, ["labels"], retry=self._retry)
+        self._is_current = max(_version_of(table), version) == SCHEMA_VERSION
+        with suppress(GoogleAPIError):  # The view is no reason to lose a row. `check` tries again, and reports.
+            self._offer_the_summary()
+
+    def back_up(self) -> None:
+        """No copy is made, because BigQuery's time travel keeps the tables' earlier contents."""
+
+    def columns(self, table: Table[Any]) -> Collection[str]:
+        if table in self._complete:
+            return table.columns
+        found = self._existing(table)
+        return {field.name for field in found.schema} if found else ()
+
+    @_retry_races
+    def ensure(self, table: Table[Any]) -> None:
+        if table in self._complete:
+            return
+        found = self._existing(table) or self._create(table)
+        existing = {field.name for field in found.schema}
+        if missing := [_field(name, kind) for name, kind in table.columns.items() if name not in existing]:
+            found.schema = [*found.schema, *missing]
+            self._client.update_table(found, ["schema"], retry=self._retry)
+        self._complete.add(table)
+
+    def find(self, table: Table[Any], columns: Sequence[str], query: Query) -> Found:
+        return map(tuple, self._run(bigquery_sql.select(self._dataset_id, table, columns, query), parameters_of(query)))
+
+    def find_measurements(self, tables: Sequence[Table[Row]], query: Query) -> Found:
+        parameters = parameters_of(query) | {"metrics": query.metrics_without_a_column or []}
+        return map(tuple, self._run(bigquery_sql.select_measurements(self._dataset_id, tables, query), parameters))
+
+    def find_tallies(self, query: Query) -> Found:
+        return map(tuple, self._run(bigquery_sql.select_tallies(self._dataset_id, query), parameters_of(query)))
+
+    def find_newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
+        [found] = self._run(bigquery_sql.select_newest_date(self._dataset_id, table, query), parameters_of(query))
+        newest: dt.date | None = found["newest"]
+        return newest
+
+    def upsert(self, table: Table[Any], records: Sequence[Values]) -> None:
+        merge = partial(bigquery_sql.merge, self._dataset_id, table, list(table.columns), insert=True)
+        self._merge(table, merge, records)
+
+    def update(self, table: Table[Any], records: Sequence[Values], columns: Sequence[str]) -> None:
+        merge = partial(bigquery_sql.merge, self._dataset_id, table, [*table.key, *columns], insert=False)
+        self._merge(table, merge, records)
+
+    def delete(self, table: Table[Any], keys: Collection[str]) -> None:
+        [column] = table.key
+        self._run(f"DELETE FROM `{self._id(table)}` WHERE {column} IN UNNEST(@keys)", {"keys": list(keys)})
+
+    def replace_measurements(self, rows: Sequence[Values], measurements: Sequence[Values]) -> None:
+        deletions = [{name: row[name] for name in ("run_id", "point", "trial", "date")} for row in rows]
+        merge = partial(bigquery_sql.replace_measurements, self._dataset_id)
+        self._merge(MEASUREMENTS, merge, [*deletions, *measurements])
+
+    def fill_measurements(self, query: Query) -> None:
+        statement, parameters = bigquery_sql.fill_measurements(self._dataset_id, query), parameters_of(query)
+        if self._run(statement, parameters).num_dml_affected_rows:
+            # Another process may have inserted the same measurements meanwhile. A second pass removes the doubles.
+            self._run(statement, parameters)
+
+    def _merge(self, table: Table[Any], statement: Callable[[str], str], records: Sequence[Values]) -> None:
+        """Run one statement on all the records. `statement` is given the table expression that holds them."""
+        items = [_as_json(record) for record in records]
+        dates = [dt.date.fromisoformat(record["date"]) for record in records] if table.is_partitioned else []
+        parameters: Parameters = {"since": min(dates), "until": max(dates)} if dates else {}
+        if sum(map(len, items)) <= _MAX_PARAMETER_BYTES:
+            parameters["items"] = f"[{','.join(items)}]"
+            self._run(statement("UNNEST(JSON_QUERY_ARRAY(@items)) AS item"), parameters)
+        else:
+            with self._staged(items) as staging:
+                self._run(statement(f"`{staging}`"), parameters)
+
+    @contextmanager
+    def _staged(self, items: Sequence[str]) -> Iterator[str]:
+        """Load the items into a table of their own. It expires, in case this process dies before deleting it."""
+        name, schema = f"{self._dataset_id}._staging_{secrets.token_hex(8)}", [_field("item", "STRING")]
+        table = bigquery.Table(name, schema)
+        table.expires = now() + _STAGING_LIFETIME
+        self._client.create_table(table, exists_ok=True, retry=self._retry)
+        try:
+            config = bigquery.LoadJobConfig(schema=schema)
+            load = self._client.load_table_from_json([{"item": item} for item in items], name, job_config=config)
+            load.result(retry=self._retry)
+            yield name
+        finally:
+            with suppress(GoogleAPIError):
+                self._client.delete_table(name, retry=self._retry)
+
+    def _run(self, sql: str, parameters: Parameters) -> bigquery.table.RowIterator:
+        return self._query(sql, *(_parameter(name, value) for name, value in parameters.items() if f"@{name}" in sql))
+
+    @_retry_races
+    def _query(self, sql: str, *parameters: Any) -> bigquery.table.RowIterator:
+        """Run the statement to its end. The pages of its result are fetched as they are read."""
+        config = bigquery.QueryJobConfig(query_parameters=list(parameters))
+        return self._client.query(sql, job_config=config, retry=self._retry).result(retry=self._retry)
+
+    def _id(self, table: Table[Any]) -> str:
+        return f"{self._dataset_id}.{table.name}"
+
+    def _existing(self, table: Table[Any]) -> bigquery.Table | None:
+        try:
+            found = self._client.get_table(self._id(table), retry=self._retry)
+        except NotFound:
+            return None
+        if table.columns.keys() <= {field.name for field in found.schema}:
+            self._complete.add(table)
+        return found
+
+    def _create(self, wanted: Table[Any]) -> bigquery.Table:
+        try:  # The dataset is looked up first, because a writer need not have the right to create one.
+            self._client.get_dataset(self._dataset_id, retry=self._retry)
+        except NotFound:
+            self._client.create_dataset(self._dataset_id, exists_ok=True, retry=self._retry)
+        table = bigquery.Table(self._id(wanted), [_field(*column) for column in wanted.columns.items()])
+        if wanted.is_partitioned:
+            table.time_partitioning = bigquery.TimePartitioning(field="date")
+        table.clustering_fields = list(wanted.clustering)
+        return self._client.create_table(table, exists_ok=True, retry=self._retry)
 
     def _offer_the_summary(self) -> None:
-        """A table or view of that name that benchwatch did not make is left as it is."""
-        view = bigquery.Table(f"{self.project}.{self.dataset}.{run_summary.NAME}")
+        """Create or update the view `run_summary`. A table or view of that name that is not benchwatch's stays."""
+        view = bigquery.Table(f"{self._dataset_id}.{run_summary.NAME}")
         view.view_query = run_summary.query(self._id(PUBLISHED))
         view.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
         try:
@@ -175,31 +239,12 @@ class BigQueryResults(ResultStore):
         except NotFound:
             self._client.create_table(view, exists_ok=True, retry=self._retry)
             return
-        if int(found.labels.get(VERSION_LABEL, SCHEMA_VERSION)) < SCHEMA_VERSION:
+        if 0 < _version_of(found) < SCHEMA_VERSION:
             self._client.update_table(view, ["view_query", "labels"], retry=self._retry)
 
-    def _create(self, wanted: Table[Stored]) -> bigquery.Table:
-        dataset = f"{self.project}.{self.dataset}"
-        try:  # Looked up first: a writer need not have the right to create datasets.
-            self._client.get_dataset(dataset, retry=self._retry)
-        except NotFound:
-            self._client.create_dataset(dataset, exists_ok=True, retry=self._retry)
-        table = bigquery.Table(self._id(wanted), [_field(*column) for column in wanted.columns.items()])
-        table.time_partitioning = bigquery.TimePartitioning(field="date")
-        table.clustering_fields = list(wanted.clustering)
-        table.labels = {VERSION_LABEL: str(SCHEMA_VERSION)}
-        return self._client.create_table(table, exists_ok=True, retry=self._retry)
 
-
-def _conditions(query: Query) -> tuple[str, list[Any]]:
-    """The dates are always there, since a table can be set to refuse a query without them."""
-    days = {"since": query.since or dt.date.min, "until": query.until or dt.date.max}
-    return " AND ".join(
-        ["`date` BETWEEN @since AND @until", *(f"{name} IN UNNEST(@{name}s)" for name in query.among)]
-    ), [
-        *(bigquery.ScalarQueryParameter(name, "DATE", day) for name, day in days.items()),
-        *(bigquery.ArrayQueryParameter(f"{name}s", "STRING", own) for name, own in query.among.items()),
-    ]
+def _version_of(table: bigquery.Table | None) -> int:
+    return int(table.labels.get(VERSION_LABEL, 0)) if table else 0
 
 
 def _field(column: str, kind: str) -> bigquery.SchemaField:
@@ -208,20 +253,14 @@ def _field(column: str, kind: str) -> bigquery.SchemaField:
     return bigquery.SchemaField(column, kind)
 
 
-def _extract(column: str, kind: str) -> str:
-    if kind == LIST:
-        return f"JSON_VALUE_ARRAY(item, '$.{column}') AS `{column}`"
-    return f"CAST(JSON_VALUE(item, '$.{column}') AS {kind}) AS `{column}`"
+def _parameter(name: str, value: dt.date | str | list[str]) -> Any:
+    if isinstance(value, list):
+        return bigquery.ArrayQueryParameter(name, "STRING", value)
+    return bigquery.ScalarQueryParameter(name, "STRING" if isinstance(value, str) else "DATE", value)
 
 
-def _batches(rows: Sequence[Stored], columns: Sequence[str]) -> Iterator[str]:
-    batch: list[str] = []
-    size = 0
-    for values in map(to_columns, rows):
-        item = json.dumps({name: values[name] for name in columns})
-        if batch and size + len(item) > _MAX_BATCH_BYTES:
-            yield f"[{','.join(batch)}]"
-            batch, size = [], 0
-        batch.append(item)
-        size += len(item)
-    yield f"[{','.join(batch)}]"
+def _as_json(record: Values) -> str:
+    """Floats travel as text, so that no JSON parser on the way can round them. Nulls are left out."""
+    return json.dumps(
+        {name: repr(value) if type(value) is float else value for name, value in record.items() if value is not None}
+    )

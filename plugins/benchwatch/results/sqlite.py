@@ -1,20 +1,19 @@
-"""Rows in a SQLite file, for one host."""
+"""A result store in a SQLite file, for one host. This module opens the file; `sqlite_session` has the SQL."""
 
-import datetime as dt
-import json
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from benchwatch.model.errors import ServiceError
-from benchwatch.model.row import SCHEMA_VERSION, Row
-from benchwatch.results.query import Query
-from benchwatch.results.schema import PUBLISHED, Stored, Table, to_columns
-from benchwatch.results.store import ResultStore
+from benchwatch.model.row import SCHEMA_VERSION
+from benchwatch.results.migrations import known_version
+from benchwatch.results.sqlite_session import SqliteSession
+from benchwatch.results.store import Reading, ResultStore, T
 
-_TYPES = {"INT64": "INTEGER", "BOOL": "INTEGER", "FLOAT64": "REAL"}
+_LOCK_TIMEOUT_S = 60
+_MIGRATION_TIMEOUT_S = 1800
+_UNLOCKED_ATTEMPTS = 5
 
 
 class SqliteResults(ResultStore):
@@ -22,89 +21,88 @@ class SqliteResults(ResultStore):
         self.file = Path(location)
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _explained(self) -> Iterator[None]:
         try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.file, timeout=60, isolation_level=None)) as database:
-                yield database
+            yield
         except (sqlite3.Error, OSError) as error:
             raise ServiceError(f"The result store {self.file} cannot be used: {error}") from error
 
-    def _execute(self, table: Table[Stored], statement: str, rows: Sequence[Stored]) -> None:
-        with self._connection() as database:
-            with suppress(sqlite3.OperationalError):  # Another writer is setting it.
-                database.execute("PRAGMA journal_mode = WAL")  # A judge reads for minutes, while other runs write.
-            database.execute("BEGIN IMMEDIATE")
-            _migrate(database, table)
-            database.executemany(statement, map(_encode, rows))
-            database.execute("COMMIT")
+    def _connect(self, options: str) -> "closing[sqlite3.Connection]":
+        address = f"{self.file.absolute().as_uri()}?{options}"
+        return closing(sqlite3.connect(address, uri=True, timeout=_LOCK_TIMEOUT_S, isolation_level=None))
 
-    def check(self) -> None:
-        self._upsert(PUBLISHED, [])
+    @contextmanager
+    def _writing(self) -> Iterator[SqliteSession]:
+        with self._explained():
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            with self._connect("mode=rwc") as database:
+                session = SqliteSession(database, self.file)
+                is_old = known_version(session) < SCHEMA_VERSION
+                with suppress(sqlite3.OperationalError):  # Another writer is setting it.
+                    database.execute("PRAGMA journal_mode = WAL")  # Runs can then write while a judge reads.
+                if is_old:  # Another process may be migrating a large store.
+                    database.execute(f"PRAGMA busy_timeout = {_MIGRATION_TIMEOUT_S * 1000}")
+                database.execute("BEGIN IMMEDIATE")
+                yield session
+                database.execute("COMMIT")
 
-    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None:
-        names, values = (
-            ", ".join(f'"{name}"' for name in table.columns),
-            ", ".join(f":{name}" for name in table.columns),
+    def _read(self, reading: Reading[T]) -> Iterator[T]:
+        with self._explained():
+            if not self.file.exists():
+                return
+            for _ in range(_UNLOCKED_ATTEMPTS):
+                # Unlike "ro", this mode removes the -wal and -shm files afterwards. It opens a read-only file too.
+                with self._connect("mode=rw") as database:
+                    if _begin_reading(database):
+                        yield from reading(SqliteSession(database, self.file))
+                        return
+                if (found := self._read_unlocked(reading)) is not None:
+                    yield from found
+                    return
+        raise ServiceError(
+            f"The result store {self.file} is in a read-only folder, and kept changing while it was read. "
+            "Try again, or read it where its folder is writable."
         )
-        self._execute(table, f"INSERT OR REPLACE INTO {table.name} ({names}) VALUES ({values})", rows)
 
-    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None:
-        changes = ", ".join(f'"{name}" = :{name}' for name in columns)
-        same = " AND ".join(f"{name} = :{name}" for name in table.key)
-        self._execute(table, f"UPDATE {table.name} SET {changes} WHERE {same}", rows)
+    def _read_unlocked(self, reading: Reading[T]) -> list[T] | None:
+        """Read where SQLite cannot create the file that holds its locks. Return None if the store changed meanwhile.
 
-    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
-        found = self._find(
-            table, query, lambda existing: ", ".join(f'"{n}"' for n in query.columns_of(table, existing))
-        )
-        return (_decode(table, columns) for columns in found)
+        A read-only mount can still be written through another mount, so nothing is passed on until it is known that
+        no writer interfered.
+        """
+        before = self._file_states()
+        # An immutable database ignores the commits in its -wal file. With exclusive locking, and a file system layer
+        # that takes no locks, SQLite reads that file and keeps its index in memory.
+        options = "mode=ro&vfs=unix-none" if before[1] else "immutable=1"
+        try:
+            with self._connect(options) as database:
+                database.execute("PRAGMA locking_mode = EXCLUSIVE")
+                found = list(reading(SqliteSession(database, self.file)))
+        except (sqlite3.Error, ServiceError):
+            if self._file_states() == before:
+                raise
+            return None
+        return found if self._file_states() == before else None
 
-    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None:
-        dates = (each.get("newest") for each in self._find(table, query, lambda _: "MAX(date) AS newest"))
-        return next(map(dt.date.fromisoformat, filter(None, dates)), None)
-
-    def _find(self, table: Table[Stored], query: Query, what: Callable[[set[str]], str]) -> Iterator[dict[str, Any]]:
-        """`what` is given the columns that the table has."""
-        if not self.file.exists():
-            return
-        tests = {f"{name} IN (SELECT value FROM json_each(?))": json.dumps(own) for name, own in query.among.items()}
-        tests |= {test: str(day) for test, day in (("date >= ?", query.since), ("date <= ?", query.until)) if day}
-        with self._connection() as database:
-            if existing := _existing_columns(database, table):
-                statement = f"SELECT {what(existing)} FROM {table.name} WHERE {' AND '.join(tests) or 'TRUE'}"
-                # With the plus, it sorts what it has found; without, it would walk all years by the recipes' index.
-                found = database.execute(
-                    f"{statement} ORDER BY {'+' * (not query.recipes)}recipe", list(tests.values())
-                )
-                names = [column[0] for column in found.description]
-                yield from (
-                    {name: own for name, own in zip(names, row, strict=True) if own is not None} for row in found
-                )
+    def _file_states(self) -> list[tuple[int, int, int] | None]:
+        file = self.file.resolve()
+        return [_state_of(file), _state_of(Path(f"{file}-wal"))]
 
 
-def _existing_columns(database: sqlite3.Connection, table: Table[Stored]) -> set[str]:
-    return {column[1] for column in database.execute(f"PRAGMA table_info({table.name})")}
+def _begin_reading(database: sqlite3.Connection) -> bool:
+    """Take a snapshot for all the queries of one read. Return False if the folder is read-only and prevents that."""
+    try:
+        database.execute("BEGIN")
+        database.execute("PRAGMA user_version")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname in ("SQLITE_CANTOPEN", "SQLITE_READONLY_DIRECTORY", "SQLITE_READONLY_CANTINIT"):
+            return False
+        raise
+    return True
 
 
-def _migrate(database: sqlite3.Connection, table: Table[Stored]) -> None:
-    definitions = {name: f'"{name}" {_TYPES.get(kind, "TEXT")}' for name, kind in table.columns.items()}
-    columns, key = ", ".join(definitions.values()), ", ".join(table.key)
-    database.execute(f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY ({key}))")
-    existing = _existing_columns(database, table)
-    for name in (name for name in definitions if name not in existing):
-        database.execute(f"ALTER TABLE {table.name} ADD COLUMN {definitions[name]}")
-    clustering = ", ".join(table.clustering)
-    database.execute(f"CREATE INDEX IF NOT EXISTS {table.name}_by_series ON {table.name} ({clustering})")
-    database.execute(f"CREATE INDEX IF NOT EXISTS {table.name}_by_date ON {table.name} (date)")
-    if database.execute("PRAGMA user_version").fetchone()[0] < SCHEMA_VERSION:
-        database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-
-
-def _encode(row: Stored) -> dict[str, Any]:
-    return {name: json.dumps(value) if isinstance(value, list) else value for name, value in to_columns(row).items()}
-
-
-def _decode(table: Table[Stored], columns: dict[str, Any]) -> Stored:
-    lists = {name: json.loads(text) for name in table.lists if (text := columns.get(name))}
-    return table.record_of(columns | lists)
+def _state_of(file: Path) -> tuple[int, int, int] | None:
+    with suppress(FileNotFoundError):
+        status = file.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None

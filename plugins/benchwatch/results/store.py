@@ -1,73 +1,181 @@
-"""What every result store does."""
+"""What callers can ask of a result store, whichever back end it has."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
+from typing import Any, TypeVar
 
-from benchwatch.model.row import VERDICT_COLUMNS, Acceptance, Row
+from benchwatch.model.incident import Incident, JudgingState, Tally
+from benchwatch.model.row import SCHEMA_VERSION, VERDICT_COLUMNS, Acceptance, Row
+from benchwatch.results.migrations import known_version, migrate
 from benchwatch.results.query import Query
-from benchwatch.results.schema import ACCEPTANCES, PUBLISHED, TRIALS, Stored, Table
+from benchwatch.results.reading import read_records, read_rows
+from benchwatch.results.schema import (
+    ACCEPTANCES,
+    INCIDENTS,
+    JUDGING_STATE,
+    MEASUREMENTS,
+    PUBLISHED,
+    ROW_TABLES,
+    TRIALS,
+    Stored,
+    Table,
+    Values,
+    to_columns,
+    to_measurements,
+)
+from benchwatch.results.session import Session
+
+T = TypeVar("T")
+Reading = Callable[[Session], Iterable[T]]
 
 
 class ResultStore(ABC):
+    """A write first creates or migrates the store. A read changes nothing, and finds nothing in an absent store.
+
+    No method makes more statements for more rows or recipes, and none makes any for empty input. Where `recipes` is
+    None, a method covers all recipes.
+    """
+
     def write(self, rows: Sequence[Row]) -> None:
-        """Replaces any row of the same run and point."""
-        for table, own in _by_table(rows):
-            self._upsert(table, own)
+        """Store the rows and their measurements, replacing any row of the same run and point."""
+        if not (tables := _by_table(rows)):
+            return
+        encoded = {table: [(row, to_columns(row)) for row in own] for table, own in tables.items()}
+        pairs = [pair for own in encoded.values() for pair in own]
+        with self._migrated(*tables, MEASUREMENTS) as session:
+            # The measurements go first, so that a row which has arrived in BigQuery is complete.
+            session.replace_measurements(
+                [columns for _, columns in pairs], [each for pair in pairs for each in to_measurements(*pair)]
+            )
+            for table, own in encoded.items():
+                session.upsert(table, [columns for _, columns in own])
 
     def write_verdicts(self, rows: Sequence[Row]) -> None:
-        """Touches no other column, so it cannot undo a result that was rewritten meanwhile."""
-        for table, own in _by_table(rows):
-            self._update(table, own, VERDICT_COLUMNS)
+        """Store the rows' verdicts and no other column, so that a result which was rewritten meanwhile stays."""
+        if tables := _by_table(rows):
+            with self._migrated(*tables) as session:
+                for table, own in tables.items():
+                    needed = {*table.key, "date", *VERDICT_COLUMNS}
+                    session.update(table, [to_columns(row, needed) for row in own], VERDICT_COLUMNS)
 
     def read(self, recipes: Collection[str] | None = None, *, trials: bool = True) -> list[Row]:
+        """Return every row of the recipes, with all of its columns."""
         return self.select(Query(recipes, trials=trials))
 
     def select(self, query: Query) -> list[Row]:
-        """An empty store gives no rows, and is not created by being read."""
-        tables = (PUBLISHED, TRIALS) if query.trials else (PUBLISHED,)
-        return [row for table in tables for row in self._select(table, query)] if all(query.among.values()) else []
+        """Return the matching published rows, and then the matching trials."""
+        tables = ROW_TABLES if query.trials else (PUBLISHED,)
+        return list(self._found(query, lambda session: read_rows(session, tables, query)))
 
     def by_recipe(self, query: Query) -> Iterator[tuple[str, list[Row]]]:
-        """Published rows, from one query. Write nothing before it has ended."""
-        rows = self._select(PUBLISHED, query) if all(query.among.values()) else ()
+        """Yield each recipe's matching published rows as they arrive. Write nothing until the iterator has ended."""
+        rows = self._found(query, lambda session: read_rows(session, [PUBLISHED], query))
         return ((recipe, list(own)) for recipe, own in groupby(rows, key=lambda row: row.recipe))
 
     def newest_date(self, recipe: str | None = None) -> dt.date | None:
-        """It looks at every partition, so it is for when the last days have no rows."""
+        """Return the date of the latest row. This reads every partition, so try the last few days first."""
         query = Query(None if recipe is None else [recipe])
-        return max(filter(None, (self._newest_date(table, query) for table in (PUBLISHED, TRIALS))), default=None)
+
+        def dates(session: Session) -> list[dt.date | None]:
+            return [session.find_newest_date(table, query) for table in ROW_TABLES if session.columns(table)]
+
+        return max(filter(None, self._found(query, dates)), default=None)
+
+    def tallies(self, recipes: Collection[str] | None) -> dict[str, Tally]:
+        """Return the tally of each recipe that has published rows."""
+        query = Query(recipes)
+        found = self._found(query, lambda session: session.find_tallies(query) if session.columns(PUBLISHED) else ())
+        return {recipe: Tally(rows, microseconds) for recipe, rows, microseconds in found}
 
     def accept(self, acceptance: Acceptance) -> None:
-        self._upsert(ACCEPTANCES, [acceptance])
+        with self._migrated(ACCEPTANCES) as session:
+            session.upsert(ACCEPTANCES, [to_columns(acceptance)])
 
     def acceptances(self, recipes: Collection[str], since: dt.date | None = None) -> list[Acceptance]:
-        return list(self._select(ACCEPTANCES, Query(recipes, since=since))) if recipes else []
+        return self._records(ACCEPTANCES, Query(recipes, since=since))
+
+    def judging_states(self, recipes: Collection[str] | None, *, checkpoints: bool = True) -> dict[str, JudgingState]:
+        """Return the state of each recipe that has one. The checkpoints are large, and can be left unread."""
+        columns = None if checkpoints else JUDGING_STATE.columns.keys() - {"checkpoint"}
+        return {state.recipe: state for state in self._records(JUDGING_STATE, Query(recipes, columns=columns))}
+
+    def write_judging_states(self, states: Iterable[JudgingState]) -> None:
+        """Replace each recipe's whole state. A state without a checkpoint erases the stored checkpoint."""
+        if records := _distinct(JUDGING_STATE, states):
+            with self._migrated(JUDGING_STATE) as session:
+                session.upsert(JUDGING_STATE, records)
+
+    def incidents(self, recipes: Collection[str] | None) -> list[Incident]:
+        """Return the recipes' incidents, open or not, ordered by recipe and date."""
+        found = self._records(INCIDENTS, Query(recipes))
+        return sorted(found, key=lambda incident: (incident.recipe, incident.date, incident.incident_id))
+
+    def write_incidents(self, changed: Sequence[Incident], removed_ids: Collection[str] = ()) -> None:
+        """Add or replace the changed incidents, and delete the removed ones that are not among them."""
+        if not changed and not removed_ids:
+            return
+        with self._migrated(INCIDENTS) as session:
+            if changed:
+                session.upsert(INCIDENTS, _distinct(INCIDENTS, changed))
+            if removed := set(removed_ids) - {incident.incident_id for incident in changed}:
+                session.delete(INCIDENTS, removed)
+
+    def copy_measurements(self, recipes: Collection[str] | None = None, since: dt.date | None = None) -> None:
+        """Bring `measurements` up to date with the rows that a worker on schema version 1 has written."""
+        query = Query(recipes, since=since)
+        if not query.matches_nothing:
+            with self._migrated(*ROW_TABLES, MEASUREMENTS) as session:
+                session.fill_measurements(query)
+
+    def is_current(self) -> bool:
+        """Return whether the store exists and needs no migration. A newer store is refused, as by any read."""
+        return SCHEMA_VERSION in list(self._found(Query(), lambda session: [session.version()]))
+
+    def check(self) -> None:
+        """Create or migrate the store, or raise an error that says why it cannot be written."""
+        with self._migrated(PUBLISHED):
+            pass
 
     def expiry(self) -> str | None:
-        """How the store itself is set to delete published rows."""
+        """Return a sentence if the store is set to delete published rows by itself."""
         return None
 
-    @abstractmethod
-    def check(self) -> None:
-        """Creates the table of published rows, or raises why it cannot be used."""
+    def _records(self, table: Table[Stored], query: Query) -> list[Stored]:
+        return list(self._found(query, lambda session: read_records(session, table, query)))
+
+    def _found(self, query: Query, reading: Reading[T]) -> Iterator[T]:
+        def checked(session: Session) -> Iterable[T]:
+            known_version(session)
+            return reading(session)
+
+        return iter(()) if query.matches_nothing else self._read(checked)
+
+    @contextmanager
+    def _migrated(self, *tables: Table[Any]) -> Iterator[Session]:
+        with self._writing() as session:
+            migrate(session)
+            for table in tables:  # A table may have been dropped, or have expired.
+                session.ensure(table)
+            yield session
 
     @abstractmethod
-    def _upsert(self, table: Table[Stored], rows: Sequence[Stored]) -> None: ...
+    def _read(self, reading: Reading[T]) -> Iterator[T]:
+        """Yield what `reading` finds in a session. It may be called again if its session was disturbed."""
 
     @abstractmethod
-    def _update(self, table: Table[Stored], rows: Sequence[Stored], columns: Sequence[str]) -> None: ...
-
-    @abstractmethod
-    def _select(self, table: Table[Stored], query: Query) -> Iterator[Stored]:
-        """Each recipe's together."""
-
-    @abstractmethod
-    def _newest_date(self, table: Table[Row], query: Query) -> dt.date | None: ...
+    def _writing(self) -> AbstractContextManager[Session]:
+        """Open a session that can write."""
 
 
-def _by_table(rows: Sequence[Row]) -> Iterator[tuple[Table[Row], list[Row]]]:
-    for table in (PUBLISHED, TRIALS):
-        if own := {row.key: row for row in rows if row.trial == (table == TRIALS)}:
-            yield table, list(own.values())
+def _by_table(rows: Sequence[Row]) -> dict[Table[Row], list[Row]]:
+    """Sort the rows into their tables. Of several rows with one key, the last is kept."""
+    latest = {table: {row.key: row for row in rows if row.trial == (table is TRIALS)} for table in ROW_TABLES}
+    return {table: list(own.values()) for table, own in latest.items() if own}
+
+
+def _distinct(table: Table[Stored], records: Iterable[Stored]) -> list[Values]:
+    """Return the records' columns. BigQuery refuses a MERGE whose source has a key twice, so the last is kept."""
+    return list({tuple(each[name] for name in table.key): each for each in map(to_columns, records)}.values())
