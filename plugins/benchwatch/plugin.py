@@ -10,7 +10,7 @@ _PATH = "/benchwatch"
 
 
 class Dashboard:
-    """Every Airflow process loads the plugin, and only an API server that is asked for a page needs the pages."""
+    """An ASGI app that imports the dashboard on its first request, because every Airflow process loads the plugin."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         from benchwatch.dashboard.app import app

@@ -1,4 +1,4 @@
-"""What `airflow providers list` and the Providers page show."""
+"""Describes benchwatch to Airflow, for `airflow providers list` and the Providers page."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where a run's files are kept: a folder, or a prefix in Cloud Storage."""
+"""The artifact store, which keeps each run's files in a folder or under a prefix in Cloud Storage."""
 
 from benchwatch.artifacts.folder import Folder
 from benchwatch.artifacts.store import Store

@@ -1,4 +1,4 @@
-"""Artifacts in a folder."""
+"""An artifact store in a local folder."""
 
 import hashlib
 import os
@@ -26,7 +26,7 @@ class Folder:
     def entries(self) -> list[Entry]:
         found = []
         for file in files_under(self.root):
-            with suppress(FileNotFoundError):  # Its writer may still be at work.
+            with suppress(FileNotFoundError):  # A writer may have renamed or removed it meanwhile.
                 found.append(Entry(file.relative_to(self.root).as_posix(), file.stat().st_size))
         return [entry for entry in found if not entry.path.endswith(_UNFINISHED)]
 
@@ -65,6 +65,7 @@ class Folder:
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[Path]:
+    """Yield a temporary path to write to, and then move it over `target` in one step."""
     with _unfinished_beside(target) as unfinished:
         yield unfinished
         unfinished.replace(target)

@@ -1,4 +1,4 @@
-"""Artifacts under a prefix in Cloud Storage. Transfers are checked by CRC-32C."""
+"""An artifact store under a prefix in Cloud Storage. Transfers are checked with CRC-32C."""
 
 import os
 from collections.abc import Iterator
@@ -65,11 +65,11 @@ class Bucket:
             blob.upload_from_filename(str(source), content_type=kind, checksum="crc32c")
 
     def copy_in(self, source: str, path: str) -> None:
-        """From another `gs://` object. The bytes stay within Cloud Storage."""
+        """Copy the `gs://` object `source` to `path` without downloading it."""
         bucket, _, name = source.removeprefix("gs://").partition("/")
         with self._blob(path) as blob:
             original = blob.client.bucket(bucket).blob(name)
-            token, _, _ = blob.rewrite(original, retry=DEFAULT_RETRY)  # By default it is not retried.
+            token, _, _ = blob.rewrite(original, retry=DEFAULT_RETRY)  # The client does not retry this by default.
             while token:
                 token, _, _ = blob.rewrite(original, token=token, retry=DEFAULT_RETRY)
 

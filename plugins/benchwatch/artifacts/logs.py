@@ -1,4 +1,4 @@
-"""A run's logs. An object cannot be appended to, so a log that is still growing is saved in parts."""
+"""Saves and reads a run's logs. An object cannot be appended to, so a log that is still growing is saved in parts."""
 
 import io
 import re
@@ -33,7 +33,7 @@ class RunLogs:
         self._parts.write(f"{name}/{index:08}", clean.getvalue())
 
     def last_part(self, name: str) -> tuple[int, bytes]:
-        """Its index, or -1 if there is none, and its content."""
+        """Return the index and the content of the log's last saved part. The index is -1 if there is none."""
         index = max((int(entry.path) for entry in self._parts.below(name).entries()), default=-1)
         return index, (self._parts.read(f"{name}/{index:08}") if index >= 0 else None) or b""
 
@@ -42,13 +42,15 @@ class RunLogs:
         self._parts.clear()
 
     def finished(self) -> set[str]:
+        """Return the names of the logs that are saved whole."""
         return {entry.path.removesuffix(".log") for entry in self._whole.entries()}
 
     def join_parts(self) -> None:
+        """Join the parts of each log into one file, and delete the parts."""
         parts = defaultdict(list)
         for entry in sorted(self._parts.entries()):
             parts[entry.path.rpartition("/")[0]].append(entry.path)
-        # A log that is whole already was joined by a try that died while it deleted the parts.
+        # Skip a log that is already whole: an earlier try joined it, and died while deleting the parts.
         for name in parts.keys() - self.finished():
             self._join(name, parts[name])
         self._parts.clear()
@@ -63,12 +65,16 @@ class RunLogs:
             self._whole.upload(joined, f"{name}.log")
 
     def tail(self, name: str) -> list[str]:
+        """Return the log's last lines, without timestamps and terminal codes."""
         content = self._whole.read(f"{name}.log", last_bytes=_TAIL_BYTES) or b""
         lines = [_NOISE.sub("", line).rstrip() for line in content.decode(errors="replace").splitlines()]
         return [line[:300] for line in lines if line][-TAIL_LINES:]
 
     def last_words(self, preferred: str | None = None) -> str:
-        """To follow a failure's reason: the end of the preferred log, else of the first that is not empty."""
+        """Return the end of a log, to append to the reason for a failure.
+
+        The log is `preferred`, or if that is empty the first one that is not.
+        """
         for name in [*filter(None, [preferred]), *sorted(self.finished())]:
             if lines := self.tail(name):
                 return f"\nLast lines of {name}.log:" + "".join(f"\n  {line}" for line in lines)

@@ -1,4 +1,4 @@
-"""What every artifact store does. Paths are relative to the store's `url`, with forward slashes."""
+"""The interface of an artifact store. Paths are relative to the store's `url`, and use forward slashes."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ PARALLEL_TRANSFERS = 8
 
 
 class NoSuchSourceError(RunError):
-    pass
+    """The place that a workload's files should be read from does not exist."""
 
 
 class Entry(NamedTuple):
@@ -28,30 +28,33 @@ class Source(Protocol):
     url: str
 
     def entries(self) -> list[Entry]:
-        """Every file, at any depth; none if the place does not exist."""
+        """List every file at any depth. The list is empty if the place does not exist."""
 
     def download(self, path: str, target: Path) -> None:
-        """Raises unless the copy's checksum is right."""
+        """Copy a file to the local path `target`, and raise if the copy's checksum is wrong."""
 
     def clear(self) -> None: ...
 
 
 class Store(Source, Protocol):
-    def below(self, folder: str) -> "Store": ...
+    """A place that benchwatch can both read and write."""
+
+    def below(self, folder: str) -> "Store":
+        """Return the store for a subfolder."""
 
     def upload(self, source: Path, path: str) -> None:
-        """Checksummed, and never seen half-written."""
+        """Copy a local file to `path` and verify its checksum. Readers never see it half-written."""
 
     def read(self, path: str, last_bytes: int | None = None) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or only its `last_bytes`. Return None if there is no such file."""
 
     def write(self, path: str, content: bytes) -> None: ...
 
     def create(self, path: str, content: bytes) -> bool:
-        """False if the file exists. Of several who try at once, one succeeds."""
+        """Write a file unless it exists, and return whether it was written. Of concurrent callers, one succeeds."""
 
     def delete(self, path: str) -> None:
-        """Succeeds if there is no such file."""
+        """Delete a file. It is not an error if there is no such file."""
 
 
 def in_parallel(action: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

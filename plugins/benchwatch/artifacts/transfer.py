@@ -1,4 +1,4 @@
-"""Copies files between stores: in parallel, checksummed, without secrets and without the bulk."""
+"""Copies files between stores in parallel. It verifies checksums, masks secrets and skips bulky files."""
 
 import re
 import tempfile
@@ -15,7 +15,7 @@ MAX_PROFILE_BYTES = 32 * 2**20
 MAX_FILE_BYTES = 2**30
 MAX_TOTAL_BYTES = 2 * 2**30
 _BLOCK_BYTES = 4 * 2**20
-# Cloud Storage refuses these. A stray byte is a surrogate in a local listing, and U+FFFD in a cluster's.
+# Cloud Storage refuses names with these. A byte that is not UTF-8 shows as a surrogate locally, and as U+FFFD remotely.
 _NOT_IN_A_NAME = re.compile(r"[\r\n\udc80-\udcff\ufffd]")
 
 
@@ -26,7 +26,10 @@ def _fault_in_name(path: str) -> str | None:
 
 
 def with_reasons_to_leave(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str | None]]:
-    """Smallest first, so that a checkpoint under an unusual name cannot crowd out the metrics."""
+    """Yield each entry with the reason not to copy it, or with None if it should be copied.
+
+    The smallest come first, so that a checkpoint with an unusual name cannot use up the size limit before the metrics.
+    """
     total = 0
     for entry in sorted(entries, key=lambda entry: (entry.size, entry.path)):
         kind = bulk_kind(entry.path)
@@ -42,7 +45,11 @@ def with_reasons_to_leave(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str
 
 
 def copy_files(source: Source, target: Store, scrubber: Scrubber, *, bulk: bool = False) -> list[CopiedFile]:
-    """Copying a store onto itself rewrites only the files that held a secret."""
+    """Copy the source's files with their secrets masked, and return a record of each, including the skipped ones.
+
+    With `bulk`, checkpoints and large files are copied too. Copying a store onto itself rewrites only the files that
+    held a secret.
+    """
     in_place = source.url == target.url
 
     def copy(item: tuple[Entry, str | None]) -> CopiedFile:
@@ -63,7 +70,7 @@ def copy_files(source: Source, target: Store, scrubber: Scrubber, *, bulk: bool 
 
 
 def scrubbed(file: Path, scrubber: Scrubber) -> Path:
-    """`file` itself if it is binary or holds no secret, else a clean copy beside it."""
+    """Return a copy of `file`, beside it, with its secrets masked. Return `file` itself if it is binary or has none."""
     clean = file.with_name(f"{file.name}.clean")
     with file.open("rb") as original, clean.open("wb") as copy:
         # Changing a byte would break the checksums inside an event file or an archive.
@@ -72,7 +79,7 @@ def scrubbed(file: Path, scrubber: Scrubber) -> Path:
 
 
 def scrub_stream(source: IO[bytes], target: IO[bytes], scrubber: Scrubber) -> bool:
-    """Returns whether anything was hidden."""
+    """Copy `source` to `target` with its secrets masked, and return whether there were any."""
     changed = False
     while block := source.read(_BLOCK_BYTES):
         block += source.readline(_BLOCK_BYTES)

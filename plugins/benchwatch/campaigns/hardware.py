@@ -1,4 +1,4 @@
-"""The GPUs to size a model for: what was given, else what the site says, else what the cluster's nodes do."""
+"""Finds the GPUs to size a model for. The user's options outrank the site file, which outranks the cluster's nodes."""
 
 import asyncio
 import json
@@ -11,11 +11,14 @@ from benchwatch.model.site import Cluster, KubernetesCluster
 from benchwatch.sizing.gpus import MEMORY_MIB, Gpus, among, known_as
 
 Reach = Callable[[str, Cluster], Access]
-"""How this front reaches the cluster of that name."""
+"""Returns the credentials for a named cluster. Airflow and the command line each have such a function."""
 
 
 def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None, reach: Reach) -> tuple[Gpus, list[str]]:
-    """It only lists the nodes. If the GPU is known, a cluster that cannot tell, or is empty, costs a warning."""
+    """Return the GPUs that the cluster's nodes have, and any warnings.
+
+    If the nodes cannot be listed or none fits, that is an error, or only a warning if `wanted` names the GPU type.
+    """
     try:
         tools = Tools(reach(name, cluster), cluster.namespace)
         listed = asyncio.run(tools.kubectl("get", "nodes", "-ojson", "--request-timeout=20s"))
@@ -23,13 +26,13 @@ def _discovered(name: str, cluster: KubernetesCluster, wanted: str | None, reach
     except BenchwatchError as error:
         if not wanted:
             raise InputError(
-                f"The GPUs of '{name}' cannot be told: {error}\nGive --gpu, or the cluster's `gpu`."
+                f"The GPUs of '{name}' cannot be determined: {error}\nGive --gpu, or the cluster's `gpu`."
             ) from None
         return Gpus(), [f"the size of '{name}' is not known: {error}"]
 
 
 def hardware_for(given: Gpus, named: tuple[str, Cluster] | None, reach: Reach) -> tuple[Gpus, list[str]]:
-    """And warnings."""
+    """Return the GPUs, merged from `given`, the `named` cluster's entry and its nodes, and any warnings."""
     sources, warnings = [given], list[str]()
     if named:
         name, cluster = named

@@ -1,4 +1,4 @@
-"""Which images a request means, and their places in a series."""
+"""Works out which images a request refers to, and where they go in a series."""
 
 import datetime as dt
 import re
@@ -16,17 +16,18 @@ from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import image_on
 from benchwatch.registry.builds import Builds, time_of
 
-# Between neighbours of a list. It leaves room for the images of a later list to go between them.
+# The step in `listed_at` between neighbours in a list of images. Images of a later list can still go between them.
 PLACE = dt.timedelta(milliseconds=1)
 _MAX_DAYS = 3660
 
 
 def read_image_list(file: Path) -> list[str]:
+    """Return the images in a file that has one on each line. A `#` starts a comment."""
     images = []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         image = re.sub(r"(^|\s)#.*", "", line).strip()
         if re.search(r"[\s,;\"']", image) or not image.isprintable():
-            raise InputError(f"{file}, line {number}: {image!r} is not an image. Write one a line, without quotes.")
+            raise InputError(f"{file}, line {number}: {image!r} is not an image. Write one per line, without quotes.")
         images += [image] if image else []
     if not images:
         raise InputError(f"{file} lists no image")
@@ -34,13 +35,13 @@ def read_image_list(file: Path) -> list[str]:
 
 
 def full_name(template: RecipeTemplate, image: str) -> str:
-    """A recipe that names a repository takes a tag alone."""
+    """Return the image's full name. If the recipe names a repository, a bare tag means a tag in that repository."""
     source = template.source()
     return f"{source.repository}:{image}" if source and not re.search("[/:]", image) else image
 
 
 def build_named(template: RecipeTemplate, image: str, builds: Builds) -> Build:
-    """Pinned, if it is from the recipe's repository."""
+    """Return the build that `image` names, pinned to its digest if it is in the recipe's repository."""
     image, source = full_name(template, image), template.source()
     return builds.pinned(image) if source and split_image(image)[0] == source.repository else Build(image=image)
 
@@ -48,7 +49,10 @@ def build_named(template: RecipeTemplate, image: str, builds: Builds) -> Build:
 def newest_build(
     template: RecipeTemplate, date: dt.date, builds: Builds, until: dt.datetime | None = None
 ) -> Build | None:
-    """By the end of that day, or by `until` if that is later. None if the recipe's `image` is a name."""
+    """Return the newest build in the recipe's repository, or None if the recipe names no repository.
+
+    A build counts only if it was made by the end of `date`, or by `until` if that is later.
+    """
     if not (source := template.source(date)):
         return None
     end = dt.datetime.combine(date, dt.time.max, dt.UTC)
@@ -59,7 +63,10 @@ def newest_build(
 
 
 def builds_of_dates(template: RecipeTemplate, first: dt.date, last: dt.date, builds: Builds) -> list[Build]:
-    """One for each day: from a registry, the day's last, if it has any."""
+    """Return one build for each day from `first` to `last`.
+
+    From a registry that is the day's last build, and a day without builds is skipped.
+    """
     if not 0 <= (last - first).days < _MAX_DAYS:
         raise InputError(f"{first} to {last} is not a range of 1 to {_MAX_DAYS} days, oldest first")
     days = [first + dt.timedelta(offset) for offset in range((last - first).days + 1)]
@@ -74,7 +81,10 @@ def builds_of_dates(template: RecipeTemplate, first: dt.date, last: dt.date, bui
 
 
 def builds_between(template: RecipeTemplate, first: str | None, last: str | None, builds: Builds) -> list[Build]:
-    """With both ends. From a registry, an end that is left out is the oldest or the newest."""
+    """Return the builds from the image `first` to the image `last`, including both.
+
+    For a registry, a missing `first` means the oldest build, and a missing `last` the newest.
+    """
     if not (source := template.source()):
         if (start := tag_date(first)) and (end := tag_date(last)):
             return builds_of_dates(template, start, end, builds)
@@ -83,49 +93,54 @@ def builds_between(template: RecipeTemplate, first: str | None, last: str | None
         )
     listed = builds.of(source)
 
-    def place_of(image: str) -> int:
+    def index_of(image: str) -> int:
         image = full_name(template, image)
-        for place, build in enumerate(listed):
+        for index, build in enumerate(listed):
             if is_same_image(build.image, image) or (
                 split_image(image)[1] in build.other_tags and not digest_in(image)
             ):
-                return place
+                return index
         raise InputError(f"{image} is not among the {len(listed)} images of {source}")
 
-    oldest, newest = place_of(first) if first else 0, place_of(last) if last else len(listed)
+    oldest, newest = index_of(first) if first else 0, index_of(last) if last else len(listed)
     if oldest > newest:
         raise InputError(f"{first} was built after {last}; name the older one first")
     return listed[oldest : newest + 1]
 
 
 def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list[Row]:
-    """A tag such as `latest` is taken to stay put for a day."""
-    own = [row for row in rows if row.campaign != "reproducibility" and is_same_image(row.image, image)]
-    return own if names_one_build(image) else [row for row in own if row.date == date]
+    """Return the rows that measured `image`. A moving tag such as `latest` matches only the rows of `date`."""
+    matching = [row for row in rows if row.campaign != "reproducibility" and is_same_image(row.image, image)]
+    return matching if names_one_build(image) else [row for row in matching if row.date == date]
 
 
 def run_specs_for(
     template: RecipeTemplate, request: Request, listed: Sequence[Build], rows: Sequence[Row]
 ) -> list[RunSpec]:
-    """`listed` is oldest first. An image whose tag tells no order goes between its neighbours that have `rows`."""
+    """Return a run spec for each build in `listed`, which is oldest first.
+
+    Each gets a `listed_at` between those of its neighbours that already have `rows`. That orders the images whose tags
+    say nothing about their order.
+    """
     known = {}
-    for place, build in enumerate(listed):
-        if own := rows_of_image(rows, build.image, request.date):
-            known[place] = min(row.built_at or row.listed_at for row in own)
-    orders = []
-    for place, build in enumerate(listed):
+    for index, build in enumerate(listed):
+        if stored := rows_of_image(rows, build.image, request.date):
+            known[index] = min(row.built_at or row.listed_at for row in stored)
+    specs = []
+    for index, build in enumerate(listed):
         date = build.date or ((time := time_of(build)) and time.date()) or request.date
-        moment = _listed_at(place, known or {0: request.listed_at})
-        orders.append(
+        moment = _listed_at(index, known or {0: request.listed_at})
+        specs.append(
             RunSpec(template, request.with_(date=date, listed_at=moment, built_at=build.built_at), build.image)
         )
-    return orders
+    return specs
 
 
-def _listed_at(place: int, known: dict[int, dt.datetime]) -> dt.datetime:
-    before = max((each for each in known if each <= place), default=None)
-    after = min((each for each in known if each > place), default=None)
+def _listed_at(index: int, known: dict[int, dt.datetime]) -> dt.datetime:
+    """Return the time for position `index` in a list, interpolated from the positions whose times are `known`."""
+    before = max((each for each in known if each <= index), default=None)
+    after = min((each for each in known if each > index), default=None)
     if before is not None and after is not None:
-        return known[before] + (known[after] - known[before]) * (place - before) / (after - before)
-    nearest = min(known, key=lambda each: abs(each - place))
-    return known[nearest] + (place - nearest) * PLACE
+        return known[before] + (known[after] - known[before]) * (index - before) / (after - before)
+    nearest = min(known, key=lambda each: abs(each - index))
+    return known[nearest] + (index - nearest) * PLACE

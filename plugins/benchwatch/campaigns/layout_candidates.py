@@ -1,4 +1,4 @@
-"""A layout in a profile: what its stored rows say of it, in each role."""
+"""Tracks one candidate layout during a profile: what its stored rows show for each role, and what to measure next."""
 
 import datetime as dt
 import re
@@ -14,18 +14,21 @@ from benchwatch.sizing.search import Search
 _OUT_OF_MEMORY = re.compile(r"(?i)out of memory|OutOfMemory|No available memory|not enough memory")
 
 
-def _in_short(row: Row) -> str:
+def _short_reason(row: Row) -> str:
+    """Return the first line of the row's reason, and the out-of-memory line from its log if there is one."""
     lines = (row.reason or "").splitlines() or [""]
     cause = next((line.strip() for line in lines[1:] if _OUT_OF_MEMORY.search(line)), None)
     return lines[0].removesuffix(":") + (f": {cause[:200]}" if cause else "")
 
 
-class Contender:
+class LayoutProgress:
+    """The measurements of one layout so far. `started` is when the current profile began."""
+
     def __init__(self, candidate: Candidate, rows: Sequence[Row], started: dt.datetime, most_concurrency: int) -> None:
         self.candidate = candidate
         self._ceiling = min(most_concurrency, candidate.concurrency or most_concurrency)
         served = {row.run_id for row in rows if row.status != "failed" or DIED_UNDER_LOAD in (row.reason or "")}
-        # An earlier failure may have been the cluster's, but memory will be as short again.
+        # Forget an earlier profile's failures, which may have been the cluster's fault, unless it ran out of memory.
         rows = [
             row
             for row in sorted(rows, key=lambda row: row.recorded_at)
@@ -33,7 +36,7 @@ class Contender:
             if row.status == "ok" or row.recorded_at >= started or _OUT_OF_MEMORY.search(row.reason or "")
         ]
         self._rows = [row for row in rows if row.run_id in served]
-        self.failure = next((_in_short(row) for row in rows if row.run_id not in served), None)
+        self.failure = next((_short_reason(row) for row in rows if row.run_id not in served), None)
         if candidate.concurrency == 0:
             self.failure = "its weights leave no room for one request"
 
@@ -45,16 +48,17 @@ class Contender:
         return Search(readings, self._ceiling, role.first_guess(self.candidate, self._ceiling))
 
     def best_per_gpu(self, role: Role) -> float:
+        """Return the most requests a second per GPU that were measured within the targets, or 0 if none were."""
         search = self.search(role)
         return search.readings[search.best].requests_per_s / self.candidate.gpus if search.best else 0
 
     def next(self, role: Role, to_beat: float) -> list[int]:
-        """`to_beat` is in requests a second and GPU."""
+        """Return the concurrencies to measure next, or none if the layout cannot reach `to_beat` requests/s per GPU."""
         search = self.search(role)
         return [] if self.failure or search.most_requests_per_s / self.candidate.gpus < to_beat else search.next()
 
     def has_missed(self, role: Role) -> bool:
-        """Measured, and too slow even for one request."""
+        """Return whether the layout was measured and missed a target even with one request at a time."""
         alone = self.search(role).readings.get(1)
         return bool(alone and alone.strain and not alone.is_within)
 
@@ -72,13 +76,14 @@ class Contender:
         )
 
     def _note(self, role: Role, to_beat: float) -> str:
+        """Return why the search for this layout's capacity ended."""
         search = self.search(role)
         if search.next() and self.failure:
             return f"failed: {self.failure}"
         if search.next():
             return "not finished" if self.next(role, to_beat) else "more load could not make it the best"
         if search.over is None:
-            return f"no more than {self._ceiling} requests fit in its KV cache, or are allowed"
+            return f"its KV cache or --max-concurrency allows no more than {self._ceiling} requests"
         row = self._by_level(role)[search.over]
         values = {metric: row.metrics.get(metric) for metric in role.limits}
         misses = [
@@ -86,4 +91,4 @@ class Contender:
             for metric, value in values.items()
             if not value or value > role.limits[metric]
         ]
-        return f"at {search.over}: {', '.join(misses) if row.status == 'ok' else _in_short(row)}"
+        return f"at concurrency {search.over}: {', '.join(misses) if row.status == 'ok' else _short_reason(row)}"

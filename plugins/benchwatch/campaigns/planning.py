@@ -1,4 +1,4 @@
-"""From recipes to runs that are ready to launch."""
+"""Turns recipes into runs that are ready to launch."""
 
 import asyncio
 import os
@@ -22,8 +22,10 @@ from benchwatch.steps.prepare import Prepared, prepare
 
 @dataclass(frozen=True)
 class RunSpec:
+    """What is needed to plan one run: a recipe, the request and the image."""
+
     template: RecipeTemplate
-    """On one of its tracks."""
+    """The recipe, already narrowed to one of its tracks."""
     request: Request
     image: str | None = None
     repeat: int = 0
@@ -32,7 +34,7 @@ class RunSpec:
 
 @dataclass
 class Plan:
-    """What a campaign launches, and what it does not. One bad recipe or image leaves the others alone."""
+    """The runs that a campaign launches, and rows for those that it cannot. One bad recipe or image stops no other."""
 
     site: Site
     request: Request
@@ -41,16 +43,17 @@ class Plan:
     news: list[Event] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
-    """What fails the campaign, though no row says so."""
+    """Problems that fail the campaign although no row records them."""
 
     @property
     def refusal(self) -> UnlaunchedRuns:
+        """The rows of the runs that will not be launched, with the stores to write them to."""
         return UnlaunchedRuns(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
 
     def members(self, campaign: str, wanted: Sequence[str]) -> list[RecipeTemplate]:
-        """Of the recipes that are `wanted`, else of all, those that list the campaign.
+        """Return the recipes that list `campaign`, out of those that are `wanted`, or out of all if that is empty.
 
-        A file that cannot be read is refused, since it may well list it.
+        A file that cannot be read gets a failed row, because it may well list the campaign.
         """
         catalog, found = select(self.site, wanted), []
         self.unlaunched += [unplanned_row(self.request, *broken) for broken in catalog.broken.items()]
@@ -61,26 +64,30 @@ class Plan:
 
     @contextmanager
     def refusing(self, template: RecipeTemplate, image: str | None = None) -> Iterator[None]:
+        """Turn a `BenchwatchError` in the block into a failed row for that recipe, so that planning goes on."""
         try:
             yield
         except BenchwatchError as error:
             row = unplanned_row(self.request.with_(track=template.track), template.name, str(error), image)
             self.unlaunched.append(row.with_(quarantined=template.data.get("quarantined") is True))
 
-    def prepare(self, orders: Sequence[RunSpec]) -> list[Run]:
+    def prepare(self, specs: Sequence[RunSpec]) -> list[Run]:
+        """Return the runs that can be planned from `specs`, and record a failed row for each of the others."""
         runs = []
-        for order, outcome in zip(orders, plan_each(orders, self.site), strict=True):
-            with self.refusing(order.template, order.image):
+        for spec, outcome in zip(specs, plan_each(specs, self.site), strict=True):
+            with self.refusing(spec.template, spec.image):
                 if isinstance(outcome, InputError):
                     raise outcome
                 runs.append(outcome.run)
         return runs
 
     def skip(self, run: Run, reason: str) -> None:
+        """Record `not_run` rows for a run that the campaign leaves out."""
         self.unlaunched += unmeasured_rows(run, "not_run", reason)
 
 
 def named_recipes(site: Site, wanted: Sequence[str]) -> list[RecipeTemplate]:
+    """Return the recipes that the paths, names or globs in `wanted` select. Raise if any of them cannot be read."""
     catalog = select(site, wanted)
     if catalog.broken:
         raise InputError("\n".join(catalog.broken.values()))
@@ -90,56 +97,57 @@ def named_recipes(site: Site, wanted: Sequence[str]) -> list[RecipeTemplate]:
 def one_recipe(site: Site, wanted: str) -> RecipeTemplate:
     template, *others = named_recipes(site, [wanted])
     if others:
-        raise InputError(f"'{wanted}' names {len(others) + 1} recipes, and this takes one")
+        raise InputError(f"'{wanted}' names {len(others) + 1} recipes, but this command takes only one")
     return template
 
 
-def plan_all(orders: Sequence[RunSpec], site: Site) -> list[Prepared]:
-    """All of them or an error, so that nothing is launched from a request that is partly wrong."""
-    outcomes = plan_each(orders, site)
+def plan_all(specs: Sequence[RunSpec], site: Site) -> list[Prepared]:
+    """Plan every run or raise, so that nothing is launched from a request that is partly wrong."""
+    outcomes = plan_each(specs, site)
     if errors := dict.fromkeys(str(outcome) for outcome in outcomes if isinstance(outcome, InputError)):
         raise InputError("\n".join(errors))
     return [outcome for outcome in outcomes if isinstance(outcome, Prepared)]
 
 
-def plan_each(orders: Sequence[RunSpec], site: Site) -> list[Prepared | InputError]:
-    """One outcome for each order. Charts are rendered side by side."""
+def plan_each(specs: Sequence[RunSpec], site: Site) -> list[Prepared | InputError]:
+    """Return a prepared run or an error for each spec. Charts are rendered concurrently."""
 
-    async def side_by_side() -> list[Prepared | InputError]:
+    async def plan_concurrently() -> list[Prepared | InputError]:
         slots = asyncio.Semaphore(min(8, os.cpu_count() or 1))
 
-        async def plan_one(order: RunSpec) -> Prepared | InputError:
+        async def plan_one(spec: RunSpec) -> Prepared | InputError:
             try:
                 async with slots:
-                    return await _plan(order, site)
+                    return await _plan(spec, site)
             except InputError as error:
                 return error
             except Exception as error:
-                return InputError(f"{order.template.file}: {explain(error)}")
+                return InputError(f"{spec.template.file}: {explain(error)}")
 
-        return await asyncio.gather(*map(plan_one, orders))
+        return await asyncio.gather(*map(plan_one, specs))
 
-    return asyncio.run(side_by_side())
+    return asyncio.run(plan_concurrently())
 
 
-async def _plan(order: RunSpec, site: Site) -> Prepared:
-    usual = await _prepared(order, site)
-    request = order.request
+async def _plan(spec: RunSpec, site: Site) -> Prepared:
+    """Prepare a run with the `overrides` for its image's date, and keep it in the series of the unchanged recipe."""
+    usual = await _prepared(spec, site)
+    request = spec.request
     built = request.built_at.date() if request.built_at else tag_date(usual.run.recipe.image) or request.date
-    older = order.template.for_image_of(built)
-    if older.data == order.template.data:
+    older = spec.template.for_image_of(built)
+    if older.data == spec.template.data:
         return usual
-    own = await _prepared(replace(order, template=older), site)
-    if own.run.recipe.gpus != usual.run.recipe.gpus:
-        raise InputError(f"{order.template.file}: `overrides` changes the number of GPUs, which no series can span")
-    return replace(own, run=own.run.with_(series_parts=usual.run.fingerprint_parts))
+    overridden = await _prepared(replace(spec, template=older), site)
+    if overridden.run.recipe.gpus != usual.run.recipe.gpus:
+        raise InputError(f"{spec.template.file}: `overrides` changes the number of GPUs, which no series can span")
+    return replace(overridden, run=overridden.run.with_(series_parts=usual.run.fingerprint_parts))
 
 
-async def _prepared(order: RunSpec, site: Site) -> Prepared:
-    run = resolve(order.template, site, order.request.with_(track=order.template.track), order.image, order.repeat)
+async def _prepared(spec: RunSpec, site: Site) -> Prepared:
+    run = resolve(spec.template, site, spec.request.with_(track=spec.template.track), spec.image, spec.repeat)
     try:
-        return await prepare(run, launchable=order.launchable)
+        return await prepare(run, launchable=spec.launchable)
     except MissingProgramError:
         raise
     except InputError as error:
-        raise InputError(f"{order.template.file}: {error}") from None
+        raise InputError(f"{spec.template.file}: {error}") from None

@@ -1,4 +1,4 @@
-"""Finds the cheapest layouts that meet latency targets. A round goes from the stored rows to the next runs."""
+"""Finds the cheapest layouts that meet latency targets. Each round reads the stored rows and picks the next runs."""
 
 import asyncio
 import datetime as dt
@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from benchwatch.artifacts import open_store
 from benchwatch.campaigns.hardware import Reach
-from benchwatch.campaigns.layout_candidates import Contender
+from benchwatch.campaigns.layout_candidates import LayoutProgress
 from benchwatch.campaigns.sizing import SizeChoice, sized
 from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError
@@ -26,11 +26,13 @@ from benchwatch.sizing.layouts import Candidate
 from benchwatch.sizing.roles import Role, roles_for
 from benchwatch.steps.prepare import prepare
 
-_MOST_ROUNDS = 40  # In case that runs leave no rows, or are evicted for ever.
+_MOST_ROUNDS = 40  # Ends a profile whose runs leave no rows, or are evicted again and again.
 _REQUESTS_A_SLOT = 8
 
 
 class ProfileChoice(SizeChoice):
+    """The options of `benchwatch profile`, which are also the form of its DAG."""
+
     ttft_ms: PositiveNumber
     tpot_ms: PositiveNumber
     osl: Annotated[PositiveCount, Field(ge=2)] = 150
@@ -65,8 +67,8 @@ class Profile:
             {f"tpot_p{choice.percentile}_ms": choice.tpot_ms},
         )
         self._roles = roles_for(choice.isl, choice.osl, ttft, tpot, apart=self._deployment.is_disaggregated)
-        _, of_the_image = self._deployment.manifest(self._candidates[0].layout, self._per_node)
-        self.warnings = [*found.sizing.warnings, *found.deployment_warnings, *of_the_image]
+        _, image_warnings = self._deployment.manifest(self._candidates[0].layout, self._per_node)
+        self.warnings = [*found.sizing.warnings, *found.deployment_warnings, *image_warnings]
         if choice.gpu_hours and choice.gpu_hours < (least := self._most_hours(self._candidates[0])):
             raise InputError(
                 f"The budget is {choice.gpu_hours:g} GPU-hours, and a run of {self._candidates[0].layout} can take "
@@ -78,51 +80,61 @@ class Profile:
         return sorted(self._sizing.candidates, key=lambda each: each.gpus)
 
     def _most_hours(self, candidate: Candidate) -> float:
+        """Return the GPU-hours that one run of the candidate uses if it takes its whole timeout."""
         return candidate.gpus * self._choice.timeout / 3600
 
     def _name(self, candidate: Candidate) -> str:
-        """Of its recipe. It holds no target and no length, so a profile for others finds what this one measured."""
+        """Return the candidate's recipe name. It leaves out targets and lengths, so other profiles reuse the rows."""
         alike = digest([self._objects[candidate], self._cluster, self._sizing.gpu, self._tokenizer], 6)
         return f"profile-{candidate.layout}-{slug(self._deployment.stem, 30)}-{alike}"
 
     def next(self, request: Request, round_number: int) -> list[Run] | Advice:
+        """Return the runs of the next round, or the final advice if the search is over."""
         rows = open_results(self._site.results).read([self._name(each) for each in self._candidates])
-        own = [row for row in rows if row.recorded_at >= self._started]
-        rows, spent = own if self._choice.fresh else rows, sum(row.gpu_hours or 0 for row in own)
-        contenders = [
-            Contender(each, [row for row in rows if row.recipe == name], self._started, self._choice.max_concurrency)
+        new_rows = [row for row in rows if row.recorded_at >= self._started]
+        rows, spent = new_rows if self._choice.fresh else rows, sum(row.gpu_hours or 0 for row in new_rows)
+        layouts = [
+            LayoutProgress(
+                each, [row for row in rows if row.recipe == name], self._started, self._choice.max_concurrency
+            )
             for each, name in zip(self._candidates, map(self._name, self._candidates), strict=True)
         ]
-        to_beat = {role.name: max(each.best_per_gpu(role) for each in contenders) for role in self._roles}
+        to_beat = {role.name: max(each.best_per_gpu(role) for each in layouts) for role in self._roles}
         wanted = {
             each.candidate: levels
-            for each in contenders
+            for each in layouts
             if (levels := [(role, more) for role in self._roles if (more := each.next(role, to_beat[role.name]))])
         }
-        if hopeless := [role for role in self._roles if all(self._is_out(each, role) for each in contenders)]:
+        if hopeless := [role for role in self._roles if all(self._is_out(each, role) for each in layouts)]:
             wanted = {}
         if round_number < _MOST_ROUNDS and (affordable := list(self._affordable(list(wanted), spent))):
             return [self._run(each, wanted[each], request) for each in affordable]
-        capacities = [each.capacity(role, to_beat[role.name]) for role in self._roles for each in contenders]
+        capacities = [each.capacity(role, to_beat[role.name]) for role in self._roles for each in layouts]
         advice = Advice(outcome="budget" if wanted else "found", sentence="", candidates=capacities, gpu_hours=spent)
         if best := best_of_each_role(capacities):
             return self._stored(self._recommending(advice, best))
-        missed = [role for role in hopeless if any(each.has_missed(role) for each in contenders)]
+        missed = [role for role in hopeless if any(each.has_missed(role) for each in layouts)]
         return self._stored(self._without_a_layout(advice, missed))
 
     @staticmethod
-    def _is_out(contender: Contender, role: Role) -> bool:
-        return not contender.best_per_gpu(role) and not contender.next(role, 0)
+    def _is_out(progress: LayoutProgress, role: Role) -> bool:
+        """Return whether the layout has no result within the role's targets and nothing left to try."""
+        return not progress.best_per_gpu(role) and not progress.next(role, 0)
 
     def _affordable(self, candidates: Sequence[Candidate], spent: float) -> Iterator[Candidate]:
-        """Even if each takes its whole timeout. What a run does not use is there for the next round."""
+        """Yield the candidates that fit the budget even if each run takes its whole timeout.
+
+        What a run does not use is available in the next round.
+        """
         for candidate in candidates:
             spent += self._most_hours(candidate)
             if self._choice.gpu_hours is None or spent <= self._choice.gpu_hours:
                 yield candidate
 
     def _run(self, candidate: Candidate, levels: Sequence[tuple[Role, list[int]]], request: Request) -> Run:
-        lengths = [role.shape.model_dump(exclude_none=True) | {"concurrency": own} for role, own in levels]
+        lengths = [
+            role.shape.model_dump(exclude_none=True) | {"concurrency": concurrencies} for role, concurrencies in levels
+        ]
         settings = {
             "name": self._name(candidate),
             "cluster": self._cluster,
@@ -146,7 +158,7 @@ class Profile:
         sentence = (
             f"{self._deployment.model}: {workers}, {gpus} GPUs{rate}, at up to {choice.utilization:.0%} of capacity"
         )
-        sentence += f"; {cost:.3g} a million output tokens." if cost else "."
+        sentence += f"; a million output tokens cost {cost:.3g}." if cost else "."
         sentence += " The budget ended the search, so a better layout may exist." * (advice.outcome == "budget")
         return advice.with_(roles=roles, gpus=gpus, cost_per_million_tokens=cost, sentence=sentence)
 
@@ -168,10 +180,12 @@ class Profile:
         return advice.with_(outcome="missed", sentence=f"{model}: no layout meets {targets}. {notes}")
 
     def manifest(self, roles: Sequence[Capacity]) -> str:
+        """Return the deployment's YAML with the recommended layout and replicas for each role."""
         shares = {each.role: (each.layout, each.replicas or 1) for each in roles}
         return self._deployment.recommended(shares, self._per_node)
 
     def _stored(self, advice: Advice) -> Advice:
+        """Save the advice, and its manifest without secrets, under `_profiles/`. Return it with the manifest's URL."""
         folder = f"{self._site.artifacts}/_profiles/{self._deployment.stem}-{self._started:%Y%m%d-%H%M%S}"
         if advice.roles:
             masked = Scrubber(find_secrets(self._deployment.template)).text(self.manifest(advice.roles))

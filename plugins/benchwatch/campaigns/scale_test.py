@@ -1,4 +1,4 @@
-"""The standard autoscaling test against an endpoint that is up. It needs no site, and keeps all in one folder."""
+"""Runs the standard autoscaling test against a running endpoint. It needs no site file, and writes to one folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,15 +14,20 @@ from benchwatch.recipes.recipe_template import merged
 from benchwatch.runs.run_state import RunState
 
 _WHERE = "benchwatch scale-test"
-_OF_A_PHASE = {"phase", "request_rate", "requests", "status", "reason", "replicas", "replicas_met", "flaps", "metrics"}
+_PHASE_KEYS = {"phase", "request_rate", "requests", "status", "reason", "replicas", "replicas_met", "flaps", "metrics"}
 
 
 def _stated(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: _stated(own) if isinstance(own, dict) else own for key, own in settings.items() if own is not None}
+    """Return the settings without the keys whose value is None, at any depth."""
+    return {
+        key: _stated(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if value is not None
+    }
 
 
 def scale_test_run(folder: Path, request: Request, given: dict[str, Any], program: str | None) -> Run:
-    """`given` are recipe keys, which outrank the standard's unless they are None."""
+    """Return the test's run. The recipe keys in `given` override the standard test's, unless they are None."""
     command = {"command": str(Path(program).expanduser().absolute()) if program and "/" in program else program}
     cluster = {"kind": "local", "workdir": "work", "aiperf": command, "genai_perf": command}
     places = {"artifacts": "artifacts", "results": "results.db", "clusters": {"local": cluster}}
@@ -34,12 +39,13 @@ def scale_test_run(folder: Path, request: Request, given: dict[str, Any], progra
 
 
 def summary_of(run: Run, rows: Sequence[Row]) -> dict[str, Any]:
+    """Return the content of `summary.json`."""
     timeline = RunState(run).read(Timeline) or Timeline()
     return {
         "passed": all(row.status == "ok" for row in rows),
         "endpoint": run.recipe.endpoint,
         "model": run.recipe.model,
-        "phases": [row.model_dump(mode="json", include=_OF_A_PHASE) for row in rows],
+        "phases": [row.model_dump(mode="json", include=_PHASE_KEYS) for row in rows],
         "timeline": timeline.model_dump(mode="json")["stretches"],
         "artifacts": run.folder,
     }

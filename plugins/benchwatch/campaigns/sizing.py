@@ -1,4 +1,4 @@
-"""From what a person states to a model's layouts, and the deployment that each can be given."""
+"""Turns the user's sizing options into a model's candidate layouts, and a deployment to apply them to."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ GpuCount = Annotated[PositiveCount, Field(le=100_000)]
 
 
 class SizeChoice(Section):
+    """The options of `benchwatch size`."""
+
     model: Label | None = None
     cluster: Label | None = None
     gpu: Label | None = None
@@ -52,6 +54,7 @@ class SizeChoice(Section):
         return Claim(name, mount_path, self.model_cache_pvc_path or "") if name else None
 
     def cluster_in(self, site: Site) -> str | None:
+        """Return the cluster that was named, or else the site's only one. With several, `--gpu` may stand in."""
         if not self.cluster and len(site.clusters) > 1 and not self.gpu:
             raise InputError(f"Name one of the site's clusters with --cluster: {', '.join(site.clusters)}")
         return self.cluster or (next(iter(site.clusters)) if len(site.clusters) == 1 else None)
@@ -66,6 +69,7 @@ class Sized:
 
 
 def sized(choice: SizeChoice, site: Site | None, reach: Reach) -> Sized:
+    """Read the model and the GPUs that `choice` names, and return the layouts that fit."""
     template = read_template(Path(choice.config) if choice.config else None, choice.backend)
     served = model_of(graph_in(template)) if choice.config and not choice.model else None
     source = read_source(choice.model or _where_its_config_is(served))
@@ -78,7 +82,7 @@ def sized(choice: SizeChoice, site: Site | None, reach: Reach) -> Sized:
     name, claim = choice.served_model_name or (served and served.name) or source.name, choice.claim
     weights = claim or (served.weights if served else str(source.folder or source.name))
     keeps_its_weights = weights == name or (served and served.name == name and not claim)
-    misplaced = f"the manifests expect the weights at {weights} in the pods; see --model-cache-pvc-name"
+    misplaced = f"the manifests expect the weights at {weights} inside the pods; see --model-cache-pvc-name"
     return Sized(
         sizing.with_(warnings=[*warnings, *sizing.warnings]),
         source,
@@ -88,12 +92,13 @@ def sized(choice: SizeChoice, site: Site | None, reach: Reach) -> Sized:
 
 
 def _where_its_config_is(served: Served | None) -> str:
+    """Return the folder or Hugging Face name from which to read the config.json of a deployment's model."""
     if served is None:
         raise InputError("Name a MODEL, or give a --config that deploys one.")
     if not served.weights.startswith(("/", ".")) or Path(served.weights).is_dir():
         return served.weights
     if served.name is None:
         raise InputError(
-            f"--config loads {served.weights}, which is no folder here, and names no model. Name the MODEL."
+            f"--config loads {served.weights}, which is not a local folder, and names no model. Name the MODEL."
         )
     return served.name

@@ -1,4 +1,4 @@
-"""A Dynamo job from flags alone. It needs no site, stores no rows, and ends by itself."""
+"""Submits a Dynamo job that flags alone describe. The job needs no site file, stores no rows, and ends by itself."""
 
 import asyncio
 import datetime as dt
@@ -20,7 +20,7 @@ from benchwatch.launchers.slurm.assessment import Standing, standing_of
 from benchwatch.launchers.slurm.job import ENDPOINT, Job
 from benchwatch.launchers.slurm.submission import submit
 from benchwatch.load.orders import load_of
-from benchwatch.load.slurm import job_orders, load_files, result_file
+from benchwatch.load.slurm import job_instructions, load_files, result_file
 from benchwatch.metrics.serving.files import read_reports
 from benchwatch.metrics.serving.measure import Setting, measure
 from benchwatch.model.errors import InputError, ServiceError
@@ -40,7 +40,7 @@ _A_YEAR_S = 365 * 86400
 class FlagJob:
     job: Job
     recipe: Recipe | None
-    """What its load is. None if it only holds the nodes."""
+    """The recipe that describes the job's load, or None if the job only holds its nodes."""
 
 
 def job_from(slurm: Slurm, cluster: SlurmCluster, image: str, time_limit: str, model: str) -> FlagJob:
@@ -67,16 +67,20 @@ def job_from(slurm: Slurm, cluster: SlurmCluster, image: str, time_limit: str, m
 
 def _recipe_of(load: dict[str, Any], model: str) -> Recipe:
     settings = {"name": "slurm", "kind": "serving", "cluster": "slurm", "model": model, "endpoint": ENDPOINT}
-    limits = {"timeout": _A_YEAR_S, "ready_timeout": _READY_WITHIN_S}  # Slurm keeps the time limit.
+    limits = {"timeout": _A_YEAR_S, "ready_timeout": _READY_WITHIN_S}  # Slurm enforces the real time limit.
     return validated(Recipe, {**settings, **limits, "load": {**load, "seed": secrets.randbelow(2**31)}}, "--profiler")
 
 
 async def submit_all(login: Login, flags: FlagJob, members: list[Member]) -> None:
-    """All of the chain, or none."""
+    """Submit the job and its retries, and add them to `members`. If anything fails, cancel them all."""
     job, recipe = flags.job, flags.recipe
     try:
         await submit(
-            login, job, job.cluster.workdir, load_files(recipe, job_orders(recipe, job)) if recipe else {}, members
+            login,
+            job,
+            job.cluster.workdir,
+            load_files(recipe, job_instructions(recipe, job)) if recipe else {},
+            members,
         )
         if not job.stays_on_hold:
             await let_run(login, members)
@@ -87,8 +91,11 @@ async def submit_all(login: Login, flags: FlagJob, members: list[Member]) -> Non
 
 
 async def follow(login: Login, job: Job, members: Sequence[Member]) -> Standing:
-    """Until the chain has ended. Nothing of it is left then, also if this is cancelled."""
-    said = None
+    """Log the job's progress until it and its retries have ended, and return the final state.
+
+    None of the jobs is left in the queue afterwards, even if this task is cancelled.
+    """
+    last_logged = None
     try:
         async with aclosing(looks_at(login, members, job.cluster.poll)) as answers:
             while True:
@@ -96,13 +103,15 @@ async def follow(login: Login, job: Job, members: Sequence[Member]) -> Standing:
                 standing = None if isinstance(looks, ServiceError) else standing_of(looks)
                 if standing and standing.status.is_over:
                     return standing
-                if said != (said := _in_words(standing, job) if standing else f"Slurm cannot be asked: {looks}"):
-                    log.info("%s", said)
+                if last_logged != (
+                    last_logged := _progress_message(standing, job) if standing else f"Slurm cannot be asked: {looks}"
+                ):
+                    log.info("%s", last_logged)
     finally:
         await cancel_and_wait(login, lambda each: each.id in {member.id for member in members})
 
 
-def _in_words(standing: Standing, job: Job) -> str:
+def _progress_message(standing: Standing, job: Job) -> str:
     status, progress = standing.status, standing.look.progress
     if status.reason or not progress.nodes:
         return status.reason or f"job {standing.look.member.id} is starting"
@@ -112,6 +121,7 @@ def _in_words(standing: Standing, job: Job) -> str:
 
 
 async def measurements_of(login: Login, flags: FlagJob, member: Member) -> list[Measurement]:
+    """Download the result files of a finished job, and return a measurement for each."""
     job, recipe = flags.job, flags.recipe
     if recipe is None:
         return []

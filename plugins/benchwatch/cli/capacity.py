@@ -16,24 +16,31 @@ if TYPE_CHECKING:
     from benchwatch.sizing.layouts import Sizing
 
 Choice = TypeVar("Choice", bound="SizeChoice")
-Model = Annotated[str | None, Argument(help="A folder or a Hugging Face name; else what --config deploys.")]
-Gpu = Annotated[str | None, Option(help="Like h100.")]
-GpuMemory = Annotated[int | None, Option(help="Of one GPU, if its type is not known.")]
-Cluster = Annotated[str | None, Option(help="One of the site's, whose nodes are listed if it has any.")]
-Isl = Annotated[int | None, Option(help="Input tokens of a request; 4000.")]
-Osl = Annotated[int | None, Option(help="Its output tokens; 150.")]
-Backend = Annotated[str | None, Option(help="vllm, sglang or trtllm; else --config's, else vllm.")]
-Config = Annotated[Path | None, Option(help="Your DynamoGraphDeployment, instead of a shipped one.")]
-Image = Annotated[str | None, Option(help="For the frontend and the workers.")]
-DynamoVersion = Annotated[str | None, Option(help="In that image, if its tag is no version.")]
-ServedName = Annotated[str | None, Option(help="Else the model's own.")]
-ClaimName = Annotated[str | None, Option(help="A claim that holds the weights.")]
-ClaimMount = Annotated[str | None, Option(help="Else /opt/model-cache.")]
-ClaimPath = Annotated[str | None, Option(help="The weights' folder on the claim.")]
+Model = Annotated[
+    str | None, Argument(help="A model's folder or Hugging Face name. Defaults to the model in --config.")
+]
+Gpu = Annotated[str | None, Option(help="The type of GPU, like h100.")]
+GpuMemory = Annotated[int | None, Option(help="The memory of one GPU, for a type that benchwatch does not know.")]
+MinGpus = Annotated[int | None, Option(help="The fewest GPUs to try for one worker.")]
+MaxGpus = Annotated[int | None, Option(help="The most GPUs to try for one worker.")]
+GpusPerNode = Annotated[int | None, Option(help="How many GPUs one node has.")]
+Cluster = Annotated[str | None, Option(help="A cluster in the site file. Its entry and its nodes describe the GPUs.")]
+Isl = Annotated[int | None, Option(help="The number of input tokens in a request. Defaults to 4000.")]
+Osl = Annotated[int | None, Option(help="The number of output tokens in a request. Defaults to 150.")]
+Backend = Annotated[
+    str | None, Option(help="The engine: vllm, sglang or trtllm. Defaults to the one in --config, or vllm.")
+]
+Config = Annotated[Path | None, Option(help="A DynamoGraphDeployment file to start from, instead of a built-in one.")]
+Image = Annotated[str | None, Option(help="The container image of the frontend and the workers.")]
+DynamoVersion = Annotated[str | None, Option(help="The version of Dynamo in --image, if the tag does not say.")]
+ServedName = Annotated[str | None, Option(help="The model's name in requests. Defaults to the name of MODEL.")]
+ClaimName = Annotated[str | None, Option(help="A PersistentVolumeClaim that holds the weights.")]
+ClaimMount = Annotated[str | None, Option(help="Where the pods mount that claim. Defaults to /opt/model-cache.")]
+ClaimPath = Annotated[str | None, Option(help="The folder on that claim that holds the weights.")]
 
 
 def _chosen(form: type[Choice], command: typer.Context) -> Choice:
-    """The options are named as the form's keys."""
+    """Return the command's options as a validated `form`, whose fields have the same names as the options."""
     from benchwatch.model.validation import validated
 
     stated = {key: value for key, value in command.params.items() if key in form.model_fields}
@@ -46,12 +53,14 @@ def size(
     gpu: Gpu = None,
     gpu_memory_mib: GpuMemory = None,
     cluster: Cluster = None,
-    min_gpus: int | None = None,
-    max_gpus: int | None = None,
-    gpus_per_node: int | None = None,
+    min_gpus: MinGpus = None,
+    max_gpus: MaxGpus = None,
+    gpus_per_node: GpusPerNode = None,
     isl: Isl = None,
     osl: Osl = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write each candidate's manifest there.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a manifest for each layout into this folder.")
+    ] = None,
     backend: Backend = None,
     config: Config = None,
     image: Image = None,
@@ -63,7 +72,7 @@ def size(
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Work out which layouts of a model are worth GPU time. It downloads no weights."""
+    """List the parallel layouts of a model that are worth benchmarking. No weights are downloaded."""
     from rich.console import Console
 
     from benchwatch.campaigns.sizing import SizeChoice, sized
@@ -83,17 +92,21 @@ def size(
 
 
 def _with_manifests(found: Sized, folder: Path) -> Sizing:
-    """None is written unless all can be made."""
+    """Write each candidate's manifest into `folder`, and return the sizing with their paths and warnings.
+
+    Nothing is written unless every manifest can be made.
+    """
     sizing, deployment = found.sizing, found.deployment
-    made = {
+    manifests = {
         folder / f"{deployment.stem}-{each.layout}.yaml": deployment.manifest(each.layout, sizing.gpus_per_node or 0)
         for each in sizing.candidates
     }
-    for file, (text, _) in made.items():
+    manifest_warnings = sorted({warning for _, warnings in manifests.values() for warning in warnings})
+    for file, (text, _) in manifests.items():
         write_file(file, text, "--out")
     return sizing.with_(
-        candidates=[each.with_(manifest=str(file)) for each, file in zip(sizing.candidates, made, strict=True)],
-        warnings=[*sizing.warnings, *found.deployment_warnings, *sorted({w for _, own in made.values() for w in own})],
+        candidates=[each.with_(manifest=str(file)) for each, file in zip(sizing.candidates, manifests, strict=True)],
+        warnings=[*sizing.warnings, *found.deployment_warnings, *manifest_warnings],
     )
 
 
@@ -104,22 +117,34 @@ def profile(
     model: Model = None,
     isl: Isl = None,
     osl: Osl = None,
-    percentile: Annotated[int | None, Option(help="That the targets are for: 50 or 99; 99.")] = None,
-    request_rate: Annotated[float | None, Option(help="Requests a second to find the replicas for.")] = None,
-    utilization: Annotated[str | None, Option(help="Of a replica's measured capacity, at that rate; 80%.")] = None,
-    gpu_hour_price: Annotated[float | None, Option(help="Else the cluster's.")] = None,
-    gpu_hours: Annotated[float | None, Option(help="The most that it may spend.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Also write the recommended manifest there.")] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Measure anew what earlier profiles have measured.")] = False,
-    max_concurrency: Annotated[int | None, Option(help="For one worker; 2000.")] = None,
-    tokenizer: Annotated[str | None, Option(help="A Hugging Face name or a folder; else the model's.")] = None,
+    percentile: Annotated[
+        int | None, Option(help="The percentile that must meet the targets: 50, or by default 99.")
+    ] = None,
+    request_rate: Annotated[
+        float | None, Option(help="Recommend enough replicas for this many requests a second.")
+    ] = None,
+    utilization: Annotated[
+        str | None, Option(help="How much of a replica's measured capacity to plan on using. Defaults to 80%.")
+    ] = None,
+    gpu_hour_price: Annotated[
+        float | None, Option(help="The price of one GPU-hour. Defaults to the cluster's.")
+    ] = None,
+    gpu_hours: Annotated[float | None, Option(help="The most GPU-hours that the profile may use.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the recommended manifest to this file.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Ignore earlier profiles' results, and measure again.")] = False,
+    max_concurrency: Annotated[
+        int | None, Option(help="The highest concurrency to try on one worker. Defaults to 2000.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="The tokenizer's Hugging Face name or folder. Defaults to the model's.")
+    ] = None,
     timeout: options.Timeout = None,
     cluster: Cluster = None,
     gpu: Gpu = None,
     gpu_memory_mib: GpuMemory = None,
-    min_gpus: int | None = None,
-    max_gpus: int | None = None,
-    gpus_per_node: int | None = None,
+    min_gpus: MinGpus = None,
+    max_gpus: MaxGpus = None,
+    gpus_per_node: GpusPerNode = None,
     backend: Backend = None,
     config: Config = None,
     image: Image = None,
@@ -143,7 +168,7 @@ def profile(
     campaign = Profile(site_for(site), _chosen(ProfileChoice, command), access_outside_airflow)
     for warning in campaign.warnings:
         tell(f"Warning: {warning}")
-    if out:  # Before any GPU is asked for.
+    if out:  # Fail on a file that cannot be written before any GPU is used.
         write_file(out, "", "--out", mode="a")
     outcome = in_rounds("profile", lambda number: campaign.next(request_for(campaign="profile"), number))
     if out and outcome.roles:

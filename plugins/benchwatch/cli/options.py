@@ -19,23 +19,30 @@ class Exit(IntEnum):
 
 
 SiteFile = Annotated[
-    Path | None, Option("--site", help="The site file; else $BENCHWATCH_SITE, else include/site.yaml.")
+    Path | None, Option("--site", help="The site file. Defaults to $BENCHWATCH_SITE, or else include/site.yaml.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Put JSON alone on standard output.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 RecipeName = Annotated[str, Argument(metavar="RECIPE", help="A recipe's path, its name, or a glob of names.")]
 Images = Annotated[
-    list[str] | None, Option("--image", help="Instead of the recipe's image. Repeat it for one run an image.")
+    list[str] | None,
+    Option("--image", help="Run this image instead of the recipe's. Repeat the option to run several."),
 ]
-Date = Annotated[str | None, Option("--date", metavar="YYYY-MM-DD", help="What {{ ds }} is; else today in UTC.")]
+Date = Annotated[
+    str | None, Option("--date", metavar="YYYY-MM-DD", help="The value of {{ ds }}. Defaults to today in UTC.")
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a recipe key, a variable or a chart value. Repeatable."),
 ]
-Track = Annotated[str | None, Option("--track", help="One of the recipe's tracks; else its first.")]
-Comment = Annotated[str | None, Option("--comment", help="Stored with the rows.")]
-Timeout = Annotated[str | None, Option("--timeout", metavar="DURATION", help="Like 90s, 45m or 2h.")]
+Track = Annotated[str | None, Option("--track", help="Which of the recipe's tracks to use. Defaults to its first.")]
+Comment = Annotated[str | None, Option("--comment", help="A note to store with the result rows.")]
+Timeout = Annotated[
+    str | None,
+    Option("--timeout", metavar="DURATION", help="The longest time that one run may take, like 90s, 45m or 2h."),
+]
 Artifacts = Annotated[
-    str | None, Option("--artifacts", metavar="PLACE", help="A folder or gs:// URL, instead of the site's.")
+    str | None,
+    Option("--artifacts", metavar="PLACE", help="Keep artifacts in this folder or gs:// URL, not in the site's."),
 ]
 
 
@@ -44,6 +51,7 @@ def print_json(data: Any) -> None:
 
 
 def write_file(file: Path, text: str, option: str, mode: str = "w") -> None:
+    """Write `text` to `file`, creating its folder. An error names `option`, the flag that gave the path."""
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open(mode, encoding="utf-8") as opened:
@@ -53,4 +61,5 @@ def write_file(file: Path, text: str, option: str, mode: str = "w") -> None:
 
 
 def tell(message: str) -> None:
+    """Print a message on standard error, which keeps standard output free for results."""
     print(message, file=sys.stderr)

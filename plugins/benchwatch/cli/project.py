@@ -20,15 +20,15 @@ class Described(StrEnum):
 
 
 def init(folder: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson = False) -> None:
-    """Write a working project: dags/ and include/. It overwrites nothing."""
+    """Create a working project in DIR, with dags/ and include/. Existing files are never overwritten."""
     from benchwatch.model.files import files_under
 
-    # A wheel carries them; in a checkout they lie beside plugins/.
+    # A wheel has the two folders under starter/. In a checkout they are beside plugins/.
     source = next((each for each in (_PACKAGE / "starter", _PACKAGE.parents[1]) if (each / "include").is_dir()), None)
     if source is None:
         raise InputError("This copy of benchwatch has no dags/ and include/ beside it. Install it from a wheel or git.")
-    own = (file for name in _FOLDERS for file in files_under(source / name) if "__pycache__" not in file.parts)
-    copies = {folder / file.relative_to(source): file for file in own}
+    originals = (file for name in _FOLDERS for file in files_under(source / name) if "__pycache__" not in file.parts)
+    copies = {folder / file.relative_to(source): file for file in originals}
     try:
         if changed := [
             str(copy) for copy in copies if copy.exists() and copy.read_bytes() != copies[copy].read_bytes()
@@ -46,7 +46,10 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson = Fal
 
 
 def schema(
-    of: Annotated[Described | None, Argument(help="Else both, by name.")] = None, as_json: AsJson = True
+    of: Annotated[
+        Described | None, Argument(help="Which schema to print. By default both are printed, keyed by name.")
+    ] = None,
+    as_json: AsJson = True,
 ) -> None:
     """Print the JSON Schema of a recipe or of the site file, for editors."""
     from benchwatch.recipes.schema import file_schema

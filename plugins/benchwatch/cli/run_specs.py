@@ -1,4 +1,4 @@
-"""Turns the options that commands share into orders."""
+"""Turns the options that commands share into a site, a request and run specs."""
 
 import datetime as dt
 import getpass
@@ -23,6 +23,7 @@ from benchwatch.registry.builds import Builds
 
 
 def site_for(file: Path | None, artifacts: str | None = None) -> Site:
+    """Load the site file, and replace its artifact store with `artifacts` if that is given."""
     site = load_site(file, Path())
     if artifacts is None:
         return site
@@ -33,6 +34,7 @@ def site_for(file: Path | None, artifacts: str | None = None) -> Site:
 def request_for(
     date: str | None = None, *, publish: bool = False, comment: str | None = None, campaign: str | None = None
 ) -> Request:
+    """Return the request for a command's runs. They are trials unless they are published or belong to a campaign."""
     listed_at = now()
     if date is not None:
         try:
@@ -66,18 +68,21 @@ def run_specs_of(
     timeout: str | None = None,
     track: str | None = None,
 ) -> list[RunSpec]:
-    """Without `images`, a recipe that names a repository gets its newest build."""
+    """Return one run spec for each recipe that `recipe` names and each of `images`.
+
+    Without `images` each recipe uses its own image, which for a registry repository is the newest build.
+    """
     if timeout is not None:
         try:
             settings = [*settings, f"timeout={parse_duration(timeout)}"]
         except ValueError as error:
             raise InputError(f"--timeout: {error}") from None
-    orders, builds = [], Builds(site)
+    specs, builds = [], Builds(site)
     for template in named_recipes(site, [recipe]):
         template = reduce(RecipeTemplate.with_setting, settings, template.on_track(track))
         chosen: list[Build | None] = [build_named(template, image, builds) for image in images]
         chosen = chosen or [newest_build(template, request.date, builds)]
-        for place, build in enumerate(chosen):
-            listed = request.with_(listed_at=request.listed_at + place * PLACE, built_at=build and build.built_at)
-            orders.append(RunSpec(template, listed, build.image if build else None, chosen[:place].count(build)))
-    return orders
+        for position, build in enumerate(chosen):
+            listed = request.with_(listed_at=request.listed_at + position * PLACE, built_at=build and build.built_at)
+            specs.append(RunSpec(template, listed, build.image if build else None, chosen[:position].count(build)))
+    return specs

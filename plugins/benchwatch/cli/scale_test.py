@@ -14,26 +14,46 @@ from benchwatch.model.errors import InputError
 
 
 def scale_test(
-    url: Annotated[str, Option(help="The endpoint, as this machine reaches it.")],
-    model: Annotated[str, Option(help="Its name in requests.")],
-    out: Annotated[Path, Option(metavar="DIR", help="For summary.json, the rows and the generator's files.")],
-    isl: Annotated[int | None, Option(help="Input tokens; 4000.")] = None,
-    osl: Annotated[int | None, Option(help="Output tokens; 150.")] = None,
+    url: Annotated[str, Option(help="The server's URL, as this machine reaches it.")],
+    model: Annotated[str, Option(help="The model's name in requests.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for summary.json, the rows and the load generator's files.")
+    ],
+    isl: Annotated[int | None, Option(help="The number of input tokens in a request. Defaults to 4000.")] = None,
+    osl: Annotated[int | None, Option(help="The number of output tokens in a request. Defaults to 150.")] = None,
     phase: Annotated[
         list[str] | None,
-        Option(metavar="NAME:RATE:DURATION[:ROLE=N,...]", help="Instead of the standard's. Repeatable."),
+        Option(
+            metavar="NAME:RATE:DURATION[:ROLE=N,...]", help="A phase to run instead of the standard three. Repeatable."
+        ),
     ] = None,
-    pause: Annotated[str | None, Option(metavar="DURATION", help="After each phase; 30s.")] = None,
-    start: Annotated[str | None, Option(metavar="ROLE=N,...", help="Expected at first; prefill=1,decode=1.")] = None,
-    max_flaps: Annotated[int | None, Option(help="Fail a phase with more.")] = None,
-    selector: Annotated[str | None, Option(help="The server's pods; else the namespace's one Dynamo graph's.")] = None,
-    role_label: Annotated[str | None, Option(help="The pods' label that names their role.")] = None,
-    namespace: Annotated[str | None, Option(help="Theirs; default.")] = None,
-    context: Annotated[str | None, Option(help="In your kubeconfig; else the current one.")] = None,
-    tokenizer: Annotated[str | None, Option(help="A Hugging Face name or a folder; else the model.")] = None,
-    api_key_env: Annotated[str | None, Option(metavar="VARIABLE", help="It holds the endpoint's key.")] = None,
-    generator: Annotated[str | None, Option(help="aiperf or genai-perf; aiperf.")] = None,
-    program: Annotated[str | None, Option(metavar="PATH", help="That generator, if it is not on PATH.")] = None,
+    pause: Annotated[
+        str | None, Option(metavar="DURATION", help="The pause after each phase. Defaults to 30s.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        Option(metavar="ROLE=N,...", help="The replicas expected at the start. Defaults to prefill=1,decode=1."),
+    ] = None,
+    max_flaps: Annotated[
+        int | None, Option(help="Fail a phase whose scaling changes direction more often than this.")
+    ] = None,
+    selector: Annotated[
+        str | None,
+        Option(help="A label selector for the server's pods. Defaults to the namespace's only Dynamo graph."),
+    ] = None,
+    role_label: Annotated[str | None, Option(help="The pod label that names a pod's role.")] = None,
+    namespace: Annotated[str | None, Option(help="The namespace of the server's pods. Defaults to 'default'.")] = None,
+    context: Annotated[str | None, Option(help="The kubeconfig context to use. Defaults to the current one.")] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="The tokenizer's Hugging Face name or folder. Defaults to --model.")
+    ] = None,
+    api_key_env: Annotated[
+        str | None, Option(metavar="VARIABLE", help="The environment variable that holds the server's API key.")
+    ] = None,
+    generator: Annotated[str | None, Option(help="The load generator: aiperf (the default) or genai-perf.")] = None,
+    program: Annotated[
+        str | None, Option(metavar="PATH", help="The load generator's executable, if it is not on PATH.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Raise the load on a running server in phases, and check that its autoscaler follows."""
@@ -59,7 +79,7 @@ def scale_test(
     }
     run = asyncio.run(prepare(scale_test_run(out, request_for(), given, program))).run
     ambient_access(context)
-    write_file(file := out / "summary.json", "", "--out")  # So that no earlier result is left there.
+    write_file(file := out / "summary.json", "", "--out")  # Empty it, so that no earlier result is left there.
     session = Session()
     session.run([run])
     judgement = session.judge()

@@ -1,4 +1,4 @@
-"""What `benchwatch slurm` does with its flags."""
+"""Implements `benchwatch slurm`: checks its flags, submits the job and prints the results."""
 
 import asyncio
 import re
@@ -47,7 +47,7 @@ def _job(flags: Mapping[str, Any]) -> FlagJob:
     }
     given: dict[str, Any] = defaults | {key: flags[key] for key in Slurm.model_fields if flags.get(key) is not None}
     given["profiler"], image = flags["profiler"] or None, flags["container_image"].strip()
-    if not cluster.ssh:  # The cluster's paths are this machine's.
+    if not cluster.ssh:  # Without ssh, a path on the cluster is also a path on this machine.
         given |= {
             key: str(Path(given[key]).expanduser().absolute()) for key in ("model_dir", "config_dir") if given[key]
         }
@@ -66,7 +66,8 @@ def _job(flags: Mapping[str, Any]) -> FlagJob:
     return job_from(slurm, cluster, image, time_limit, flags["served_model_name"])
 
 
-def carry_out(flags: Mapping[str, Any]) -> NoReturn:
+def run_slurm_command(flags: Mapping[str, Any]) -> NoReturn:
+    """Print or submit the job that the flags describe, and exit with the command's status."""
     flag_job = _job(flags)
     engine_files(flag_job.job)
     if flags["dry_run"]:
@@ -82,7 +83,7 @@ def carry_out(flags: Mapping[str, Any]) -> NoReturn:
 
 
 def _cancel_once_on_a_signal() -> None:
-    """A second Ctrl-C does not cut the clean-up short."""
+    """Cancel the current task on the first SIGINT or SIGTERM, so that a second cannot interrupt the clean-up."""
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -94,11 +95,11 @@ async def _submit(login: Login, flag_job: FlagJob, *, waits: bool, as_json: bool
     members: list[Member] = []
     try:
         await submit_all(login, flag_job, members)
-    except RunError as refusal:
-        raise InputError(str(refusal)) from None
+    except RunError as error:
+        raise InputError(str(error)) from None
     lines = how_to_follow(login, members)
     if flag_job.recipe is None:
-        lines.append("It holds its nodes until then. Once it runs, log.out says how to reach the endpoint.")
+        lines.append("The job holds its nodes until it is cancelled. Once it runs, log.out says how to reach it.")
     tell("\n".join(lines)) if as_json else print("\n".join(lines), flush=True)
     report: dict[str, Any] = {"jobs": [member._asdict() for member in members]}
     if not waits:

@@ -10,7 +10,7 @@ from benchwatch.cli.options import Exit, print_json, tell
 
 
 def doctor(site: options.SiteFile = None, as_json: options.AsJson = False) -> None:
-    """Check programs, cluster rights, queues, buckets, the dataset and registries, and say how to fix them."""
+    """Check the programs, cluster rights, queues, buckets, dataset and registries, and say how to fix each problem."""
     from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.upkeep.doctor import examine
 
@@ -27,19 +27,19 @@ def doctor(site: options.SiteFile = None, as_json: options.AsJson = False) -> No
 
 def janitor(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be done.")] = False,
-    cluster: Annotated[list[str] | None, Option("--cluster", help="Only this one. Repeatable.")] = None,
+    cluster: Annotated[list[str] | None, Option("--cluster", help="Clean up only this cluster. Repeatable.")] = None,
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Remove what dead runs left behind, give them their rows, and write the rows that were kept."""
+    """Remove what dead runs left behind, record those runs, and retry the rows that could not be written."""
     from benchwatch.cli.run_specs import site_for
     from benchwatch.clusters.access import access_outside_airflow
     from benchwatch.upkeep.janitor import Janitor
 
-    own_site = site_for(site)
+    loaded_site = site_for(site)
     for name in cluster or []:
-        own_site.cluster(name, "--cluster")
-    chores = Janitor(own_site, access_outside_airflow, dry_run=dry_run, clusters=cluster or []).sweep()
+        loaded_site.cluster(name, "--cluster")
+    chores = Janitor(loaded_site, access_outside_airflow, dry_run=dry_run, clusters=cluster or []).sweep()
     if as_json:
         print_json([chore.model_dump() for chore in chores])
     else:

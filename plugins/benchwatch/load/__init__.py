@@ -1,4 +1,4 @@
-"""Probing a server and sweeping it with aiperf, from beside it."""
+"""Probes a server until it is ready, and then sends it load from a client that runs beside it."""
 
 from benchwatch.clusters.access import Access
 from benchwatch.load.base import Client
@@ -9,6 +9,7 @@ from benchwatch.model.site import KubernetesCluster, SlurmCluster
 
 
 def client_for(run: Run, access: Access) -> Client:
+    """Return the load client for the run's kind of cluster. Raise if that cluster cannot run the recipe's load."""
     load = load_of(run.recipe)
     if isinstance(run.cluster, SlurmCluster):
         if load.phases or load.generator == "genai-perf":

@@ -1,4 +1,4 @@
-"""The command lines of vLLM's and SGLang's own load generators."""
+"""Builds the command lines of vLLM's and SGLang's own load generators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +12,11 @@ VLLM, SGLANG = ["vllm", "bench", "serve"], ["python3", "-m", "sglang.bench_servi
 _SHORTEST_SHARE = 0.8
 
 
-def point_orders(recipe: Recipe, load: Load, point: Point, seed: int, command: Sequence[str]) -> dict[str, Any]:
-    """Any other `command` is the fork of vLLM's benchmark_serving.py that Dynamo's scripts have."""
+def point_instructions(recipe: Recipe, load: Load, point: Point, seed: int, command: Sequence[str]) -> dict[str, Any]:
+    """Return the runner's instructions for one point.
+
+    For vLLM, a `command` other than `vllm bench serve` is taken to be Dynamo's fork of benchmark_serving.py.
+    """
     shared = {
         "base-url": recipe.endpoint,
         "model": recipe.model_in_requests,
@@ -25,12 +28,12 @@ def point_orders(recipe: Recipe, load: Load, point: Point, seed: int, command: S
     }
     switches = ["--disable-tqdm", *["--ignore-eos"] * (load.generator == "vllm"), *load.extra_args]
 
-    def arguments(prompts: int | None, own_seed: int) -> list[str]:
-        options = {**shared, "num-prompts": prompts, "seed": own_seed}
+    def arguments(prompts: int | None, prompt_seed: int) -> list[str]:
+        options = {**shared, "num-prompts": prompts, "seed": prompt_seed}
         return [*(f"--{name}={value}" for name, value in options.items() if value is not None), *switches]
 
     folder, warmup = f"{POINTS}/{point.name}", load.warmup_at(point)
-    if load.generator == "sglang":  # It always saves its result.
+    if load.generator == "sglang":  # SGLang always saves a result, so the warm-up's goes to /dev/null.
         saving, discarding = [f"--output-file={folder}/{SUMMARY}"], ["--output-file=/dev/null"]
     else:
         saving, discarding = ["--save-result", f"--result-dir={folder}", f"--result-filename={SUMMARY}"], []
@@ -54,7 +57,11 @@ def _sglang(point: Point) -> dict[str, Any]:
 
 
 def _vllm(point: Point, *, is_the_fork: bool) -> dict[str, Any]:
-    """Lengths from 80% to 100%. The fork's ratio is the shortest share; vLLM's own is a spread around the middle."""
+    """Return vLLM's options for lengths between 80% and 100% of the point's.
+
+    In the fork, the range ratio is the shortest length as a share of the longest. In vLLM itself, it is the spread
+    around the middle length.
+    """
     middle = 1 if is_the_fork else (1 + _SHORTEST_SHARE) / 2
     return {
         "backend": "dynamo" if is_the_fork else "openai",

@@ -1,4 +1,4 @@
-"""The files that `runner.py` is started with, wherever it runs."""
+"""Collects the files that `runner.py` needs, wherever it runs."""
 
 import io
 import json
@@ -11,18 +11,19 @@ from benchwatch.load.orders import files_of
 from benchwatch.model.files import files_under
 from benchwatch.model.serving import Load
 
-SCRIPT, ORDERS = "runner.py", "orders.json"
+SCRIPT, INSTRUCTIONS = "runner.py", "orders.json"
 _TOKENIZER_FILES = ("token", "vocab", "merges", "special", "added", "chat_template", "config.json")
 
 
-def bundle(orders: dict[str, Any], load: Load) -> dict[str, bytes]:
+def bundle(instructions: dict[str, Any], load: Load) -> dict[str, bytes]:
+    """Return the runner's scripts, its instructions and any trace or tokenizer, as contents by file name."""
     files = {
         SCRIPT: Path(runner.__file__).read_bytes(),
         "prompts.py": Path(prompts.__file__).read_bytes(),
         "records.py": Path(records.__file__).read_bytes(),
-        ORDERS: json.dumps(orders).encode(),
+        INSTRUCTIONS: json.dumps(instructions).encode(),
     }
-    if "points" in orders and files_of(load):
+    if "points" in instructions and files_of(load):
         files["files.tar.gz"] = _packed_files(load)
     return files
 
@@ -33,7 +34,7 @@ def _packed_files(load: Load) -> bytes:
         for name, path in files_of(load).items():
             if path.is_file():
                 archive.add(path, name)
-            for file in files_under(path, links=True):  # A model's folder also holds its weights.
+            for file in files_under(path, links=True):  # Take only the tokenizer's files, not the weights.
                 if file.name.startswith(_TOKENIZER_FILES) or file.suffix in (".py", ".model", ".tiktoken"):
                     archive.add(file, f"{name}/{file.relative_to(path)}")
     return packed.getvalue()

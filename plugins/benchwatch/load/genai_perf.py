@@ -1,4 +1,4 @@
-"""The command line of genai-perf, which aiperf succeeds."""
+"""Builds the command line of genai-perf, the predecessor of aiperf."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ SUMMARY = "profile_export_genai_perf.json"
 
 
 def target_options(recipe: Recipe, load: Load, point: Point) -> dict[str, Any]:
-    """What is loaded, and how hard. aiperf has kept these names."""
+    """Return the options that name the server and the load level. genai-perf and aiperf share them."""
     return {
         "model": recipe.model_in_requests,
         "url": recipe.endpoint,
@@ -20,9 +20,9 @@ def target_options(recipe: Recipe, load: Load, point: Point) -> dict[str, Any]:
     }
 
 
-def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
+def point_instructions(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
     requests, warmup = load.requests_at(point) or 0, load.warmup_at(point) or 0
-    # It sends on until that many are answered, and would start over on the prompts.
+    # genai-perf keeps sending until enough requests are answered, so it needs spare prompts or it would repeat some.
     prompts = load.prompts_at(point, requests + warmup + 2 * point.in_flight)
     options = {
         **target_options(recipe, load, point),
@@ -31,7 +31,7 @@ def point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[st
         "random-seed": seed,
         **({"input-file": "prompts.jsonl"} if prompts else {"isl": point.isl}),
     }
-    # Without it, requests wait for one of a few threads, and a slow server is sent less than the rate.
+    # With the default number of threads, requests queue in the client and a slow server gets less than the rate.
     threads = f"--max-threads={min(1024, max(16, point.in_flight))}"
     return {
         "name": point.name,

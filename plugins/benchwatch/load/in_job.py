@@ -1,7 +1,7 @@
-"""The load inside a Slurm job: `python3 in_job.py`, in `load/` of the job's log folder, beside `runner.py`.
+"""Runs the load inside a Slurm job, as `python3 in_job.py` beside `runner.py` in `load/` of the job's log folder.
 
-It waits until every worker serves, sweeps, and exits 0 only if each point has a result.
-It uses the standard library alone.
+It waits until every worker serves, runs the sweep, and exits 0 only if every point has a result. It uses only the
+standard library.
 """
 
 import json
@@ -25,9 +25,12 @@ def _fail(why: str) -> NoReturn:
     sys.exit(why)
 
 
-def _why_workers_are_missing(orders: dict[str, Any]) -> str | None:
-    """Each frontend finds the workers by itself, and serves as soon as it has one."""
-    for address in os.environ["FRONTENDS"].split(",") if orders["workers"] else []:
+def _why_workers_are_missing(instructions: dict[str, Any]) -> str | None:
+    """Return why some frontend does not have all the workers yet, or None if they all do.
+
+    Each frontend discovers the workers by itself, and starts to serve as soon as it has one.
+    """
+    for address in os.environ["FRONTENDS"].split(",") if instructions["workers"] else []:
         url = f"http://{address}:8000/health"
         try:
             instances = runner.ask(url, None, 10)["instances"]
@@ -35,16 +38,16 @@ def _why_workers_are_missing(orders: dict[str, Any]) -> str | None:
         except Exception as error:
             return f"{url} failed: {error!r}"
         found = Counter("prefill" if name == "prefill" else "decode" for name in names)
-        for role, wanted in orders["workers"].items():
+        for role, wanted in instructions["workers"].items():
             if (count := found["prefill" if role == "prefill" else "decode"]) < wanted:
                 return f"{count} of {wanted} {role} workers serve"
-        if why := runner.why_not_serving({**orders, "endpoint": f"http://{address}:8000"}, generate=False):
+        if why := runner.why_not_serving({**instructions, "endpoint": f"http://{address}:8000"}, generate=False):
             return str(why)
     return None
 
 
 def _check_the_generator(command: list[str]) -> None:
-    """Now, and not after the model has been loaded."""
+    """Fail now if the load generator is not installed, rather than after the model has loaded."""
     if not shutil.which(command[0]):
         _fail(f"the load generator `{command[0]}` is not installed where the load runs")
     if command[1:2] == ["-m"]:
@@ -53,20 +56,20 @@ def _check_the_generator(command: list[str]) -> None:
             _fail(f"the load generator's package `{package}` is not installed where the load runs")
 
 
-def _wait_until_ready(orders: dict[str, Any]) -> None:
-    said, deadline = None, time.monotonic() + orders["ready_within_s"]
-    while why := _why_workers_are_missing(orders) or runner.why_not_serving(orders, generate=True):
+def _wait_until_ready(instructions: dict[str, Any]) -> None:
+    last_printed, deadline = None, time.monotonic() + instructions["ready_within_s"]
+    while why := _why_workers_are_missing(instructions) or runner.why_not_serving(instructions, generate=True):
         if time.monotonic() > deadline:
-            _fail(f"it was not serving within {orders['ready_within']} ({why})")
-        if why != said:
-            print(f"Waiting: {(said := why)}", flush=True)
+            _fail(f"it was not serving within {instructions['ready_within']} ({why})")
+        if why != last_printed:
+            print(f"Waiting: {(last_printed := why)}", flush=True)
         time.sleep(1)
     (_STATE / "ready").write_text(f"{time.time()}\n")
     print("Every worker serves.", flush=True)
 
 
-def _sweep(orders: dict[str, Any]) -> None:
-    failed, result_files = [], {point["name"]: point["result_file"] for point in orders["points"]}
+def _sweep(instructions: dict[str, Any]) -> None:
+    failed, result_files = [], {point["name"]: point["result_file"] for point in instructions["points"]}
 
     def emit(**frame: Any) -> None:
         if point := frame.get("point"):
@@ -80,8 +83,8 @@ def _sweep(orders: dict[str, Any]) -> None:
         with (_STATE / "frames").open("ab") as frames:
             frames.write(runner.encode_frame(frame))
 
-    shutil.rmtree(runner.POINTS, ignore_errors=True)  # A job that was requeued has been here before.
-    runner.sweep(orders, Path(), emit)
+    shutil.rmtree(runner.POINTS, ignore_errors=True)  # A requeued job finds its earlier points here.
+    runner.sweep(instructions, Path(), emit)
     if failed:
         _fail(f"the load has no result for {', '.join(failed)}")
 

@@ -1,9 +1,9 @@
-"""The Kubernetes Job that runs `runner.py` in aiperf's image. It passes the restricted Pod Security level."""
+"""Builds the Kubernetes Job that runs `runner.py` in aiperf's image, within the restricted Pod Security level."""
 
 from benchwatch.clusters.kubernetes.objects import Object
 from benchwatch.launchers.kubernetes.marks import helper_metadata
 from benchwatch.launchers.kubernetes.stamp import KEEP_FINISHED_S
-from benchwatch.load.bundle import ORDERS, SCRIPT
+from benchwatch.load.bundle import INSTRUCTIONS, SCRIPT
 from benchwatch.load.orders import PROBE, load_of, processes_for
 from benchwatch.load.runner import API_KEY
 from benchwatch.model.run import Run
@@ -11,7 +11,7 @@ from benchwatch.model.serving import SecretKey
 
 WORK = "/work"
 LINGER_S = 900
-_USER = 1000  # As in NVIDIA's image.
+_USER = 1000  # This is the user in NVIDIA's image.
 _HOME = "/benchwatch"
 _CACHE = "/model-cache"
 
@@ -27,8 +27,8 @@ def job_for(run: Run, role: str, attempt: str) -> Object:
         "name": "aiperf",
         "image": aiperf.image,
         "imagePullPolicy": "IfNotPresent",
-        # The image's entry point is a shell. Nothing of the recipe's is in this command or in the environment.
-        "command": ["python3", f"{_HOME}/{SCRIPT}", f"{_HOME}/{ORDERS}"],
+        # This bypasses the image's entry point, a shell. No text from the recipe is in the command or the environment.
+        "command": ["python3", f"{_HOME}/{SCRIPT}", f"{_HOME}/{INSTRUCTIONS}"],
         "workingDir": WORK,
         "env": [
             {"name": "HOME", "value": WORK},
@@ -86,7 +86,7 @@ def _from_secret(variable: str, secret: SecretKey | None) -> list[Object]:
 def _resources(run: Run, role: str) -> Object:
     if role == PROBE:
         return {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
-    # No limits: a throttled client would be what is measured.
+    # Set no limits: if the client were throttled, the run would measure the client and not the server.
     processes = max(sum(processes_for(point)) for point in load_of(run.recipe).points)
     return run.cluster.aiperf.resources or {
         "requests": {"cpu": f"{250 * processes}m", "memory": f"{250 * (processes + 2)}Mi"}

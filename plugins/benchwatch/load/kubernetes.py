@@ -1,4 +1,4 @@
-"""The probe and the load generator as Jobs beside the server."""
+"""Runs the probe and the load generator as Kubernetes Jobs beside the server."""
 
 import asyncio
 import base64
@@ -30,8 +30,8 @@ from benchwatch.model.site import KubernetesCluster
 if TYPE_CHECKING:
     from benchwatch.clusters.kubernetes.api import Api
 
-_CONFIG_MAP_BYTES = 1_040_000  # 1 MiB, less what `start` adds.
-_NODE_WITHIN_S = 300  # Enough for an autoscaler. The server's GPUs idle meanwhile.
+_CONFIG_MAP_BYTES = 1_040_000  # A ConfigMap holds 1 MiB, and `start` adds a little.
+_NODE_WITHIN_S = 300  # Long enough for an autoscaler to add a node, but the server's GPUs are idle meanwhile.
 _PACK = """
 import gzip, sys, tarfile
 with gzip.open(sys.stdout.buffer, "wb", 1) as out, tarfile.open(fileobj=out, mode="w|") as archive:
@@ -52,19 +52,20 @@ class KubernetesClient(Client):
     def check(self) -> None:
         load, key = load_of(self.run.recipe), self.run.recipe.api_key
         if key and not key.secret:
-            raise InputError("api_key: on Kubernetes it comes from a Secret, as `secret: {name, key}`")
+            raise InputError("api_key: on Kubernetes it comes from a Secret. Write it as `secret: {name, key}`.")
         if self.run.recipe.scaling and self.run.recipe.scaling.context:
-            raise InputError("scaling.context is for a local cluster; this one's replicas are counted on itself")
+            raise InputError("scaling.context is for a local cluster. Remove it: this recipe's cluster is used.")
         if (size := sum(map(len, bundle(self.orders(load.points, 0), load).values()))) > _CONFIG_MAP_BYTES:
             raise InputError(
                 f"load: the points and the compressed trace and tokenizer take {size:,} bytes, and a ConfigMap carries "
                 f"{_CONFIG_MAP_BYTES:,}. Name the tokenizer by its Hugging Face name, or shorten the trace or sweep."
             )
 
-    async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
-        orders = orders | {"linger_s": LINGER_S, "verdict_file": "/dev/termination-log"}
+    async def start(self, role: str, attempt: str, instructions: dict[str, Any]) -> Workload:
+        instructions = instructions | {"linger_s": LINGER_S, "verdict_file": "/dev/termination-log"}
         files = {
-            name: base64.b64encode(data).decode() for name, data in bundle(orders, load_of(self.run.recipe)).items()
+            name: base64.b64encode(data).decode()
+            for name, data in bundle(instructions, load_of(self.run.recipe)).items()
         }
         config = {
             "apiVersion": "v1",
@@ -104,7 +105,10 @@ class KubernetesClient(Client):
                 await view.change(1)
 
     async def fetch_files(self, job: Workload, target: Path) -> None:
-        """As one archive, whose gzip checksum shows a copy that was cut. The image may have no `tar`."""
+        """Fetch the files as one archive, whose gzip checksum reveals a truncated copy.
+
+        Python packs the archive, because the image may have no `tar`.
+        """
         async with self._api() as api:
             role = job.name.removeprefix(f"{self.run.name}-")
             pods, _ = await api.find("Pod", {"labelSelector": f"{RUN_LABEL}={self.run.name},{ROLE_LABEL}={role}"})
@@ -112,8 +116,8 @@ class KubernetesClient(Client):
         if not running:
             raise RunError("the load generator's pod is gone, and with it all but the points' summaries")
         with tempfile.TemporaryFile() as archive:
-            words = [running[0], "--", "python3", "-c", _PACK, f"{WORK}/{POINTS}"]
-            await Tools(self._access, self._namespace).kubectl("exec", *words, stdout=archive)
+            arguments = [running[0], "--", "python3", "-c", _PACK, f"{WORK}/{POINTS}"]
+            await Tools(self._access, self._namespace).kubectl("exec", *arguments, stdout=archive)
             archive.seek(0)
             await asyncio.to_thread(unpack, archive, target, "the load generator's files")
 

@@ -1,4 +1,4 @@
-"""The probe and the load generator as processes on this machine."""
+"""Runs the probe and the load generator as processes on this machine."""
 
 import asyncio
 import shutil
@@ -10,7 +10,7 @@ from typing import Any
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.clusters.programs import MissingProgramError
 from benchwatch.load.base import Client
-from benchwatch.load.bundle import ORDERS, SCRIPT, bundle
+from benchwatch.load.bundle import INSTRUCTIONS, SCRIPT, bundle
 from benchwatch.load.orders import PROBE, load_of
 from benchwatch.load.runner import POINTS
 from benchwatch.model.errors import InputError
@@ -38,16 +38,21 @@ class LocalClient(Client):
                 f"and name it in the site as clusters.{self.run.recipe.cluster}.{name.replace('-', '_')}.command."
             )
 
-    async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
+    async def start(self, role: str, attempt: str, instructions: dict[str, Any]) -> Workload:
         job, recipe = self._server.helper(role), self.run.recipe
         if not job.is_alive and not job.state:
             env = self.key_from_the_environment()
             waits_for = {"after": str(self._server.state_file)} if recipe.launch else {}
             job.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            for name, content in bundle(orders | waits_for, load_of(recipe)).items():
+            for name, content in bundle(instructions | waits_for, load_of(recipe)).items():
                 (job.folder / name).write_bytes(content)
             limits = {"timeout": recipe.queue_timeout + recipe.timeout, "queue_timeout": recipe.queue_timeout}
-            settings = {"command": [sys.executable, SCRIPT, ORDERS], "env": env, "folder": str(job.folder), **limits}
+            settings = {
+                "command": [sys.executable, SCRIPT, INSTRUCTIONS],
+                "env": env,
+                "folder": str(job.folder),
+                **limits,
+            }
             job.start(attempt, settings, takes_turn=role != PROBE and not self.run.needs_the_machine)
         return Workload(kind="helper", name=role, uid=attempt)
 

@@ -1,4 +1,4 @@
-"""What `runner.py` is told to do: the probe, and aiperf's arguments for each point."""
+"""Builds the instructions for `runner.py`: what to probe, and the load generator's arguments for each point."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from benchwatch.model.names import digest
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.serving import Load, Point, Slo
 
-# A point that a duration alone ends still needs a number of prompts: enough for a server that is this fast.
+# A point that is limited only by its duration still needs a number of prompts. It gets enough for a server this fast.
 _FASTEST_TOKEN_S, _FASTEST_INPUT_TOKEN_S, _FASTEST_REQUEST_S = 0.004, 2e-5, 0.02
 _MAX_PROMPT_TOKENS, _MAX_PROMPTS = 10**8, 500_000
 _REQUESTS_PER_WORKER = 64
@@ -26,49 +26,53 @@ def load_of(recipe: Recipe) -> Load:
 
 
 def files_of(load: Load) -> dict[str, Path]:
-    """What the load generator needs from beside the recipe, by the name that it finds it under."""
+    """Return the trace and the tokenizer folder that the load generator needs, keyed by the names that it expects."""
     files = {TRACE: Path(load.trace)} if load.trace else {}
     if load.tokenizer and Path(load.tokenizer).is_absolute() and Path(load.tokenizer).is_dir():
         files[TOKENIZER] = Path(load.tokenizer)
     return files
 
 
-def probe_orders(recipe: Recipe) -> dict[str, Any]:
+def probe_instructions(recipe: Recipe) -> dict[str, Any]:
     return {"endpoint": recipe.endpoint, "model": recipe.model_in_requests, "type": load_of(recipe).endpoint_type}
 
 
-def sweep_orders(
+def sweep_instructions(
     recipe: Recipe, command: Sequence[str], points: Sequence[Point], sweep: int, tokenizer: str | None = None
 ) -> dict[str, Any]:
-    """`tokenizer` is for a recipe that names none."""
+    """Return the instructions for a sweep over `points`.
+
+    `sweep` counts the earlier sweeps of this run that were lost. `tokenizer` is used if the recipe names none.
+    """
     load = load_of(recipe)
     tokenizer = f"./{TOKENIZER}" if TOKENIZER in files_of(load) else load.tokenizer or tokenizer or recipe.model
     load = load.model_copy(update={"tokenizer": tokenizer})
-    profilers = {"aiperf": _point_orders, "genai-perf": genai_perf.point_orders}
-    run_specs_for = profilers.get(load.generator) or partial(bench_serving.point_orders, command=command)
-    # A lost sweep had sent some prompts of its last point already, so that point alone gets new ones.
-    seeds = [int(digest([load.seed, point.name, 0 if place else sweep], 7), 16) for place, point in enumerate(points)]
+    profilers = {"aiperf": _point_instructions, "genai-perf": genai_perf.point_instructions}
+    instructions_for = profilers.get(load.generator) or partial(bench_serving.point_instructions, command=command)
+    # A lost sweep has already sent some prompts of the point that is now first, so only that point gets a new seed.
+    seeds = [int(digest([load.seed, point.name, 0 if index else sweep], 7), 16) for index, point in enumerate(points)]
     return {
-        **probe_orders(recipe),
+        **probe_instructions(recipe),
         "command": [*command, *["profile"] * (load.generator in profilers)],
         "points": [
-            run_specs_for(recipe, load, point, seed) | _stage_orders(load, point)
+            instructions_for(recipe, load, point, seed) | _stage_instructions(load, point)
             for point, seed in zip(points, seeds, strict=True)
         ],
     }
 
 
-def _stage_orders(load: Load, point: Point) -> dict[str, Any]:
+def _stage_instructions(load: Load, point: Point) -> dict[str, Any]:
     return {"stage": load.phases_up_to(point)[-1].model_dump(include={"duration", "pause"})} if point.phase else {}
 
 
 def processes_for(point: Point) -> tuple[int, int]:
-    """Workers and record processors. Each takes about 250 MB."""
+    """Return how many aiperf workers and record processors the point needs. Each takes about 250 MB."""
     workers = min(32, math.ceil(point.in_flight / _REQUESTS_PER_WORKER))
     return workers, math.ceil(workers / 4)
 
 
 def prompts_for(point: Point, count: int | None, duration: float | None) -> int:
+    """Return `count`, or if only a `duration` is given, enough prompts to last that long on a very fast server."""
     if count is not None or duration is None:
         return count or 0
     isl, osl = point.isl or 1, point.osl or 1
@@ -78,11 +82,11 @@ def prompts_for(point: Point, count: int | None, duration: float | None) -> int:
     return enough + (point.concurrency or 10)
 
 
-def _point_orders(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
+def _point_instructions(recipe: Recipe, load: Load, point: Point, seed: int) -> dict[str, Any]:
     requests, warmup, duration = load.requests_at(point), load.warmup_at(point), load.duration_at(point)
     enough = prompts_for(point, requests, duration), prompts_for(point, warmup, load.warmup_duration)
     if (prompts := load.prompts_at(point, sum(enough))) and not point.cached_prompts:
-        requests, warmup = enough  # So that none is repeated, their number ends the point too.
+        requests, warmup = enough  # End the point when the prompts run out, so that none is repeated.
     workers, processors = processes_for(point)
     options = {
         **genai_perf.target_options(recipe, load, point),
@@ -129,7 +133,7 @@ def _dataset_options(load: Load, point: Point, *, has_prompts: bool) -> dict[str
 
 
 def _goodput(slo: Slo | None) -> str:
-    """A request is good if it keeps the loosest limit that the SLOs put on each latency."""
+    """Return aiperf's `--goodput` value. A request is good if it meets the loosest SLO on each kind of latency."""
     limits = slo.limits if slo else {}
     loosest = {
         name: max((limit for metric, limit in limits.items() if metric.startswith(prefix)), default=None)

@@ -1,7 +1,7 @@
-"""Prompts that are never repeated. It runs beside `runner.py`, so it too uses the standard library alone.
+"""Writes prompts that are never repeated. Like `runner.py`, beside which it runs, it uses only the standard library.
 
 aiperf's own prompts are windows at random places in one text or vocabulary. Among thousands of requests some are equal,
-whatever the number of entries, and a repeat measures the server's prefix cache.
+whatever the number of entries, and a repeated prompt measures the server's prefix cache.
 """
 
 import json
@@ -38,15 +38,18 @@ _HEAD_WORDS = 6
 
 
 def write_prompts(file: Path, count: int, words: int, seed: int) -> None:
-    """Each starts with words that no other does, and goes on with a stretch of one long random text."""
-    chance = random.Random(seed)
+    """Write `count` prompts of `words` words each, as JSON lines.
+
+    Each prompt starts with a unique sequence of words, and continues with a slice of one long random text.
+    """
+    rng = random.Random(seed)
     head_words = min(words, _HEAD_WORDS)
     if count > len(WORDS) ** head_words:
         raise ValueError(f"there are not {count} different prompts of {words} tokens")
-    pool = chance.choices(WORDS, k=words + 50_000)
+    pool = rng.choices(WORDS, k=words + 50_000)
     text, offsets = " " + " ".join(pool), [0, *accumulate(len(word) + 1 for word in pool)]
     with file.open("w") as out:
-        for number in chance.sample(range(len(WORDS) ** head_words), count):
+        for number in rng.sample(range(len(WORDS) ** head_words), count):
             head = " ".join(WORDS[number // len(WORDS) ** place % len(WORDS)] for place in range(head_words))
-            start = chance.randrange(50_000)
+            start = rng.randrange(50_000)
             print(json.dumps({"text": head + text[offsets[start] : offsets[start + words - head_words]]}), file=out)

@@ -1,4 +1,4 @@
-"""Reads a point's record of each request. It runs beside `runner.py`, so it too uses the standard library alone."""
+"""Reads a point's per-request records. Like `runner.py`, beside which it runs, it uses only the standard library."""
 
 import json
 import math
@@ -39,7 +39,10 @@ def _of_genai_perf(file: Path) -> Iterator[_Request]:
 
 
 def tally(folder: Path, *, with_timings: bool) -> dict[str, Any]:
-    """The only account of a point in which every request failed."""
+    """Return a point's number of successes, its commonest errors, its first request's time and a sample of timings.
+
+    If every request failed, the load generator writes no summary and this is the only account of the point.
+    """
     outcomes: Counter[str] = Counter()
     first, timings = math.inf, []
     for source in (_of_aiperf(folder / "profile_export.jsonl"), _of_genai_perf(folder / "profile_export.json")):

@@ -1,8 +1,9 @@
-"""Runs beside the server: `python3 runner.py ORDERS.json`, in a folder that it may write to.
+"""Probes a server or sends it load. It runs beside the server, in a writable folder: `python3 runner.py orders.json`.
 
-Without points it waits until the endpoint serves. With points it runs the load generator for each, and prints one small
-checksummed frame as each ends. Bulk stays in `points/`, because a pod's log is rotated. The image has no benchwatch,
-and nothing is installed there, so this uses the standard library alone.
+If the instructions in that file have no points, it waits until the endpoint serves. Otherwise it runs the load
+generator for each point, and prints the result as a frame: one line of compressed, checksummed JSON. Large files stay
+in `points/`, because a pod's log is rotated. benchwatch is not installed in the image, so this script uses only the
+standard library.
 """
 
 import base64
@@ -38,7 +39,7 @@ def encode_frame(content: dict[str, Any]) -> bytes:
 
 
 def decode_frame(line: bytes) -> dict[str, Any] | None:
-    """None for any other line, and for a frame that was cut or changed."""
+    """Return a frame's content, or None if the line is not a frame or was truncated or changed."""
     checksum, _, packed = line.strip().removeprefix(FRAME).partition(b" ")
     if not line.startswith(FRAME) or hashlib.sha256(packed).hexdigest().encode() != checksum:
         return None
@@ -51,13 +52,14 @@ def _emit(**content: Any) -> None:
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the API key to another host."""
+    """Refuses redirects, which would carry the API key to another host."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
 
 
 def ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
+    """GET the URL, or POST `body` to it, and return the JSON answer."""
     headers = {"Content-Type": "application/json"}
     if key := os.environ.get(API_KEY):
         headers["Authorization"] = f"Bearer {key.strip()}"
@@ -69,15 +71,16 @@ def ask(url: str, body: dict[str, Any] | None, limit_s: float) -> Any:
         return json.load(answer)
 
 
-def why_not_serving(orders: dict[str, Any], *, generate: bool) -> str | None:
-    url, model = f"{orders['endpoint']}/v1/models", orders["model"]
+def why_not_serving(instructions: dict[str, Any], *, generate: bool) -> str | None:
+    """Return why the server is not serving the model, or None if it is. `generate` also asks it for one token."""
+    url, model = f"{instructions['endpoint']}/v1/models", instructions["model"]
     try:
         listed = [entry["id"] for entry in ask(url, None, 10)["data"]]
         if model not in listed:
             return f"{url} does not list {model!r}, only {listed[:10]}"
         if generate:
-            is_chat = orders["type"] == "chat"
-            url = f"{orders['endpoint']}/v1/{'chat/' * is_chat}completions"
+            is_chat = instructions["type"] == "chat"
+            url = f"{instructions['endpoint']}/v1/{'chat/' * is_chat}completions"
             prompt = {"messages": [{"role": "user", "content": "Hi"}]} if is_chat else {"prompt": "Hi"}
             if not ask(url, {"model": model, "max_tokens": 1, **prompt}, 120)["choices"]:
                 return f"{url} gave no completion"
@@ -88,24 +91,28 @@ def why_not_serving(orders: dict[str, Any], *, generate: bool) -> str | None:
     return None
 
 
-def probe(orders: dict[str, Any]) -> None:
-    while orders.get("after") and not Path(orders["after"]).exists():
-        time.sleep(0.1)  # Until its server has its turn, the port could be another run's.
-    said = None
-    while why := why_not_serving(orders, generate=True):
-        if why != said:
-            print(said := why, flush=True)
+def probe(instructions: dict[str, Any]) -> None:
+    """Wait until the server serves, and print each new reason why it does not yet."""
+    while instructions.get("after") and not Path(instructions["after"]).exists():
+        time.sleep(0.1)  # Until this run's server has started, the port could belong to another run.
+    last_printed = None
+    while why := why_not_serving(instructions, generate=True):
+        if why != last_printed:
+            print(last_printed := why, flush=True)
         time.sleep(0.5)
-    if said is None:
+    if last_printed is None:
         print(SERVING_AT_ONCE, flush=True)
-        with suppress(OSError), open(orders.get("verdict_file", os.devnull), "w") as verdict:  # noqa: PTH123
+        with suppress(OSError), open(instructions.get("verdict_file", os.devnull), "w") as verdict:  # noqa: PTH123
             verdict.write(SERVING_AT_ONCE)
 
 
-def _why_dead(orders: dict[str, Any]) -> str | None:
-    """Asks only for the list of models: a server that is still draining the last point is not dead."""
+def _why_dead(instructions: dict[str, Any]) -> str | None:
+    """Return why the server has stopped serving, or None if it answers within `_DEAD_AFTER_S`.
+
+    It asks only for the list of models, because a server that is still draining the last point is not dead.
+    """
     deadline = time.monotonic() + _DEAD_AFTER_S
-    while (why := why_not_serving(orders, generate=False)) and time.monotonic() < deadline:
+    while (why := why_not_serving(instructions, generate=False)) and time.monotonic() < deadline:
         time.sleep(0.5)
     return why
 
@@ -127,7 +134,7 @@ def _run_generator(command: list[str], env: dict[str, str], log: Path) -> int:
 
 @cache
 def _quick_start(*aiperf: str) -> list[str]:
-    """aiperf tokenizes its corpus at each start, even when given prompts. From 0.13 on, one corpus needs none."""
+    """Return an option that stops aiperf from tokenizing a corpus at each start, if it has one (0.13 or later)."""
     with suppress(OSError, subprocess.SubprocessError):
         printed = subprocess.run([*aiperf, "--version"], capture_output=True, text=True, timeout=60).stdout
         if (version := re.search(r"(\d+)\.(\d+)", printed)) and (int(version[1]), int(version[2])) >= (0, 13):
@@ -135,8 +142,11 @@ def _quick_start(*aiperf: str) -> list[str]:
     return []
 
 
-def _own_options(summary: Path, key: str) -> list[str]:
-    """They come first: what follows a `--` is for genai-perf's perf_analyzer."""
+def _output_options(summary: Path, key: str) -> list[str]:
+    """Return the options for aiperf's or genai-perf's output folder and API key, and none for other generators.
+
+    They must come first, because genai-perf passes everything after `--` on to perf_analyzer.
+    """
     with_key = {_SUMMARY: f"--api-key={key}", _GENAI_PERF_SUMMARY: f"--header=Authorization:Bearer {key}"}
     return (
         [f"--artifact-dir={summary.parent}", *[with_key[summary.name]] * bool(key)] if summary.name in with_key else []
@@ -144,16 +154,18 @@ def _own_options(summary: Path, key: str) -> list[str]:
 
 
 def _tidy(folder: Path, key: str) -> None:
+    """Flatten genai-perf's output folder, delete the copy of the prompts, and mask the API key."""
     for file in folder.glob("*/profile_export*") if any(folder.glob(f"*/{_GENAI_PERF_SUMMARY}")) else ():
         file.rename(folder / file.name)  # genai-perf adds a folder of its own.
-    for file in [*folder.rglob("inputs.json")]:  # Every prompt again.
+    for file in [*folder.rglob("inputs.json")]:  # This file only repeats every prompt.
         file.unlink()
     for file in (folder / "output.log", folder / _GENAI_PERF_SUMMARY):
         if key and file.exists():
             file.write_bytes(file.read_bytes().replace(key.encode(), b"***"))
 
 
-def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+def _measure(instructions: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+    """Run the load generator for one point, and return the content of its frame."""
     from prompts import write_prompts  # type: ignore[import-not-found]  # They lie beside this script.
     from records import tally  # type: ignore[import-not-found]
 
@@ -161,17 +173,17 @@ def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
     folder.mkdir(parents=True)
     key = os.environ.get(API_KEY, "").strip()
     log, summary = folder / "output.log", folder / point.get("summary", _SUMMARY)
-    command = [*orders["command"], *(own := _own_options(summary, key)), *point["arguments"]]
-    env = {**os.environ, **point["env"], **({"OPENAI_API_KEY": key} if key and not own else {})}
+    command = [*instructions["command"], *(output_options := _output_options(summary, key)), *point["arguments"]]
+    env = {**os.environ, **point["env"], **({"OPENAI_API_KEY": key} if key and not output_options else {})}
     try:
         if point["prompts"]:
             write_prompts(Path("prompts.jsonl"), **point["prompts"])
-            command += _quick_start(*orders["command"][:-1]) if summary.name == _SUMMARY else []
-        status = _run_generator([*orders["command"], *point["warmup"]], env, log) if point.get("warmup") else 0
+            command += _quick_start(*instructions["command"][:-1]) if summary.name == _SUMMARY else []
+        status = _run_generator([*instructions["command"], *point["warmup"]], env, log) if point.get("warmup") else 0
         status = status or _run_generator(command, env, log)
     except (OSError, ValueError) as error:
         status = 127
-        log.write_text(f"{orders['command'][0]} could not be started: {error}\n")
+        log.write_text(f"{instructions['command'][0]} could not be started: {error}\n")
     _tidy(folder, key)
     frame = {
         "started": started,
@@ -186,15 +198,19 @@ def _measure(orders: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
     return frame
 
 
-def _rested(frame: dict[str, Any], stage: dict[str, float], *, is_last: bool) -> dict[str, Any]:
-    """The pause counts from the end of the load, and includes the start-up of the next phase's generator."""
+def _after_pause(frame: dict[str, Any], stage: dict[str, float], *, is_last: bool) -> dict[str, Any]:
+    """Wait out the pause after a phase, and return the frame with its new end time.
+
+    The pause counts from the end of the load, and includes the time that the next phase's generator takes to start.
+    """
     if first := frame["first_request"]:
         startup = 0 if is_last else first - frame["started"]
         time.sleep(max(0, first + stage["duration"] + stage["pause"] - startup - time.time()))
     return frame | {"ended": time.time()}
 
 
-def sweep(orders: dict[str, Any], home: Path, emit: Callable[..., None] = _emit) -> None:
+def sweep(instructions: dict[str, Any], home: Path, emit: Callable[..., None] = _emit) -> None:
+    """Measure each point in turn and `emit` its frame, followed by a last frame that says `done`."""
     if (bundle := home / "files.tar.gz").exists():
         import tarfile
 
@@ -202,16 +218,19 @@ def sweep(orders: dict[str, Any], home: Path, emit: Callable[..., None] = _emit)
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall()
     dead = None
-    for point in orders["points"]:
-        if dead := dead or _why_dead(orders):
+    for point in instructions["points"]:
+        if dead := dead or _why_dead(instructions):
             emit(point=point["name"], not_run_because=f"the server no longer serves: {dead}")
         else:
-            frame, is_last = _measure(orders, point), point is orders["points"][-1]
-            emit(point=point["name"], **_rested(frame, point["stage"], is_last=is_last) if "stage" in point else frame)
+            frame, is_last = _measure(instructions, point), point is instructions["points"][-1]
+            emit(
+                point=point["name"],
+                **_after_pause(frame, point["stage"], is_last=is_last) if "stage" in point else frame,
+            )
     has_files = any(file.is_file() and file.name != _SUMMARY for file in Path(POINTS).rglob("*"))
     emit(done=True, has_files=has_files)
     if has_files:
-        time.sleep(orders.get("linger_s", 0))  # Files can be fetched only from a pod that still runs.
+        time.sleep(instructions.get("linger_s", 0))  # Files can be fetched only from a pod that still runs.
 
 
 if __name__ == "__main__":

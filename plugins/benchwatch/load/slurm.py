@@ -1,4 +1,4 @@
-"""The probe and the load generator inside the server's own Slurm job, on its first node."""
+"""Runs the probe and the load generator inside the server's own Slurm job, on its first node."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -21,7 +21,7 @@ from benchwatch.launchers.slurm.script import LOAD_FOLDER
 from benchwatch.load import bench_serving
 from benchwatch.load.base import Client, ServerEndedError
 from benchwatch.load.bundle import bundle
-from benchwatch.load.orders import load_of, sweep_orders
+from benchwatch.load.orders import load_of, sweep_instructions
 from benchwatch.load.runner import POINTS, decode_frame
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import format_duration
@@ -42,7 +42,10 @@ def _command(recipe: Recipe, job: Job) -> Sequence[str]:
 
 
 def result_file(recipe: Recipe, job: Job, point: Point) -> str:
-    """In the log folder, where Dynamo's scripts put it and people's parsers look."""
+    """Return the path of a point's result in the job's log folder.
+
+    It is named as Dynamo's scripts name it, so that existing parsers find it.
+    """
     generator, lengths = load_of(recipe).generator, f"isl_{point.isl}_osl_{point.osl}" if point.isl else "trace"
     level = f"concurrency_{point.concurrency or 'inf'}_req_rate_{point.request_rate or float('inf'):g}"
     if generator == "vllm":
@@ -51,12 +54,13 @@ def result_file(recipe: Recipe, job: Job, point: Point) -> str:
     return f"sglang_{lengths}/{level}.json" if generator == "sglang" else f"gap_{lengths}/{level}_aiperf.json"
 
 
-def job_orders(recipe: Recipe, job: Job) -> dict[str, Any]:
+def job_instructions(recipe: Recipe, job: Job) -> dict[str, Any]:
+    """Return the instructions for `in_job.py`: the sweep, the workers to wait for, and where the results go."""
     load = load_of(recipe)
-    orders = sweep_orders(recipe, _command(recipe, job), load.points, 0, job.tokenizer)
-    for point, each in zip(load.points, orders["points"], strict=True):
+    instructions = sweep_instructions(recipe, _command(recipe, job), load.points, 0, job.tokenizer)
+    for point, each in zip(load.points, instructions["points"], strict=True):
         each["result_file"] = result_file(recipe, job, point)
-    return orders | {
+    return instructions | {
         "workers": {role.name: role.workers for role in job.slurm.roles},
         "ready_within_s": recipe.ready_within,
         "ready_within": format_duration(recipe.ready_within),
@@ -64,8 +68,12 @@ def job_orders(recipe: Recipe, job: Job) -> dict[str, Any]:
     }
 
 
-def load_files(recipe: Recipe, orders: dict[str, Any]) -> dict[str, bytes]:
-    contents = {**bundle(orders, load_of(recipe)), "in_job.py": Path(__file__).with_name("in_job.py").read_bytes()}
+def load_files(recipe: Recipe, instructions: dict[str, Any]) -> dict[str, bytes]:
+    """Return the files that the load needs, as contents by path in the job's log folder."""
+    contents = {
+        **bundle(instructions, load_of(recipe)),
+        "in_job.py": Path(__file__).with_name("in_job.py").read_bytes(),
+    }
     return {f"{LOAD_FOLDER}/{name}": content for name, content in contents.items()}
 
 
@@ -79,31 +87,31 @@ class SlurmClient(Client):
             raise InputError("api_key: a Slurm cluster has no Secrets; name a variable with `env`")
 
     def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
-        return job_orders(self.run.recipe, job_of(self.run, self._cluster))
+        return job_instructions(self.run.recipe, job_of(self.run, self._cluster))
 
     async def _chain(self, attempt: str) -> list[Member]:
         return await Runs(self._login, self._cluster.workdir).chain_of(self.run.name, attempt)
 
     async def start_probe(self, attempt: str) -> list[Workload]:
-        """The job probes, and then sweeps, by itself. It has been on hold for want of these files."""
+        """Upload the load's files and release the job from its hold. The job then probes and sweeps by itself."""
         recipe, chain = self.run.recipe, await self._chain(attempt)
-        orders = self.orders(load_of(recipe).points, 0) | {"env": self.key_from_the_environment()}
+        instructions = self.orders(load_of(recipe).points, 0) | {"env": self.key_from_the_environment()}
         looks = await look_once(self._login, chain, self._cluster.poll)
         if on_hold := [look.member for look in looks if not look.progress.started_at]:
-            await files.upload(self._login, load_files(recipe, orders), [member.log_folder for member in on_hold])
+            await files.upload(self._login, load_files(recipe, instructions), [member.log_folder for member in on_hold])
             await let_run(self._login, on_hold)
         return []
 
-    async def start(self, role: str, attempt: str, orders: dict[str, Any]) -> Workload:
-        """It has started already, in the job that decides."""
+    async def start(self, role: str, attempt: str, instructions: dict[str, Any]) -> Workload:
+        """Return the Slurm job, among the run's tries, whose result counts. The load has already started in it."""
         looks = await look_once(self._login, await self._chain(attempt), self._cluster.poll)
         if not looks:
-            raise RunError("the run's jobs are no longer noted on the cluster: was it released?")
+            raise RunError("the cluster no longer has a record of the run's jobs. Was the run released?")
         member = standing_of(looks).look.member
         return Workload(kind="Slurm job", name=member.id, uid=member.log_folder)
 
     async def output(self, job: Workload) -> AsyncGenerator[bytes]:
-        """The last frame is held back until the job is over, so that a job that ends well is not cancelled."""
+        """Yield the job's frames. The last one waits until the job is over, so that a good job is not cancelled."""
         position, last = 0, None
         async with aclosing(looks_at(self._login, [Member(job.name, job.uid)], self._cluster.poll)) as answers:
             async for looks in answers:
@@ -138,4 +146,4 @@ class SlurmClient(Client):
         await files.download(self._login, folder, [entry.path for entry, why_not in found if not why_not], target)
 
     async def stop(self, job: Workload) -> None:
-        """It ends with its job."""
+        """Do nothing, because the load ends with its Slurm job."""

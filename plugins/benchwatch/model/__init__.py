@@ -1,1 +1,1 @@
-"""The words that every other layer shares: recipes, clusters, runs, rows and errors."""
+"""The plain data that every other layer shares: recipes, clusters, runs, rows and errors."""

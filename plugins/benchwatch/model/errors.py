@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 
 class BenchwatchError(Exception):
-    """Shown as one message, without a traceback."""
+    """An expected error, which is shown as one message without a traceback."""
 
 
 class InputError(BenchwatchError):
-    """A file or argument is wrong."""
+    """A file or an argument that the user gave is wrong."""
 
 
 class RunError(BenchwatchError):
@@ -17,17 +17,18 @@ class RunError(BenchwatchError):
 
 
 class ServiceError(BenchwatchError):
-    """A cluster, store or program did not do what was asked; repeating the step may help."""
+    """A cluster, store or program did not do what was asked. Repeating the step may help."""
 
 
 def explain(error: BaseException) -> str:
+    """Return a message for any exception. One that is not benchwatch's own starts with its type."""
     if isinstance(error, BenchwatchError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown ...": the nearest known name, or else all of them."""
+    """Return a sentence to follow "unknown ...", which offers the nearest known name or lists the known names."""
     names = sorted(known)
     if nearest := get_close_matches(wrong.lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"

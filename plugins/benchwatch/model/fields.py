@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Sourced(str):
-    """Text that remembers the file it was written in, since paths are relative to that file."""
+    """A string that remembers which file it came from, so that paths can be relative to it and errors can name it."""
 
     file: Path
 
@@ -43,7 +43,7 @@ class UnknownKeyError(ValueError):
 
 
 class Section(BaseModel):
-    """A mapping that people write. An unknown key is an error; an empty one is as if left out."""
+    """A mapping in a file that people write. An unknown key is an error, and a key set to null gets its default."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, validate_default=True, hide_input_in_errors=True)
 
@@ -59,22 +59,24 @@ class Section(BaseModel):
 
 
 class Record(BaseModel):
-    """A mapping that benchwatch writes. Keys from a later version are ignored."""
+    """An immutable mapping that benchwatch itself writes. Keys that a later version added are ignored."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True)
 
     def with_(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
 
 
 def as_text(value: Any) -> Any:
+    """Return a number, boolean or path as the text that YAML has for it, and any other value unchanged."""
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(value) if isinstance(value, int | float | Path) else value
 
 
 def dig(data: Any, *path: str) -> Any:
-    """None where the path leads nowhere."""
+    """Return the value at `path` in nested dicts, or None if there is none."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data
@@ -91,18 +93,19 @@ def _not_a_boolean(value: Any) -> Any:
 
 
 def percentage(value: Any) -> Any:
+    """Turn text like `3%` into the fraction 0.03, and return any other value unchanged."""
     written = re.fullmatch(r"(\d*\.?\d+) ?%", str(value))
     return float(written[1]) / 100 if written else value
 
 
 def parse_duration(value: Any) -> float:
-    """Seconds, from `90`, `90s`, `45m`, `2h` or `1h30m`."""
+    """Return the number of seconds in a duration like `90`, `90s`, `45m`, `2h` or `1h30m`."""
     text = str(value).lower().replace(" ", "")
     part = r"(\d+(?:\.\d+)?)(?:([smhd])|$)"
     units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
     seconds = sum(float(number) * units[unit] for number, unit in re.findall(part, text))
     if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", text) or not 0 < seconds <= 365 * 86400:
-        raise ValueError(f"'{value}' is not a duration: write seconds above 0, or like 90s, 45m, 2h")
+        raise ValueError(f"'{value}' is not a duration: write a positive number of seconds, or 90s, 45m or 2h")
     return seconds
 
 
@@ -121,7 +124,7 @@ def format_duration(seconds: float) -> str:
 
 
 class StepRange(NamedTuple):
-    """Inclusive, in the log's own numbering."""
+    """A range of training steps, numbered as in the log. It includes both ends."""
 
     first: int
     last: int
@@ -141,19 +144,22 @@ class StepRange(NamedTuple):
 
 
 def anchored(value: Any, info: ValidationInfo) -> Any:
-    """Makes a path absolute: against the file that names it, else against the context's `folder`."""
+    """Make a path absolute. It is relative to the file that names it, or else to the validation context's `folder`."""
     value = as_text(value)
     if not isinstance(value, str) or "://" in value:
         return value
     if not value.strip():
         raise ValueError("the path is empty")
     folder = value.file.parent if isinstance(value, Sourced) else (info.context or {}).get("folder")
-    # Without either, this is a stored description, and its paths are absolute already.
+    # Without a file or a folder, the value comes from a stored run, whose paths are already absolute.
     return str((folder / os.path.expanduser(value)).resolve()) if folder else value  # noqa: PTH111 - never raises
 
 
 def anchored_if_a_path(value: Any, info: ValidationInfo) -> Any:
-    """For text that may be a name instead: it is a path if it starts like one, or if it has a slash and exists."""
+    """Make `value` absolute if it is a path, and leave it alone if it is a name such as `org/model`.
+
+    It counts as a path if it starts with `./`, `../` or `~/`, or if it has a slash and exists.
+    """
     if not isinstance(value, str) or "/" not in value:
         return value
     path = anchored(value, info)
@@ -161,7 +167,7 @@ def anchored_if_a_path(value: Any, info: ValidationInfo) -> Any:
 
 
 def existing_file(path: str, info: ValidationInfo) -> str:
-    # Only while a recipe is read: a worker that releases a run need not have its files.
+    # Check only while a recipe is being read: a worker that releases a run need not have the recipe's files.
     if info.context and not Path(path).is_file():
         raise ValueError(f"{path} is not a file")
     return path
@@ -169,7 +175,7 @@ def existing_file(path: str, info: ValidationInfo) -> str:
 
 def _distinct(items: list[T]) -> list[T]:
     for item in (item for item, count in Counter(items).items() if count > 1):
-        raise ValueError(f"'{item}' is listed twice, so its place is not clear")
+        raise ValueError(f"'{item}' is listed twice, so its position is ambiguous. List it once.")
     return items
 
 
@@ -180,7 +186,7 @@ def _image(text: str) -> str:
 
 
 def written_as(kind: str, *types: str, **schema: Any) -> WithJsonSchema:
-    """For a type that is read from other JSON than its own."""
+    """Return the JSON Schema of a field that is written in another form than it is stored in, such as `45m`."""
     return WithJsonSchema({"format": kind, "type": list(types), **schema})
 
 
@@ -197,10 +203,10 @@ PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValida
 Duration = Annotated[float, BeforeValidator(parse_duration), DURATION]
 Day = Annotated[dt.date, BeforeValidator(parse_day)]
 Share = Annotated[float, BeforeValidator(percentage), Field(gt=0, lt=1), written_as("share", "number", "string")]
-"""`0.03`, or `3%`."""
+"""A fraction between 0 and 1, written as `0.03` or as `3%`."""
 Steps = Annotated[StepRange, BeforeValidator(StepRange.parse), PlainSerializer(str), written_as("range", "string")]
 Location = Annotated[str, BeforeValidator(anchored)]
-"""An absolute path, or a URL."""
+"""A path, which is made absolute, or a URL."""
 File = Annotated[Location, AfterValidator(existing_file)]
 OneOrMany = Annotated[list[T], BeforeValidator(as_list)]
 Distinct = Annotated[list[T], BeforeValidator(as_list), AfterValidator(_distinct)]

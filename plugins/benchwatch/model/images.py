@@ -1,4 +1,4 @@
-"""Images: their names, and where a recipe finds them."""
+"""Container image names, and the registry repository in which a recipe finds its images."""
 
 import datetime as dt
 import re
@@ -10,7 +10,7 @@ from benchwatch.model.fields import Duration, Label, OneOrMany, Record, Section,
 
 
 def split_image(image: str) -> tuple[str, str | None]:
-    """Repository and tag. A registry's port is not a tag, and a digest is left out."""
+    """Return an image's repository and its tag, if it has one. A registry's port is not a tag; a digest is dropped."""
     named = without_digest(image)
     repository, colon, tag = named.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (named, None)
@@ -26,11 +26,12 @@ def digest_in(image: str | None) -> str | None:
 
 
 def short_image(image: str | None) -> str:
+    """Return the image's name for display, with its digest cut to 12 hex digits."""
     return re.sub(r"(@sha\d+:[0-9a-f]{12})[0-9a-f]+$", r"\1", image or "")
 
 
 def is_same_image(one: str | None, other: str | None) -> bool:
-    """By digest if both have one, which may be cut short; else by name."""
+    """Compare two images by digest if both have one, and otherwise by name. A digest may be abbreviated."""
     first, second = digest_in(one), digest_in(other)
     if first and second:
         return first.startswith(second) or second.startswith(first)
@@ -47,19 +48,21 @@ def _repository(text: str) -> str:
 
 class ImageSource(Section):
     repository: Annotated[Text, AfterValidator(str.strip), AfterValidator(_repository)]
-    """Like `registry.example.com/maxtext`."""
+    """The repository to look in, without a tag, like `registry.example.com/maxtext`."""
     tags: Annotated[OneOrMany[Label], Field(min_length=1)] = ["*"]
-    """Globs. The newest build that matches is launched, by digest."""
+    """Glob patterns for the tags to consider. The newest build that matches is launched, pinned by its digest."""
     wait: Duration | None = None
-    """For a new build."""
+    """How long a nightly campaign waits for a new build to appear. By default it does not wait."""
 
     def __str__(self) -> str:
         return f"{self.repository}:{','.join(self.tags)}"
 
 
 class Build(Record):
+    """One build of an image, with what is known about when it was made."""
+
     image: str
     built_at: dt.datetime | None = None
     date: dt.date | None = None
-    """The `ds` that gives this image."""
+    """The value of `{{ ds }}` for which the recipe names this image."""
     other_tags: list[str] = []

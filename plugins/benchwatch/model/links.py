@@ -1,4 +1,4 @@
-"""Addresses outside benchwatch."""
+"""Links to pages outside benchwatch, in Airflow and in the Cloud Console."""
 
 from urllib.parse import quote
 
@@ -8,7 +8,7 @@ def airflow_run_url(airflow_url: str, dag_id: str, run_id: str) -> str:
 
 
 def browser_url(location: str | None, *, is_file: bool = False) -> str | None:
-    """A bucket's page in the Cloud Console. Any other place stays as it is."""
+    """Return the Cloud Console page of a `gs://` location, and any other location unchanged."""
     if location and location.startswith("gs://"):
         return f"https://console.cloud.google.com/storage/browser/{'_details/' * is_file}{quote(location[5:])}"
     return location

@@ -1,4 +1,4 @@
-"""The profiler text of Dynamo's submit script, as a recipe's `load`."""
+"""Translates the `--profiler` text of Dynamo's Slurm submit script into a recipe's `load`."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ _ROUNDS = 5
 
 
 def load_from(text: str) -> dict[str, Any] | None:
-    """None for `manual`."""
+    """Return the `load` keys that a profiler text stands for, or None for the type `manual`, which sends no load."""
     given = _pairs(text)
     kind = given.get("type", None if given else "manual")
     if kind is None:
@@ -36,21 +36,21 @@ def load_from(text: str) -> dict[str, Any] | None:
 
 
 def with_its_load(recipe: Any) -> Any:
-    """A recipe as written, with its `launch.slurm.profiler` turned into keys of its `load`."""
+    """Return the raw recipe with its `launch.slurm.profiler`, if any, replaced by the equivalent keys of `load`."""
     if not (text := dig(recipe, "launch", "slurm", "profiler")):
         return recipe
     try:
         if (load := load_from(str(text))) is None:
             raise ValueError("`manual` measures nothing; to hold nodes, use `benchwatch slurm`")
-        own = recipe.get("load") or {}
-        if not isinstance(own, dict):
+        stated_load = recipe.get("load") or {}
+        if not isinstance(stated_load, dict):
             return recipe
-        if twice := [key for key in load if own.get(key) is not None]:
-            raise ValueError(f"it sets load.{twice[0]}, which is given too")
+        if duplicates := [key for key in load if stated_load.get(key) is not None]:
+            raise ValueError(f"it sets load.{duplicates[0]}, which is given too")
     except ValueError as error:
         raise ValueError(f"launch.slurm.profiler: {error}") from None
     launch = {**recipe["launch"], "slurm": {**recipe["launch"]["slurm"], "profiler": None}}
-    return {**recipe, "launch": launch, "load": {**own, **load}}
+    return {**recipe, "launch": launch, "load": {**stated_load, **load}}
 
 
 def _pairs(text: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A staged load: its phases, and the replicas that an autoscaler is expected to keep under it."""
+"""A staged load: its phases, and the replicas that an autoscaler is expected to keep during them."""
 
 import datetime as dt
 from typing import Annotated, Any
@@ -21,7 +21,7 @@ from benchwatch.model.fields import (
 )
 
 Replicas = dict[LowerCase, Count]
-"""By role."""
+"""A number of replicas for each role, such as `prefill` and `decode`."""
 Pause = Annotated[
     float, BeforeValidator(lambda value: 0 if str(value) in ("0", "0.0", "0s") else parse_duration(value)), DURATION
 ]
@@ -41,58 +41,69 @@ STANDARD_LOAD: dict[str, Any] = {
 
 class Phase(Section):
     name: Annotated[Text, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
-    """Also that of its point."""
+    """The phase's name, which is also the name of its point."""
     request_rate: PositiveNumber
-    """Requests a second."""
+    """How many requests are sent each second."""
     duration: Duration
-    """Of its load."""
+    """How long the phase sends requests."""
     pause: Pause | None = None
-    """Instead of the load's."""
+    """How long to pause after this phase. It overrides `load.pause`."""
     replicas: Replicas = {}
-    """Expected after it, by role."""
+    """How many ready replicas each role should have after this phase, like `{prefill: 2, decode: 1}`."""
 
 
 class Scaling(Section):
     replicas: Replicas = {}
-    """Expected at the start, by role. If they are not there, no load is sent."""
+    """How many ready replicas each role should have at the start. If it does not have them, no load is sent."""
     selector: Label | None = None
-    """Of the server's pods; else those that the run deployed, else those of the namespace's one Dynamo graph."""
+    """A label selector for the server's pods.
+
+    By default these are the pods that the run deployed, or else the pods of the only Dynamo graph in the namespace.
+    """
     role_label: Label | None = None
-    """Else Dynamo's labels and flags, `llm-d.ai/role` or `app.kubernetes.io/component`; else each is a `worker`."""
+    """The pod label that names a pod's role.
+
+    By default the role comes from Dynamo's labels and flags, `llm-d.ai/role` or `app.kubernetes.io/component`, and a
+    pod with none of those is a `worker`.
+    """
     namespace: Namespace | None = None
-    """Else the cluster's, and for a local cluster `default`."""
+    """The namespace of the server's pods. It defaults to the cluster's, and to `default` for a local cluster."""
     context: Label | None = None
-    """For a local cluster, in its kubeconfig; else the current one."""
+    """For a local cluster, the kubeconfig context in which the server's pods run. It defaults to the current one."""
     every: Duration = 2
-    """Between samples."""
+    """How often the replicas are counted."""
     max_flaps: Count | None = None
-    """A phase with more fails."""
+    """A phase fails if its replicas turn from growing to shrinking, or back, more often than this."""
     max_gpus: PositiveCount | None = None
-    """What the budget sets aside, if more than the server starts with."""
+    """How many GPUs of the cluster's budget to reserve, if the server may grow beyond those that it starts with."""
 
     @property
     def longest_gap(self) -> dt.timedelta:
-        """Between samples. What happened in a longer one is not known."""
+        """The longest allowed time between two samples. What happened during a longer gap counts as unknown."""
         return dt.timedelta(seconds=3 * self.every + 15)
 
 
 class Stretch(Record):
-    """From one sample to a later one, with all between them alike."""
+    """A period in which every sample found the same ready replicas and the same number of GPUs."""
 
     since: dt.datetime
     until: dt.datetime
     ready: dict[str, int]
     gpus: int
-    """Held, by pods that are starting or leaving too."""
+    """The GPUs that the server's pods held, including pods that were starting or terminating."""
 
     def has(self, replicas: dict[str, int]) -> bool:
+        """Return whether each role in `replicas` had exactly that many ready. Other roles may have any number."""
         return all(self.ready.get(role, 0) == count for role, count in replicas.items())
 
 
 class Timeline(Record):
+    """How a server's replicas changed during a run."""
+
     stretches: list[Stretch] = []
 
     def with_sample(self, sample: Stretch, longest_gap: dt.timedelta) -> "Timeline":
+        """Return the timeline with one more sample, which extends the last stretch if it is the same and recent."""
         for last in self.stretches[-1:]:
             if (last.ready, last.gpus) == (sample.ready, sample.gpus) and sample.since - last.until <= longest_gap:
                 return Timeline(stretches=[*self.stretches[:-1], last.with_(until=sample.until)])
@@ -100,4 +111,5 @@ class Timeline(Record):
 
 
 def in_words(replicas: dict[str, int]) -> str:
+    """Return replica counts as text, like `2 prefill + 1 decode`."""
     return " + ".join(f"{count} {role}" for role, count in replicas.items()) or "no replicas"

@@ -1,7 +1,7 @@
 """Keeps secrets out of rows, logs and artifacts.
 
-A secret is known by the name it is given (`hfToken`, `HF_TOKEN`, `--api-key`) or by its shape (`hf_...`).
-One that is known by name is then also hidden wherever its bare value turns up.
+A secret is recognised by its name (`hfToken`, `HF_TOKEN`, `--api-key`) or by the shape of its value (`hf_...`). Once a
+secret is recognised by name, its value is also masked wherever it appears without the name.
 """
 
 import re
@@ -15,13 +15,13 @@ MASK = "***"
 _SECRET_NAME = re.compile(
     r"(token|password|passwd|passphrase|secret|(api|access|secret|private|account|fernet)_?key|kube_config)$"
 )
-# Vocabulary of language models, and the names of Kubernetes Secrets, which a failure must be able to quote.
+# These are not secret: language-model terms, and the names of Kubernetes Secrets, which an error must be able to quote.
 _HARMLESS_NAME = re.compile(
     r"(^|_)(per|first|last|next|eos|bos|eod|pad|unk|sep|cls|mask|stop|unexpected)_token$"
     r"|(^|_)(pull|existing|token|key|tls|from|huggingface)_secret$"
 )
 _VALUE = rb"""(?P<value>\\"[^"\\\n]+\\"|"[^"\n]+"|'[^'\n]+'|[^\s"'\\,;&{}\[\]][^\s"',;&}]*)"""
-# Each starts with fixed text, which is searched many times faster than a choice of words.
+# Each pattern starts with fixed text, which `re` finds many times faster than an alternation of words.
 _ASSIGNMENTS = [
     *(
         re.compile(word + rb"""(?P<sign>\\?["']?[ \t]*[=:][ \t]*)""" + _VALUE)
@@ -48,8 +48,8 @@ _NOT_A_SECRET = re.compile(r"(?i)none|null|true|false|\*+|''|\"\"")
 
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
-    words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower())
-    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+    snake_case = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower())
+    return bool(_SECRET_NAME.search(snake_case)) and not _HARMLESS_NAME.search(snake_case)
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -58,7 +58,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _secret_keys(mapping: dict[Any, Any]) -> set[Any]:
-    """Also the `value` beside a secret `name`, as in a pod's environment or `env[0].value`."""
+    """Return the keys whose values are secret. That includes a `value` beside a secret `name`, as in a pod's `env`."""
     keys = {key for key in mapping if is_secret_name(str(key)) and _is_secret(str(key), str(mapping[key]))}
     for key, value in mapping.items():
         if re.search(r"(^|\.)name$", str(key)) and is_secret_name(str(value)):
@@ -67,7 +67,7 @@ def _secret_keys(mapping: dict[Any, Any]) -> set[Any]:
 
 
 def find_secrets(data: Any) -> Iterator[str]:
-    """The values in parsed YAML, an environment or an argument list whose names say that they are secret."""
+    """Yield the values in parsed YAML, an environment or an argument list whose names mark them as secret."""
     if isinstance(data, dict):
         yield from (str(data[key]).strip() for key in _secret_keys(data))
         if data.get("kind") == "Secret" and isinstance(data.get("stringData"), dict):
@@ -90,17 +90,19 @@ def _encode(text: str) -> bytes:
 
 
 def _assigned_secrets(content: bytes) -> list[tuple[int, int]]:
-    """Where the values of `NAME=value`, `"name": "value"` and `--name value` are, without their quotes."""
+    """Return the start and end of each secret value in `NAME=value`, `"name": "value"` and `--name value`."""
     spans, lowered = [], content.lower()
     for match in (match for pattern in _ASSIGNMENTS for match in pattern.finditer(lowered)):
-        words = _NAME.search(content[max(0, match.start() - 60) : match.start("sign")])
-        if words and _is_secret(words[0].decode(), match["value"].decode(errors="replace")):
+        name = _NAME.search(content[max(0, match.start() - 60) : match.start("sign")])
+        if name and _is_secret(name[0].decode(), match["value"].decode(errors="replace")):
             quote = len(match["value"]) - len(match["value"].lstrip(b"\\\"'"))
             spans.append((match.start("value") + quote, match.end("value") - quote))
     return sorted(spans)
 
 
 class Scrubber:
+    """Masks the given secrets, and anything else that looks like a secret, in bytes, text or nested data."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         # A short or numeric value would also match parts of step times.
         distinctive = {text for text in secrets if len(text) >= 6 and not re.fullmatch(r"[\d.]{,17}", text)}
@@ -134,4 +136,5 @@ class Scrubber:
 
 
 def without_secrets(data: Any) -> Any:
+    """Return a copy of `data` in which each secret that it holds is masked, wherever that value appears."""
     return Scrubber(find_secrets(data)).data(data)

@@ -1,4 +1,4 @@
-"""Turns pydantic's findings into one message that names the file and the key."""
+"""Turns pydantic's validation errors into one message that names the file and the key."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,11 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validated(model: type[Model], data: Any, where: Path | str, folder: Path | None = None) -> Model:
-    """`data` as a `model`. Relative paths that name no file of their own start at `folder`."""
+    """Return `data` as a `model`, or raise an `InputError` with one line for each problem.
+
+    Errors start with `where`, and relative paths start at `folder`, unless a value remembers the file that it came
+    from.
+    """
     try:
         return model.model_validate(data, context={"folder": folder})
     except ValidationError as error:

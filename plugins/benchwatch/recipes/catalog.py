@@ -1,4 +1,4 @@
-"""The recipes in a site's folder and repositories, and which of them a command line means."""
+"""Finds the recipes in a site's folder and repositories, and selects those that a command names."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ from benchwatch.recipes.repositories import configs_in, is_taken, template_of
 
 _SUFFIXES = (".yaml", ".yml")
 Configs = dict[Path, list[RecipeRepository]]
-"""The files of the site's recipe repositories, each with the entries that take it."""
+"""The config files in the site's recipe repositories, each with the repository entries whose `only` matches it."""
 
 
 @dataclass(frozen=True)
 class Catalog:
     templates: list[RecipeTemplate]
     broken: dict[str, str]
-    """Why, by recipe name or else by the file's stem. One bad file does not hide the others."""
+    """The error for each recipe that cannot be read, by its name or its file's stem. It hides no other recipe."""
 
 
 def read_catalog(site: Site) -> Catalog:
@@ -62,7 +62,7 @@ def _read_files(files: Sequence[Path], configs: Configs) -> Catalog:
 
 
 def select(site: Site, wanted: Sequence[str]) -> Catalog:
-    """Each of `wanted` is a path, a name or a glob of names; none means all."""
+    """Return the recipes that `wanted` names, by path, name or glob of names. An empty list selects all recipes."""
     if not wanted:
         return read_catalog(site)
     templates: dict[tuple[Path, str], RecipeTemplate] = {}

@@ -1,4 +1,4 @@
-"""What a MaxText or NeMo config says about the run that it describes."""
+"""Reads a run's steps, batch size and other training settings from a MaxText or NeMo config."""
 
 import re
 from collections.abc import Mapping
@@ -9,23 +9,24 @@ from benchwatch.model.errors import InputError
 from benchwatch.model.fields import StepRange, dig
 
 STEPS_KEYS = ("steps", "trainer.max_steps", "train.train_iters")
-# MaxText's own default is 150,001.
+# A MaxText config without `steps` runs this many. MaxText's own default is 150,001.
 MAXTEXT_STEPS = 15
 
 
 class Config:
-    """`body` holds only text, and `overrides` are the command line's, by dotted key."""
+    """A parsed config. All values in `body` are text, and `overrides` holds the command line's values by dotted key."""
 
     def __init__(self, body: Any, overrides: Mapping[str, str], where: str) -> None:
         self._body, self._overrides, self._where = body, overrides, where
 
     def text(self, key: str, depth: int = 0) -> str | None:
+        """Return the value at a dotted key, following `${other.key}` references, or None if it is not set."""
         value = self._overrides.get(key, dig(self._body, *key.split(".")))
         if not isinstance(value, str) or value.lower() in ("", "null", "~"):
             return None
         if not value.startswith("${"):
             return value
-        reference = re.fullmatch(r"\$\{(\w[\w.]*)\}", value)  # Any other kind is Hydra's to work out.
+        reference = re.fullmatch(r"\$\{(\w[\w.]*)\}", value)  # Only Hydra can resolve any other kind.
         return self.text(reference[1], depth + 1) if reference and depth < 5 else None
 
     def number(self, key: str) -> float | None:
@@ -37,7 +38,7 @@ class Config:
         raise InputError(f"{self._where}: {key} is '{text}', which is not a number")
 
     def count(self, key: str) -> int | None:
-        """None for -1, which both frameworks take for no limit."""
+        """Return a whole number, or None if it is missing or below 1. Both frameworks use -1 for no limit."""
         number = self.number(key)
         return round(number) if number and number >= 1 else None
 
@@ -48,7 +49,7 @@ class Config:
         return "nemo" if dig(self._body, "trainer") else None
 
     def training(self, gpus: int | None) -> dict[str, Any]:
-        """Keys of a recipe's `training`."""
+        """Return the keys of a recipe's `training` section that the config determines."""
         found = self._maxtext(gpus) if self.framework == "maxtext" else self._nemo()
         return {key: value for key, value in found.items() if value}
 
@@ -61,7 +62,7 @@ class Config:
             "global_batch_size": each and gpus and round(each * gpus) * accumulated,
             "sequence_length": self.count("max_target_length"),
             "optimizer": self.text("opt_type") or "adamw",
-            # MaxText counts the step after the profiler's last as disturbed too.
+            # MaxText also treats the step after the last profiled one as slowed by the profiler.
             "profiler_steps": self.text("profiler") and StepRange(first, first + length + 1),
         }
 

@@ -20,6 +20,7 @@ _PLAIN, _MERGE = "tag:benchwatch:plain", "tag:yaml.org,2002:merge"
 
 
 def scalar(text: str) -> str | int | float | bool | None:
+    """Return the value of an unquoted YAML scalar, by the rule above."""
     if text in ("", "~", "null", "Null", "NULL"):
         return None
     if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
@@ -32,13 +33,13 @@ def scalar(text: str) -> str | int | float | bool | None:
 
 
 class Bounded(yaml.composer.Composer):
-    """A few lines of aliases can stand for billions of values, which whoever walks the result would visit."""
+    """Limits a document's depth and size, because a few lines of aliases can expand to billions of values."""
 
     _depth = 0
 
     @cached_property
     def _extents(self) -> dict[yaml.Node, tuple[int, int]]:
-        """Each node's number of values and its depth, with aliases followed."""
+        """The number of values and the depth of each node, with its aliases expanded."""
         return {}
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
@@ -63,14 +64,16 @@ class Bounded(yaml.composer.Composer):
 
 
 class TextLoader(Bounded, yaml.BaseLoader):
-    """Every scalar stays text."""
+    """A YAML loader that keeps every scalar as text."""
 
 
 class TypingLoader(Bounded, yaml.SafeLoader):
-    """As YAML 1.1 has it."""
+    """A YAML loader that gives scalars their types by the usual rules of YAML 1.1."""
 
 
 class _Loader(TypingLoader):
+    """The loader for benchwatch's own files. It refuses repeated keys, and each string remembers its file."""
+
     file: Path
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
@@ -93,7 +96,7 @@ class _Loader(TypingLoader):
         if node.tag == _PLAIN:
             value = scalar(node.value)
         elif node.tag.rpartition(":")[2] in ("str", "int", "float", "map", "seq"):
-            # Deep, so that an anchor which holds itself is an error and not an endless value.
+            # With `deep`, an anchor that contains itself is an error instead of an endless value.
             value = super().construct_object(node, deep=True)
         else:
             raise _error(node, f"the tag {node.tag} is not supported")
@@ -105,6 +108,7 @@ def _error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
 
 
 def read_text(file: Path, most: int = MAX_BYTES) -> str:
+    """Return the text of a UTF-8 file without its byte order mark. Raise if it is longer than `most` characters."""
     try:
         with file.open(encoding="utf-8-sig") as opened:
             text = opened.read(most + 1)

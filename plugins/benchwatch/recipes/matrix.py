@@ -1,4 +1,4 @@
-"""The combinations that a recipe's `matrix` stands for."""
+"""Expands a recipe's `matrix` into its combinations."""
 
 from itertools import product
 from math import prod
@@ -12,17 +12,19 @@ MAX_COMBINATIONS = 10_000
 
 
 def combinations(matrix: Any, file: Path) -> list[dict[str, Any]]:
-    """Every mix of the axes, less those that an `exclude` entry matches, plus the `include` entries."""
+    """Return every combination of the axes, except those that `exclude` matches, followed by the `include` entries."""
     if not isinstance(matrix, dict):
         raise InputError(f"{file}: matrix: expected a mapping, like {{gpus: [64, 256]}}")
     axes = {key: as_list(values) for key, values in matrix.items() if key not in ("include", "exclude")}
     if (size := prod(len(values) for values in axes.values())) > MAX_COMBINATIONS:
         raise InputError(f"{file}: matrix: {size:,} combinations is more than {MAX_COMBINATIONS:,}")
-    mixes = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())] if axes else []
+    every_combination = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())] if axes else []
     excluded = _entries(matrix, "exclude", file)
     for key in (key for entry in excluded for key in entry if key not in axes):
         raise InputError(f"{file}: matrix.exclude: unknown key '{key}'. {suggest(str(key), map(str, axes))}")
-    kept = [mix for mix in mixes if not any(_matches(mix, entry) for entry in excluded)]
+    kept = [
+        combination for combination in every_combination if not any(_matches(combination, entry) for entry in excluded)
+    ]
     kept += [entry for entry in _entries(matrix, "include", file) if entry not in kept]
     if not kept:
         raise InputError(f"{file}: matrix: no combination is left")
@@ -36,8 +38,8 @@ def _entries(matrix: dict[str, Any], key: str, file: Path) -> list[dict[str, Any
     return entries
 
 
-def _matches(mix: dict[str, Any], entry: dict[str, Any]) -> bool:
+def _matches(combination: dict[str, Any], entry: dict[str, Any]) -> bool:
     def same(one: Any, other: Any) -> bool:
         return str(as_text(one)).lower() == str(as_text(other)).lower()
 
-    return all(any(same(mix[key], value) for value in as_list(values)) for key, values in entry.items())
+    return all(any(same(combination[key], value) for value in as_list(values)) for key, values in entry.items())

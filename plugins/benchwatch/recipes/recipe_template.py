@@ -1,4 +1,4 @@
-"""A recipe as written: `extends` merged and `matrix` expanded, its templates not yet filled."""
+"""Reads a recipe as it is written, with `extends` merged and `matrix` expanded but its templates not yet filled."""
 
 import datetime as dt
 import re
@@ -17,7 +17,7 @@ from benchwatch.recipes.matrix import combinations
 from benchwatch.recipes.rendering import Filler, Verbatim, is_template
 
 _KEYS = {*Recipe.model_fields, "extends", "matrix", "tracks", "overrides"}
-# Under these, a key may itself hold dots.
+# A key under one of these sections may itself contain dots.
 _FREE_KEYS = re.compile(r"(launch\.helm\.set|launch\.helm\.set_file|launch\.env|load\.env|vars)\.(.+)")
 _COMMAND_LINE = Path("--set")
 Keys = TypeVar("Keys", bound=Section)
@@ -37,9 +37,9 @@ class _Repeats(Section):
 
 class Override(Section):
     before: Day
-    """For images that were built before this day."""
+    """The override applies to images that were built before this day."""
     launch: dict[Any, Any]
-    """Keys that are merged into `launch`."""
+    """The keys to merge into the recipe's `launch` for those images."""
 
 
 class _Overrides(Section):
@@ -48,6 +48,8 @@ class _Overrides(Section):
 
 @dataclass(frozen=True)
 class RecipeTemplate:
+    """One recipe before its templates are filled. `matrix` holds the values of its own combination."""
+
     name: str
     file: Path
     data: dict[str, Any]
@@ -57,14 +59,14 @@ class RecipeTemplate:
     @property
     def names(self) -> dict[str, Any]:
         """The template names that the recipe itself defines."""
-        own = {key: self.data.get(key) for key in ("model", "precision", "gpus", "image")}
-        own["steps"] = dig(self.data, "training", "steps")
-        defined = {name: value for name, value in own.items() if value is not None}
+        from_keys = {key: self.data.get(key) for key in ("model", "precision", "gpus", "image")}
+        from_keys["steps"] = dig(self.data, "training", "steps")
+        defined = {name: value for name, value in from_keys.items() if value is not None}
         variables = self.data.get("vars")
         return {**(variables if isinstance(variables, dict) else {}), **defined, **self.matrix}
 
     def _early(self, keys: type[Keys], ds: str = "*") -> Keys:
-        """Keys that are needed before the image is known."""
+        """Fill and validate only the given keys, which are needed before the image is known."""
         filler = Filler(self.names, {"ds": lambda: ds, "ds_nodash": lambda: ds.replace("-", "")})
         return validated(keys, filler.fill({key: self.data.get(key) for key in keys.model_fields}), self.file)
 
@@ -74,28 +76,33 @@ class RecipeTemplate:
 
     @property
     def tracks(self) -> list["RecipeTemplate"]:
-        """The recipe once for its `image`, which comes first and has no name, and once for each of its `tracks`."""
+        """One copy of the recipe for each track. The track of its own `image` comes first, and has no name."""
         if self.track:
             return [self]
         written, data = self.data.get("tracks"), {key: value for key, value in self.data.items() if key != "tracks"}
         names = validated(_Tracks, {"tracks": written}, self.file).tracks
-        own = [replace(self, data={**data, "image": image}, track=name) for name, image in names.items()]
-        return [replace(self, data=data)] * ("image" in data or not own) + own
+        named = [replace(self, data={**data, "image": image}, track=name) for name, image in names.items()]
+        return [replace(self, data=data)] * ("image" in data or not named) + named
 
     def on_track(self, name: str | None) -> "RecipeTemplate":
+        """Return the recipe on the named track, or on its first track if `name` is None."""
         tracks = {template.track: template for template in self.tracks}
         if name is not None and name not in tracks:
             raise InputError(f"{self.file}: there is no track '{name}'. {suggest(name, filter(None, tracks))}")
         return tracks[name] if name else next(iter(tracks.values()))
 
     def at_points(self, names: Sequence[str]) -> "RecipeTemplate":
+        """Return the recipe limited to the named points, or unchanged if there are none."""
         return replace(self, data=merged(self.data, {"load": {"only": sorted(set(names))}})) if names else self
 
     def reproducibility(self, date: dt.date) -> Reproducibility:
         return self._early(_Repeats, str(date)).reproducibility
 
     def source(self, date: dt.date | None = None) -> ImageSource | None:
-        """None if `image` is a name. Without a date, `{{ ds }}` in its tags matches any."""
+        """Return the repository and tags to find images in, or None if `image` is a plain name.
+
+        Without a date, `{{ ds }}` in the tags matches any date.
+        """
         return self._early(_Source, str(date or "*")).image if isinstance(self.data.get("image"), dict) else None
 
     @property
@@ -111,14 +118,14 @@ class RecipeTemplate:
         return validated(_Overrides, {"overrides": self.data.get("overrides")}, self.file).overrides
 
     def for_image_of(self, date: dt.date) -> "RecipeTemplate":
-        """With the overrides that reach back to that day; an older one goes over a newer one."""
+        """Return the recipe with the overrides for an image built on `date`. The earliest `before` wins a conflict."""
         data = self.data
         for override in sorted(self._overrides, key=lambda each: each.before, reverse=True):
             data = merged(data, {"launch": override.launch}) if date < override.before else data
         return replace(self, data=data)
 
     def with_setting(self, setting: str) -> "RecipeTemplate":
-        """Applies one `--set KEY=VALUE`."""
+        """Return the recipe with one `--set KEY=VALUE` applied."""
         key, equals, text = setting.partition("=")
         if not key or not equals:
             raise InputError(f"--set takes KEY=VALUE, not '{key}'")
@@ -130,6 +137,7 @@ class RecipeTemplate:
         return replace(self, data=merged(self.data, _nested(self._path_of(key), value)))
 
     def _path_of(self, key: str) -> list[str]:
+        """Return where in the recipe a `--set` key goes. It may be a recipe key, a variable or a chart value."""
         if free := _FREE_KEYS.fullmatch(key):
             return [*free[1].split("."), free[2]]
         if key == "steps":
@@ -162,12 +170,13 @@ def _nested(path: list[str], value: Any) -> Any:
 
 
 def read_templates(file: Path) -> list[RecipeTemplate]:
+    """Return the recipes in a file: one, or one for each combination of its `matrix`."""
     data = _read_extended(file, ())
     matrix, name = data.pop("matrix", None), data.pop("name", None)
     templates = []
-    for mix in [{}] if matrix is None else combinations(matrix, file):
-        plain = [str(as_text(value)) for value in mix.values() if not isinstance(value, dict | list)]
-        template = RecipeTemplate("-".join([file.stem, *plain]), file, _with_matrix(data, mix), mix)
+    for combination in [{}] if matrix is None else combinations(matrix, file):
+        plain = [str(as_text(value)) for value in combination.values() if not isinstance(value, dict | list)]
+        template = RecipeTemplate("-".join([file.stem, *plain]), file, _with_matrix(data, combination), combination)
         if name is not None:
             filled = as_text(Filler(template.names, {}).fill(name))
             if not isinstance(filled, str) or not filled.strip():
@@ -177,9 +186,9 @@ def read_templates(file: Path) -> list[RecipeTemplate]:
     return templates
 
 
-def _with_matrix(data: dict[str, Any], mix: dict[str, Any]) -> dict[str, Any]:
-    """An axis named after a recipe key sets that key, unless the key is a template over the axes."""
-    for axis, value in mix.items():
+def _with_matrix(data: dict[str, Any], combination: dict[str, Any]) -> dict[str, Any]:
+    """Return the recipe with each key set that an axis is named after, unless that key is a template."""
+    for axis, value in combination.items():
         path = ["training", "steps"] if axis == "steps" else [axis]
         if path[0] in Recipe.model_fields and axis != "name" and not is_template(dig(data, *path)):
             data = merged(data, _nested(path, value))
@@ -187,24 +196,25 @@ def _with_matrix(data: dict[str, Any], mix: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_extended(file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    """Return a file's keys merged over those of the files that it extends. `children` is for detecting cycles."""
     if file in children:
         raise InputError(f"{file} extends itself: {' -> '.join(path.name for path in (*children, file))}")
-    own = read_mapping(file)
-    for key in own.keys() - _KEYS:
+    written = read_mapping(file)
+    for key in written.keys() - _KEYS:
         raise InputError(f"{file}: unknown key '{key}'. {suggest(str(key), _KEYS)}")
     data: dict[str, Any] = {}
-    for parent in as_list(own.pop("extends", None) or []):
+    for parent in as_list(written.pop("extends", None) or []):
         path = file.parent / str(parent)
         if not path.is_file():
             raise InputError(f"{file}: extends: {path} is not a file")
         data = merged(data, _read_extended(path.resolve(), (*children, file)))
     if not is_template(data.get("name")):
         data.pop("name", None)  # A fixed name belongs to the file that gave it.
-    return dict(merged(data, own))
+    return dict(merged(data, written))
 
 
 def merged(base: Any, over: Any) -> Any:
-    """Mappings merge, null removes an inherited key, and anything else replaces."""
+    """Return `over` merged into `base`. Mappings merge, null removes an inherited key, and anything else replaces."""
     if not isinstance(base, dict) or not isinstance(over, dict):
         return over
     whole = {**base, **{key: merged(base.get(key), value) for key, value in over.items()}}

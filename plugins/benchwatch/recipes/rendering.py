@@ -28,7 +28,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
-# YAML has comments of its own, and `${#list[@]}` in a script must not open one.
+# Jinja's comments are turned off: YAML has its own, and `${#list[@]}` in a script must not open one.
 _JINJA = ImmutableSandboxedEnvironment(
     undefined=StrictUndefined,
     keep_trailing_newline=True,
@@ -50,7 +50,7 @@ def is_template(value: Any) -> bool:
     return isinstance(value, str) and not isinstance(value, Verbatim) and ("{{" in value or "{%" in value)
 
 
-def _fault(template: str, problem: str) -> InputError:
+def _template_error(template: str, problem: str) -> InputError:
     where = f"{template.file}: " if isinstance(template, Sourced) else ""
     shown = Scrubber().text(template)
     return InputError(f"{where}in {shown[:80]!r}{'...' * (len(shown) > 80)}: {problem}")
@@ -68,7 +68,7 @@ def _names_of(template: str) -> frozenset[str]:
     try:
         return _compile(str(template))[0]
     except TemplateError as error:
-        raise _fault(template, f"{error}. {_RAW_HINT}") from None
+        raise _template_error(template, f"{error}. {_RAW_HINT}") from None
 
 
 def _templates_in(data: Any) -> Iterator[str]:
@@ -94,7 +94,10 @@ class Unavailable(Exception):  # noqa: N818 - a name's state, reported by whoeve
 
 
 class Filler:
-    """Names are worked out when first used, so they may refer to each other in any order."""
+    """Fills templates with the values of names, which are either `written` in the recipe or `computed` by a function.
+
+    A name is evaluated when it is first used, so names may refer to each other in any order.
+    """
 
     def __init__(self, written: Mapping[str, Any], computed: Mapping[str, Callable[[], Any]]) -> None:
         self._written, self._computed = written, computed
@@ -107,12 +110,12 @@ class Filler:
         if name not in self._values:
             self._in_progress.append(name)
             try:
-                self._values[name] = self._work_out(name)
+                self._values[name] = self._evaluate(name)
             finally:
                 self._in_progress.pop()
         return self._values[name]
 
-    def _work_out(self, name: str) -> Any:
+    def _evaluate(self, name: str) -> Any:
         if name in self._computed:
             return self._computed[name]()
         if name in self._written:
@@ -121,6 +124,7 @@ class Filler:
         raise Unavailable(f"unknown name '{name}'. {suggest(name, known)} {_RAW_HINT}")
 
     def fill(self, data: Any) -> Any:
+        """Return `data` with every template in it filled. A template that is one expression keeps its type."""
         if isinstance(data, dict):
             return {key: self.fill(value) for key, value in data.items()}
         if isinstance(data, list):
@@ -143,10 +147,10 @@ class Filler:
         try:
             return _plain(_compile(str(template))[1](values))
         except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise _fault(template, str(error)) from None
+            raise _template_error(template, str(error)) from None
 
     def names_behind(self, data: Any) -> set[str]:
-        """The names that `data` uses, and the names that those use."""
+        """Return the names that the templates in `data` use, directly or through other names."""
         found: set[str] = set()
         pending = [data]
         while pending:
@@ -157,7 +161,10 @@ class Filler:
         return found
 
     def apart_from(self, volatile: Set[str], data: Any) -> Any:
-        """`data` filled, except that a template which needs a volatile name stands for itself."""
+        """Return `data` filled, except that a template which depends on a `volatile` name is kept as its source.
+
+        The result is the same for every run of a recipe, so it can go into the fingerprint.
+        """
         if isinstance(data, dict):
             return {key: self.apart_from(volatile, value) for key, value in data.items()}
         if isinstance(data, list):
@@ -172,7 +179,7 @@ class Filler:
 
 
 class NoFiller(Filler):
-    """Takes all text as it is."""
+    """A filler that treats no text as a template."""
 
     def __init__(self) -> None:
         super().__init__({}, {})

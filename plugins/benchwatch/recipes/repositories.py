@@ -1,4 +1,4 @@
-"""Recipes from a repository of MaxText and NeMo configs, whose file names say what they measure."""
+"""Makes recipes from a repository of MaxText and NeMo configs, whose file names say what they measure."""
 
 import re
 from fnmatch import fnmatchcase
@@ -22,11 +22,12 @@ def configs_in(repository: RecipeRepository) -> list[Path]:
 
 
 def is_taken(file: Path, repository: RecipeRepository) -> bool:
+    """Return whether the config's name matches the repository's `only` patterns."""
     return any(fnmatchcase(file.stem, pattern) for pattern in repository.only)
 
 
 def template_of(file: Path, repository: RecipeRepository) -> RecipeTemplate:
-    """Batch, sequence length and the like are read from the config when the run is planned."""
+    """Return the recipe for a config file. Its batch size and the like are read later, when the run is planned."""
     if not (name := _NAME.fullmatch(file.stem)):
         raise InputError(f"{file} is not named like {_PATTERN}. Rename it, or leave it out with `only`.")
     hardware, model, gpus, precision, framework = (Verbatim.at(part, file) for part in name.groups())

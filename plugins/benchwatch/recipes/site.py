@@ -10,7 +10,7 @@ from benchwatch.recipes.documents import read_mapping
 
 
 def load_site(given: str | Path | None, project: Path) -> Site:
-    """From `given`, else $BENCHWATCH_SITE, else `include/site.yaml` in the project's folder."""
+    """Read the site file at `given`, or else at $BENCHWATCH_SITE, or else at `include/site.yaml` under `project`."""
     file = Path(given or os.environ.get("BENCHWATCH_SITE") or project / "include/site.yaml").expanduser()
     if not file.is_file():
         raise InputError(f"There is no site file at {file}. Name one with --site or $BENCHWATCH_SITE.")

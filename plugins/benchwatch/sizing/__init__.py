@@ -1,1 +1,1 @@
-"""Which layouts of a model are worth GPU time."""
+"""Works out which parallel layouts of a model are worth benchmarking, and how many replicas of them to deploy."""

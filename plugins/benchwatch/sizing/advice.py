@@ -1,4 +1,4 @@
-"""From the layouts' measured capacities to replicas and cost."""
+"""Turns the measured capacities of layouts into a number of replicas and a cost."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from benchwatch.recipes.dynamo.layout import Layout, Strategy
 
 
 class Capacity(Record):
-    """Of one worker in one role. The figures are those of its best load within the targets."""
+    """What one worker of a layout can do in one role, measured at its best load within the targets."""
 
     role: str
     strategy: Strategy
@@ -19,7 +19,7 @@ class Capacity(Record):
     tokens_per_s_per_gpu: float | None = None
     latencies: dict[str, float] = {}
     note: str
-    """What ended its search."""
+    """Why the search for this capacity ended."""
     replicas: int | None = None
 
     @property
@@ -28,20 +28,25 @@ class Capacity(Record):
 
 
 class Advice(Record):
+    """The result of a profile, as `--json` prints it."""
+
     outcome: Literal["found", "missed", "budget", "failed"]
     sentence: str
     roles: list[Capacity] = []
-    """The recommended layout of each, or none at all."""
+    """The recommended layout for each role. The list is empty unless every role has one."""
     gpus: int | None = None
     cost_per_million_tokens: float | None = None
-    """Of output, at the request rate; without one, at the utilization."""
+    """The cost of a million output tokens at the requested rate, or without a rate at the chosen utilization."""
     manifest: str | None = None
     candidates: list[Capacity]
     gpu_hours: float
 
 
 def best_of_each_role(capacities: Sequence[Capacity]) -> list[Capacity]:
-    """Of two that are as good, the smaller scales in finer steps."""
+    """Return the layout with the most throughput per GPU for each role, or an empty list if some role has none.
+
+    A tie goes to the smaller layout, which scales in finer steps.
+    """
     ranked = sorted(capacities, key=lambda each: (each.tokens_per_s_per_gpu or 0, -each.gpus))
     best = {each.role: each for each in ranked}
     roles = dict.fromkeys(each.role for each in capacities)
@@ -49,6 +54,7 @@ def best_of_each_role(capacities: Sequence[Capacity]) -> list[Capacity]:
 
 
 def with_replicas(roles: Sequence[Capacity], request_rate: float | None, utilization: float) -> list[Capacity]:
+    """Return the roles with enough replicas for `request_rate`, and at least one each."""
     needs = [(request_rate or 0) / (utilization * (each.requests_per_s or math.inf)) for each in roles]
     return [each.with_(replicas=max(1, math.ceil(round(need, 6)))) for each, need in zip(roles, needs, strict=True)]
 

@@ -1,4 +1,4 @@
-"""A model's config.json, under whichever names its family uses."""
+"""Reads a model's config.json, whichever key names its model family uses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ _BLOCK = ("weight_block_size", "block_size", "block_structure", "group_size", "q
 
 
 def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The language model's keys outrank those around it. A vision tower's are left out."""
+    """Merge the nested configs into one dict. The language model's keys win, and a vision tower's are left out."""
     flat = {key: value for key, value in config.items() if value is not None}
     for key in (*_LANGUAGE_MODEL, *_PARTS):
         if isinstance(config.get(key), dict):
@@ -40,7 +40,10 @@ class ModelConfig:
         return self._keys.get(key, default)
 
     def count(self, name: str) -> int | None:
-        """By our name for it, or the config's own. None if it is missing or 0."""
+        """Return a whole number from the config, or None if it is missing or 0.
+
+        `name` is a key of `_NAMES`, or a key of the config itself.
+        """
         for key in (key for key in _NAMES.get(name, (name,)) if key in self._keys):
             value = self._keys[key]
             value = (
@@ -52,6 +55,7 @@ class ModelConfig:
         return None
 
     def needed(self, name: str) -> int:
+        """Return `count(name)`, and raise if the config lacks it."""
         if (count := self.count(name)) is None:
             key = _NAMES.get(name, (name,))[0]
             raise InputError(f"{self.where} has no {key}, and there are no weight files to take the size from")
@@ -59,7 +63,7 @@ class ModelConfig:
 
     @property
     def experts(self) -> int | None:
-        """None for a dense model."""
+        """The number of experts, or None for a dense model."""
         return count if (count := self.count("experts") or 0) > 1 else None
 
     @property
@@ -74,7 +78,7 @@ class ModelConfig:
 
     @property
     def attention_layers(self) -> int | None:
-        """Those whose cache grows with each token, unlike a hybrid model's linear ones."""
+        """The number of layers whose cache grows with each token. A hybrid model's linear layers do not count."""
         if isinstance(kinds := self.get("layer_types"), list):
             return sum("attention" in str(kind) and "linear" not in str(kind) for kind in kinds)
         if pattern := self.get("hybrid_override_pattern"):
@@ -83,7 +87,7 @@ class ModelConfig:
 
     @property
     def quantization(self) -> dict[str, Any]:
-        """With the settings of its first group of weights, if it has groups."""
+        """The quantization settings, merged with those of the first group of weights if there are groups."""
         found = self.get("quantization_config")
         found = found if isinstance(found, dict) else {}
         groups = found.get("config_groups")

@@ -1,4 +1,4 @@
-"""What sizing needs to know of a model."""
+"""Derives the facts that sizing needs from a model's config and weight files."""
 
 from contextlib import suppress
 
@@ -21,15 +21,16 @@ class ModelFacts(Record):
     moe: bool
     experts: int | None
     expert_share: float | None
-    """Of the weights."""
+    """The fraction of the weights that belongs to the experts."""
     kv_heads: int | None
     ffn_width: int | None
     context: int | None
     quantization_block: int | None
     kv_bytes_per_token: int | None
     has_latent_cache: bool
-    """Every GPU of a tensor-parallel worker then holds all of it."""
+    """Whether the KV cache is latent, as DeepSeek's is. Every GPU of a tensor-parallel worker then holds all of it."""
     also_plain_tp: bool
+    """Whether to try plain tensor parallelism although the model is a mixture of experts."""
 
 
 def _kv_bytes_per_token(config: ModelConfig) -> int | None:

@@ -1,4 +1,4 @@
-"""What sizing needs to know of the GPUs: from a name, or from a cluster's nodes."""
+"""Finds the memory and the number of GPUs, from the name of their type or from a cluster's nodes."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from benchwatch.metrics.peaks import gpu_family
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Record, dig
 
-# As nvidia-smi reports them.
+# These are the sizes that nvidia-smi reports.
 MEMORY_MIB = {
     "l4": 23034,
     "a100-40gb": 40960,
@@ -34,7 +34,7 @@ class Gpus(Record):
 
 
 def known_as(gpu: str) -> str:
-    """An A100 comes in two sizes, and GKE's `nvidia-tesla-a100` is the smaller."""
+    """Return a GPU's name as `MEMORY_MIB` spells it. An A100 has two sizes; GKE's `nvidia-tesla-a100` is 40 GB."""
     family = gpu_family(gpu)
     size = re.search(r"[48]0(?=gb)", gpu.lower().replace("tesla-a100", "40gb"))
     return f"a100-{size[0]}gb" if family.startswith("a100") and size else family
@@ -49,7 +49,10 @@ def _number(text: Any) -> int:
 
 
 def _gpus_of(node: dict[str, Any]) -> Gpus | None:
-    """What can be allocated outranks the labels, which count a GPU that has failed, and on GKE TPUs too."""
+    """Return a node's GPUs, or None if it has none or is cordoned.
+
+    The allocatable count outranks the labels, which also count failed GPUs and, on GKE, TPUs.
+    """
     labels = dig(node, "metadata", "labels") or {}
     product = next(filter(None, map(labels.get, _PRODUCT_LABELS)), None)
     counts = [dig(node, "status", "allocatable", "nvidia.com/gpu"), labels.get("nvidia.com/gpu.count")]
@@ -61,7 +64,11 @@ def _gpus_of(node: dict[str, Any]) -> Gpus | None:
 
 
 def among(nodes: Iterable[dict[str, Any]], wanted: str | None) -> tuple[Gpus, list[str]]:
-    """The wanted type, else the one with most GPUs a node and then most memory; and a warning if there are others."""
+    """Return the `wanted` type of GPU among the nodes, with its total number, and any warnings.
+
+    Without `wanted`, it picks the type with the most GPUs per node and then the most memory, and warns if there are
+    other types.
+    """
     pools = Counter(filter(None, map(_gpus_of, nodes)))
     listed = ", ".join(f"{count} x {pool.gpus_per_node} {pool.gpu or 'unlabelled'}" for pool, count in pools.items())
     fitting = [pool for pool in pools if not wanted or known_as(pool.gpu or "") == known_as(wanted)]
@@ -72,5 +79,5 @@ def among(nodes: Iterable[dict[str, Any]], wanted: str | None) -> tuple[Gpus, li
     alike = [pool for pool in fitting if known_as(pool.gpu or "") == known_as(best.gpu or "")]
     total = sum(pools[pool] * (pool.gpus_per_node or 0) for pool in alike)
     is_a_guess = not wanted and len(alike) < len(pools)
-    warnings = [f"the cluster is mixed ({listed}), and {best.gpu} was taken; --gpu names another"] * is_a_guess
+    warnings = [f"the cluster is mixed ({listed}), so {best.gpu} was chosen; use --gpu for another"] * is_a_guess
     return best.with_(cluster_gpus=total), warnings

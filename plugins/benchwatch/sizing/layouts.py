@@ -1,4 +1,4 @@
-"""The range of GPU counts, the layouts in it, and the room that each leaves for the KV cache."""
+"""Chooses the range of GPU counts, lists the layouts in it, and works out each one's room for the KV cache."""
 
 import math
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ _WITHOUT_A_GPU = (1, 4)
 
 
 class Candidate(Record):
+    """A layout that fits, with the tokens and the requests that its KV cache can hold."""
+
     strategy: Strategy
     gpus: int
     nodes: int
@@ -50,7 +52,7 @@ def _strategies(model: ModelFacts) -> list[Strategy]:
 
 
 def _why_not(model: ModelFacts, layout: Layout, per_node: int) -> Iterator[str]:
-    """What is not known passes."""
+    """Yield each reason why the model cannot use the layout. A rule passes if the config lacks what it needs."""
     strategy, n = layout
     if n > per_node and n % per_node:
         yield f"{n} GPUs do not fill whole nodes of {per_node}"
@@ -68,7 +70,10 @@ def _why_not(model: ModelFacts, layout: Layout, per_node: int) -> Iterator[str]:
 
 
 def kv_tokens(model: ModelFacts, layout: Layout, memory_mib: int | None) -> int | None:
-    """Of the whole worker. With `dep`, each GPU has all weights but the experts', and a cache of its own."""
+    """Return how many tokens fit in the KV cache of a whole worker, or None if that is not known.
+
+    With `dep`, each GPU has its own cache, and a full copy of all weights except the experts'.
+    """
     strategy, n = layout
     split = model.expert_share if strategy == "dep" else 1
     if not (memory_mib and model.kv_bytes_per_token) or split is None:
@@ -83,14 +88,15 @@ def _powers_of_two(least: int, most: int) -> list[int]:
 
 
 def _range(model: ModelFacts, gpus: Gpus, per_node: int, least: int | None, most: int | None) -> tuple[int, int]:
-    own_least, own_most = _WITHOUT_A_GPU
+    default_least, default_most = _WITHOUT_A_GPU
     if gpus.gpu_memory_mib:
-        own_least = least_gpus(model, gpus.gpu_memory_mib)
-        own_most = max(_MOE_FACTOR * own_least, per_node) if model.moe else per_node
-    return least or own_least, most or min(own_most, gpus.cluster_gpus or own_most)
+        default_least = least_gpus(model, gpus.gpu_memory_mib)
+        default_most = max(_MOE_FACTOR * default_least, per_node) if model.moe else per_node
+    return least or default_least, most or min(default_most, gpus.cluster_gpus or default_most)
 
 
 def size(model: ModelFacts, gpus: Gpus, least: int | None, most: int | None, request_tokens: int) -> Sizing:
+    """Return the candidate and the rejected layouts between `least` and `most` GPUs. Raise if there is no candidate."""
     per_node = gpus.gpus_per_node or usual_per_node(gpus.gpu)
     least, most = _range(model, gpus, per_node, least, most)
     candidates, rejected = [], []
@@ -125,6 +131,7 @@ def _warnings(sizing: Sizing, request_tokens: int) -> Iterator[str]:
 
 
 def _smallest(model: ModelFacts, memory_mib: int, per_node: int, most: int) -> Layout | None:
+    """Return the layout with the fewest GPUs that holds the weights, or None if it would take more than `most`."""
     counts = _powers_of_two(least_gpus(model, memory_mib), most)
     layouts = (Layout(strategy, n) for n in counts for strategy in _strategies(model))
     return next((layout for layout in layouts if not any(_why_not(model, layout, per_node))), None)

@@ -1,4 +1,4 @@
-"""Each candidate's DynamoGraphDeployment, from the user's file or a shipped one."""
+"""Builds a DynamoGraphDeployment for each candidate layout, from the user's file or a built-in one."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from benchwatch.recipes.dynamo.parts import BACKENDS
 from benchwatch.recipes.manifests import Object, check_images, read_objects, typed
 
 Shares = Mapping[str, tuple[Layout, int | None]]
-"""The layout and replicas of `prefill` and `decode`, or of every `worker`."""
+"""The layout and the replicas of each role. The keys are `prefill` and `decode`, or `worker` for all workers."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -29,33 +29,35 @@ _Dumper.add_implicit_resolver(
 )
 
 
-def _as_yaml(things: list[Object]) -> str:
-    return yaml.dump_all(things, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
+def _as_yaml(objects: list[Object]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
 
 
 def read_template(file: Path | None, backend: str | None) -> list[Object]:
-    """With exactly one graph. A file's other objects go along unchanged."""
+    """Return the objects in the user's file, or in the built-in one for `backend`. Exactly one must be a graph."""
     if backend not in (None, *BACKENDS):
         raise InputError(f"--backend: unknown engine '{backend}'. {suggest(str(backend), BACKENDS)}")
-    things: list[Object] = typed(
+    objects: list[Object] = typed(
         read_objects([file or Path(__file__).with_name("graphs") / f"{backend or 'vllm'}.yaml"])
     )
-    if (count := sum(map(dynamo.is_graph, things))) != 1:
-        raise InputError(f"{file} holds {count} of {dynamo.KIND}, and must hold one")
-    for worker in workers_of(graph_in(things)):
+    if (count := sum(map(dynamo.is_graph, objects))) != 1:
+        raise InputError(f"{file} holds {count} objects of kind {dynamo.KIND}, but must hold exactly one")
+    for worker in workers_of(graph_in(objects)):
         if backend and worker.backend not in (None, backend):
             raise InputError(f"--backend is {backend}, but the worker {worker.name} of {file} runs {worker.backend}")
         if backend and not worker.backend:
             worker.graph["backendFramework"] = backend
-    return things
+    return objects
 
 
-def graph_in(things: list[Object]) -> Object:
-    return next(filter(dynamo.is_graph, things))
+def graph_in(objects: list[Object]) -> Object:
+    return next(filter(dynamo.is_graph, objects))
 
 
 @dataclass(frozen=True)
 class Deployment:
+    """A manifest to start from, with the model, weights and image to put into it."""
+
     template: list[Object]
     model: str
     weights: str | Claim | None
@@ -71,9 +73,9 @@ class Deployment:
         return is_disaggregated(graph_in(self.template))
 
     def manifest(self, layout: Layout, gpus_per_node: int) -> tuple[str, list[str]]:
-        """And warnings. Every worker gets that layout."""
-        things, warnings = self._objects(self._graph(), {"worker": (layout, None)}, gpus_per_node)
-        return _as_yaml(things), [
+        """Return the YAML in which every worker has `layout`, and any warnings."""
+        objects, warnings = self._objects(self._graph(), {"worker": (layout, None)}, gpus_per_node)
+        return _as_yaml(objects), [
             each.replace("set launch.dynamo_version", "give --dynamo-version") for each in warnings
         ]
 
@@ -81,7 +83,10 @@ class Deployment:
         return _as_yaml(self._objects(self._graph(), shares, gpus_per_node)[0])
 
     def lone_worker(self, layout: Layout, gpus_per_node: int) -> list[Object]:
-        """To be measured. The file's other objects are left out, since several graphs would share them."""
+        """Return a graph with a single worker of `layout`, for a profile to measure.
+
+        The file's other objects are left out, because several graphs would share them.
+        """
         keep_one_worker(graph := self._graph())
         return [graph_in(self._objects(graph, {"worker": (layout, 1)}, gpus_per_node)[0])]
 
@@ -92,15 +97,15 @@ class Deployment:
         for worker in workers_of(graph):
             layout, replicas = shares.get(worker.role) or shares["worker"]
             set_layout(worker, layout, gpus_per_node, replicas)
-        # Only now is its budget known: a worker on several nodes leaves less room for the name.
+        # The name comes last, because a worker on several nodes leaves less room for it.
         name = self._name("-".join(str(layout) for layout, _ in shares.values()), dynamo.name_budget(graph, least=2))
         graph, warnings = dynamo.edited(graph, name, self.model, self.image, self.dynamo_version)
-        things = [graph if dynamo.is_graph(thing) else thing for thing in self.template]
-        check_images(things, "Give --image.")
-        return things, warnings
+        objects = [graph if dynamo.is_graph(obj) else obj for obj in self.template]
+        check_images(objects, "Give --image.")
+        return objects, warnings
 
     def _name(self, layout: str, length: int) -> str:
-        """One that is cut short has a digest, so that names still differ."""
+        """Return the graph's name, of at most `length` characters. A shortened name gets a hash to keep it unique."""
         whole = f"{self.stem}-{layout}"
         if len(whole) <= length:
             return whole

@@ -7,7 +7,7 @@ from benchwatch.model.errors import InputError
 from benchwatch.sizing.config import ModelConfig
 
 _UNGATED = ("gpt2", "gpt_neox", "gptj", "gpt_bigcode", "opt", "bloom", "falcon", "phi", "starcoder2", "nemotron", "mpt")
-_FOUR_BITS = {"mxfp4": 4.25, "nvfp4": 4.5}  # with their scales
+_FOUR_BITS = {"mxfp4": 4.25, "nvfp4": 4.5}  # Bits per weight, including the scale factors.
 
 
 class Parameters(NamedTuple):
@@ -36,10 +36,10 @@ def _linear_attention(config: ModelConfig) -> int:
 
 def count_parameters(config: ModelConfig) -> Parameters:
     if config.get("is_encoder_decoder") or config.get("hybrid_override_pattern"):
-        raise InputError(f"{config.where}: the size of this kind of model can be told only from its weight files")
-    hidden, own_layers = config.needed("hidden"), config.needed("layers")
-    drafting = config.count("num_nextn_predict_layers") or 0  # They are in the weights, each with its own embeddings.
-    layers, linear = own_layers + drafting, own_layers - (config.attention_layers or 0)
+        raise InputError(f"{config.where}: the size of this kind of model can be found only from its weight files")
+    hidden, main_layers = config.needed("hidden"), config.needed("layers")
+    drafting = config.count("num_nextn_predict_layers") or 0  # Draft layers have their own embeddings.
+    layers, linear = main_layers + drafting, main_layers - (config.attention_layers or 0)
     attention = (layers - linear) * _attention(config) + (linear and linear * _linear_attention(config))
     matrices = hidden * (2 if config.get("model_type") in _UNGATED else 3)
     ffn, experts = config.count("ffn") or 4 * hidden, config.experts or 0
@@ -68,12 +68,15 @@ def _quantized_bits(config: ModelConfig) -> float:
         *(bits for bits in (4, 8) if settings.get(f"load_in_{bits}bit") or f"fp{bits}" in method),
     ]
     if not implied:
-        raise InputError(f"{config.where}: the size under this quantization can be told only from the weight files")
+        raise InputError(f"{config.where}: the size under this quantization can be found only from the weight files")
     return implied[0]
 
 
 def weight_bytes(config: ModelConfig) -> tuple[float, float]:
-    """Of the experts, and of the rest. The dtype alone misleads: DeepSeek-R1 says bfloat16, and is FP8."""
+    """Return the size in bytes of the experts' weights, and of all other weights.
+
+    The quantization outranks the dtype, which can mislead: DeepSeek-R1 says bfloat16, but is FP8.
+    """
     counted = count_parameters(config)
     plain = 32 if re.search("32", str(config.get("dtype") or config.get("torch_dtype"))) else 16
     bits = _quantized_bits(config) if config.quantization else plain

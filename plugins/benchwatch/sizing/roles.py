@@ -1,4 +1,4 @@
-"""What each role of a deployment is measured with, and what it must keep."""
+"""Defines the load that each role of a deployment is measured with, and the latency limits that it must meet."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,8 @@ class Role:
         return bool(row.concurrency) and row.point == self.point_at(row.concurrency or 0).name
 
     def first_guess(self, candidate: Candidate, ceiling: int) -> int:
-        if self.name == "prefill":  # One prompt keeps a GPU busy, and each of `dep`'s takes its own.
+        """Return the concurrency to try in the first round, besides 1."""
+        if self.name == "prefill":  # One prompt keeps a worker busy, but with `dep` each GPU takes its own.
             return 2 * (candidate.gpus if candidate.strategy == "dep" else 1)
         return min(32, max(2, ceiling // 2))
 
@@ -35,12 +36,15 @@ class Role:
         return Reading(worst, row.metrics["requests_per_s"])
 
     def tokens_per_s(self, requests_per_s: float) -> float:
-        """Those that the role works on: a prefill worker's are the prompts'."""
+        """Return the rate of the tokens that the role works on: input tokens for prefill, and otherwise output."""
         return requests_per_s * ((self.shape.isl if self.name == "prefill" else self.shape.osl) or 0)
 
 
 def roles_for(isl: int, osl: int, ttft: Mapping[str, float], tpot: Mapping[str, float], *, apart: bool) -> list[Role]:
-    """A decode worker gets its prompts' KV cache from elsewhere, so it is measured with prompts that it has seen."""
+    """Return the roles to measure: prefill and decode if they run `apart`, and otherwise one worker.
+
+    A decode worker gets its KV cache from a prefill worker, so it is measured with prompts that it has already cached.
+    """
     if not apart:
         return [Role("worker", Point(isl=isl, osl=osl), {**ttft, **tpot})]
     return [

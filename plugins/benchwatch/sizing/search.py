@@ -1,4 +1,7 @@
-"""Finds the highest concurrency within the targets. A deployment costs more than a point, so it asks for several."""
+"""Searches for the highest concurrency that meets the latency targets.
+
+Deploying a server costs more than measuring a point, so each round asks for several concurrencies.
+"""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +15,7 @@ _AROUND = (0.96, 1.04)
 
 class Reading(NamedTuple):
     strain: float | None
-    """The latency as a share of its target; None if the server or the load failed."""
+    """The latency as a fraction of its target, or None if the server or the load failed."""
     requests_per_s: float = 0
 
     @property
@@ -23,37 +26,42 @@ class Reading(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     readings: Mapping[int, Reading]
-    """By concurrency."""
+    """What has been measured so far, by concurrency."""
     ceiling: int
     first_guess: int
 
     @property
     def over(self) -> int | None:
+        """The lowest concurrency that missed the targets, if any did."""
         return min((level for level, reading in self.readings.items() if not reading.is_within), default=None)
 
     @property
     def within(self) -> list[int]:
-        """A level that passed above one that did not was lucky."""
+        """The concurrencies that met the targets. One that passed above a failed one was lucky, and is left out."""
         return sorted(level for level in self.readings if level < (self.over or math.inf) and level <= self.ceiling)
 
     @property
     def best(self) -> int | None:
+        """The concurrency with the most throughput among those that met the targets."""
         return max(self.within, key=lambda level: self.readings[level].requests_per_s, default=None)
 
     @property
     def _top(self) -> int:
-        """The highest level that may yet pass."""
+        """The highest concurrency that could still meet the targets."""
         return min(self.ceiling, (self.over or self.ceiling + 1) - 1)
 
     @property
     def most_requests_per_s(self) -> float:
-        """That any level still open could give, since more load makes no request faster."""
+        """An upper bound on the throughput that the search could still find, as more load makes no request faster."""
         if not self.within:
             return math.inf
         return self.readings[self.within[-1]].requests_per_s * self._top / self.within[-1]
 
     def next(self) -> list[int]:
-        """Lowest first, so that a server which dies loses only what was too much anyway. Empty at the end."""
+        """Return the concurrencies to measure next, or an empty list if the search is over.
+
+        The lowest comes first, so that a server which dies loses only the levels that were too high anyway.
+        """
         if not self.within:
             return sorted({1, min(self.first_guess, self._top)}) if self._top else []
         low = self.within[-1]
@@ -70,12 +78,12 @@ class Search:
         return sorted({min(self._top, max(low + 1, round(level))) for level in levels})
 
     def _estimate(self, low: int) -> float | None:
-        """Where the line through the two nearest readings meets the target."""
+        """Return the concurrency at which a line through the two nearest readings meets the target, if there is one."""
         other = self.over or next(iter(self.within[-2:-1]), None)
         if other is None:
             return min(self._top, max(self.first_guess, 4 * low))
-        own, others = self.readings[low].strain, self.readings[other].strain
-        if own is None or others is None:
+        at_low, at_other = self.readings[low].strain, self.readings[other].strain
+        if at_low is None or at_other is None:
             return None
-        slope = (others - own) / (other - low)
-        return min(self._top, low * _MOST_GROWTH, low + (1 - own) / slope if slope > 0 else math.inf)
+        slope = (at_other - at_low) / (other - low)
+        return min(self._top, low * _MOST_GROWTH, low + (1 - at_low) / slope if slope > 0 else math.inf)

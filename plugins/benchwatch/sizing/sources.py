@@ -1,4 +1,4 @@
-"""A model's config and the sizes of its files, from a folder or from the Hugging Face Hub. No weights are read."""
+"""Reads a model's config and the sizes of its files from a folder or the Hugging Face Hub. No weights are read."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _POINTER_BYTES = 300
 
 class Source(NamedTuple):
     name: str
-    """To serve it under."""
+    """The name to serve the model under."""
     folder: Path | None
     description: str
     config: ModelConfig
@@ -25,7 +25,10 @@ class Source(NamedTuple):
 
 
 def read_source(model: str) -> Source:
-    """A folder that cannot be read is an error: the Hub's model of that name may be other weights."""
+    """Read a model from its folder, or from the Hub if `model` is a Hugging Face name and not a folder.
+
+    A folder that cannot be read is an error, because the Hub's model of that name may have other weights.
+    """
     path = Path(model).expanduser()
     if path.name == _CONFIG and path.is_file():
         path = path.parent
@@ -47,7 +50,7 @@ def _config(file: Path, where: str) -> ModelConfig:
 
 
 def _size(file: Path) -> int:
-    """A clone without Git LFS has pointers, which state it."""
+    """Return a weight file's size. For a Git LFS pointer, return the size of the file that it points to."""
     size = file.stat().st_size
     pointer = (
         re.match(rb"version https://git-lfs.*\bsize (\d+)", file.read_bytes(), re.S) if size < _POINTER_BYTES else None
@@ -79,11 +82,13 @@ def _from_the_hub(name: str) -> Source:
         raise InputError(f"{name} is gated: accept its licence on Hugging Face, and set HF_TOKEN") from None
     except hub.errors.RepositoryNotFoundError:
         raise InputError(
-            f"{name} is no folder here, and Hugging Face has no such model, or it needs HF_TOKEN"
+            f"{name} is not a local folder, and Hugging Face has no such model, or it needs HF_TOKEN"
         ) from None
     except hub.errors.RemoteEntryNotFoundError:
         raise InputError(f"{name} on Hugging Face has no {_CONFIG}") from None
     except Exception as error:
-        raise ServiceError(f"{name} is no folder here, and Hugging Face cannot be asked: {explain(error)}") from None
+        raise ServiceError(
+            f"{name} is not a local folder, and Hugging Face cannot be asked: {explain(error)}"
+        ) from None
     where = f"{name} on Hugging Face, at commit {str(info.sha)[:12]}"
     return Source(name, None, where, _config(Path(file), f"{_CONFIG} of {name}"), sizes)

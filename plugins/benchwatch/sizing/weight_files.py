@@ -1,4 +1,4 @@
-"""Picks one copy of a model's weights from its files. The index is not read: its total can be twice theirs."""
+"""Picks one copy of a model's weights from its files. The index is not read, as its total can be twice too high."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,10 @@ _ANOTHER_COPY = re.compile(r"^consolidated|\.(fp|bf)\d+[.-]")
 
 
 def one_copy(sizes: Mapping[str, int]) -> dict[str, int]:
-    """The one nearest the top, in the best format. Empty if there is none."""
+    """Return the files of one copy of the weights, with their sizes, or an empty dict if there are none.
+
+    It prefers the copy nearest to the top folder, and then the earliest format in `SUFFIXES`.
+    """
     copies: dict[tuple[int, int, bool, str], dict[str, int]] = defaultdict(dict)
     for name, size in sizes.items():
         path = PurePosixPath(name)
@@ -22,6 +25,7 @@ def one_copy(sizes: Mapping[str, int]) -> dict[str, int]:
 
 
 def why_incomplete(copy: Mapping[str, int]) -> str | None:
+    """Return a message if some shards of the weights are missing or empty, and otherwise None."""
     expected = max((int(found[1]) for name in copy if (found := re.search(r"\d-of-(\d+)", name))), default=0)
     present = sum(map(bool, copy.values()))
     return (

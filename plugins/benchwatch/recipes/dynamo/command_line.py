@@ -1,4 +1,4 @@
-"""A container's flags, whether they are words of a list or lie inside a shell's string. It edits them in place."""
+"""Reads and edits a container's flags in place, whether they are list items or part of a shell command."""
 
 import re
 import shlex
@@ -13,6 +13,8 @@ _MODULE = re.compile(r"(?<!\S)dynamo\.\w+(?![^\s;])")
 
 
 class _Place(NamedTuple):
+    """Where a flag's value is written: in the characters `start` to `end` of `words[at]`."""
+
     words: list[Any]
     at: int
     start: int
@@ -37,12 +39,12 @@ class CommandLine:
             yield from ((words, at, str(word)) for at, word in enumerate(list(words)))
 
     def _variable(self, written: str) -> dict[str, Any] | None:
-        """The entry that `$NAME`, `${NAME}` or `$(NAME)` stands for."""
+        """Return the environment entry that `$NAME`, `${NAME}` or `$(NAME)` refers to, if there is one."""
         match = re.fullmatch(r"\$[{(]?(\w+)[})]?", written.strip("\"'"))
         return next((each for each in self._variables if match and each.get("name") == match[1]), None)
 
     def _places(self, flags: tuple[str, ...]) -> list[_Place]:
-        """Where each of the flags has its value."""
+        """Return every place where one of the flags has its value."""
         inside, found = re.compile(rf"(?<!\S)(?:{'|'.join(flags)})(?:=|\s+(?:\\\s+)?){_SHELL_WORD}"), []
         for words, at, word in self._words():
             if word in flags and at + 1 < len(words):
@@ -54,7 +56,7 @@ class CommandLine:
         return found
 
     def option(self, flags: tuple[str, ...]) -> str | None:
-        """Of a flag that is given twice, the last counts."""
+        """Return the value of any of these equivalent flags, or None. If there are several, the last counts."""
         for place in reversed(self._places(flags)):
             if variable := self._variable(place.written):
                 return str(variable.get("value", place.written.strip("\"'")))
@@ -63,7 +65,10 @@ class CommandLine:
         return None
 
     def replace(self, flags: tuple[str, ...], value: str, *, through_variables: bool = True) -> bool:
-        """Returns whether any of the flags was there."""
+        """Set the value of each of the flags that is present, and return whether any was.
+
+        If the value is an environment variable, `through_variables` sets the variable instead.
+        """
         literal, places = value.replace("$", "$$"), self._places(flags)  # Kubernetes would expand $(NAME).
         for place in reversed(places):
             if not (through_variables and (variable := self._variable(place.written))):
@@ -76,12 +81,12 @@ class CommandLine:
         return bool(places)
 
     def put(self, flags: tuple[str, ...], value: str, *, through_variables: bool = True) -> None:
-        """Adds the first of the flags if none is there."""
+        """Set the value like `replace`, and add the first of the flags if none is present."""
         if not self.replace(flags, value, through_variables=through_variables):
             self._add([flags[0], value.replace("$", "$$")])
 
     def remove(self, flag: str) -> None:
-        """For a flag that takes a value."""
+        """Remove a flag together with its value."""
         for place in reversed(self._places((flag,))):
             if place.in_shell:
                 place._replace(start=len(str(place.words[place.at])[: place.start].rpartition(flag)[0])).write("")
@@ -89,7 +94,7 @@ class CommandLine:
                 del place.words[place.at - (place.start == 0) : place.at + 1]
 
     def switch(self, flag: str, *, on: bool) -> None:
-        """For a flag that takes no value."""
+        """Add or remove a flag that takes no value."""
         pattern = re.compile(rf"\s+{flag}(?![^\s;])")
         is_there = any(word == flag or pattern.search(word) for _, _, word in self._words())
         if on and not is_there:
@@ -101,7 +106,7 @@ class CommandLine:
                 words[at] = pattern.sub("", word)
 
     def _add(self, new: list[str]) -> None:
-        """In a shell's string they go right after the module, since a pipe or another command may follow."""
+        """Add arguments. In a shell command they go right after the module, as a pipe or a command may follow."""
         for words, at, word in self._words():
             if module := [*_MODULE.finditer(word)][-1:] if word.split()[1:] else None:
                 words[at] = f"{word[: module[0].end()]} {shlex.join(new)}{word[module[0].end() :]}"

@@ -1,4 +1,4 @@
-"""Gives a DynamoGraphDeployment a name, a model and an image. What is not asked for stays as it was."""
+"""Sets the name, model and image of a DynamoGraphDeployment, and leaves everything else as it was."""
 
 import copy
 import re
@@ -27,13 +27,15 @@ class Claim(NamedTuple):
 
 
 class Served(NamedTuple):
+    """The model that a graph serves."""
+
     name: str | None
-    """None where only a path is known."""
+    """The model's name in requests, or None if only the path of its weights is known."""
     weights: str
 
 
-def workers_of(thing: dict[str, Any]) -> list[Part]:
-    parts = parts_of(thing)
+def workers_of(manifest: dict[str, Any]) -> list[Part]:
+    parts = parts_of(manifest)
     for part in parts:
         if not part.is_worker and part.role not in ("frontend", "planner", "epp") and part.backend_in_command:
             raise InputError(f"the part {part.name} runs an engine, but its type is not worker, prefill or decode")
@@ -42,9 +44,9 @@ def workers_of(thing: dict[str, Any]) -> list[Part]:
     return workers
 
 
-def model_of(thing: dict[str, Any]) -> Served:
-    """What its decode worker serves."""
-    worker = min(workers_of(thing), key=lambda part: part.role != "decode")
+def model_of(manifest: dict[str, Any]) -> Served:
+    """Return the model that the graph's decode worker serves."""
+    worker = min(workers_of(manifest), key=lambda part: part.role != "decode")
     line = worker.command_line
     if not (weights := line.option(_WEIGHTS_FLAGS)) or "$" in weights:
         raise InputError(f"the worker {worker.name} does not say which model it serves, by --model or --model-path")
@@ -53,18 +55,21 @@ def model_of(thing: dict[str, Any]) -> Served:
 
 
 def edited(
-    thing: dict[str, Any],
+    manifest: dict[str, Any],
     name: str,
     model: str,
     image: str | None,
     version: str | None,
     weights: str | Claim | None = None,
 ) -> tuple[dict[str, Any], list[str]]:
-    """A copy, and warnings. `weights` is where they are, if not under the model's own name."""
-    thing, warnings = copy.deepcopy(thing), set()
-    made(thing, "metadata")["name"] = name
-    workers_of(thing)
-    for part in parts_of(thing):
+    """Return a copy of the graph with this name, model and image, and any warnings.
+
+    `weights` says where the weights are, if they are not loaded by the model's name.
+    """
+    manifest, warnings = copy.deepcopy(manifest), set()
+    made(manifest, "metadata")["name"] = name
+    workers_of(manifest)
+    for part in parts_of(manifest):
         if "dynamoNamespace" in part.spec:  # Two graphs that share one would serve each other's requests.
             part.spec["dynamoNamespace"] = name
         if part.is_worker or part.role == "frontend":
@@ -74,8 +79,8 @@ def edited(
             if weights:
                 _set_weights(part, model, weights.weights if isinstance(weights, Claim) else weights)
             if image and not _set_image(part, image, version):
-                warnings.add(f"the image is taken to hold Dynamo {ASSUMED_VERSION}; set launch.dynamo_version")
-    return thing, sorted(warnings)
+                warnings.add(f"the image is assumed to contain Dynamo {ASSUMED_VERSION}; set launch.dynamo_version")
+    return manifest, sorted(warnings)
 
 
 def _name_flags(part: Part) -> tuple[str, ...]:
@@ -83,7 +88,7 @@ def _name_flags(part: Part) -> tuple[str, ...]:
 
 
 def _set_model(part: Part, model: str) -> None:
-    """A part that serves this model already keeps its weights, which may be a path on a claim."""
+    """Make the part serve `model`. If it already does, it keeps its weights, which may be a path on a claim."""
     line = part.command_line
     served = line.option(_name_flags(part)) or line.option(_WEIGHTS_FLAGS)
     if part.is_worker and not served:
@@ -94,11 +99,11 @@ def _set_model(part: Part, model: str) -> None:
 
 
 def _set_weights(part: Part, model: str, path: str) -> None:
-    """A frontend reads the tokenizer from there too."""
+    """Make the part load from `path` and serve it as `model`. A frontend reads the tokenizer from that path."""
     if not part.is_worker and not (part.container.get("command") or part.container.get("args")):
         part.container["command"] = ["python3", "-m", "dynamo.frontend"]
     part.command_line.put(_WEIGHTS_FLAGS if part.is_worker else ("--model-path",), path)
-    if part.command_line.option(_name_flags(part)) != model:  # It had none, or shared a variable with the weights.
+    if part.command_line.option(_name_flags(part)) != model:  # The name was unset, or shared the weights' variable.
         part.command_line.put(_name_flags(part), model, through_variables=False)
 
 
@@ -113,8 +118,10 @@ def _mount(part: Part, claim: Claim) -> None:
             "mountPath",
             _listed(part.spec["podTemplate"]["spec"], "volumes"),
         )
-        own = (each["name"] for each in volumes if dig(each, "persistentVolumeClaim", "claimName") == claim.name)
-        if not (volume := next(own, "")):
+        of_the_claim = (
+            each["name"] for each in volumes if dig(each, "persistentVolumeClaim", "claimName") == claim.name
+        )
+        if not (volume := next(of_the_claim, "")):
             volumes.append(
                 {"name": (volume := "benchwatch-weights"), "persistentVolumeClaim": {"claimName": claim.name}}
             )
@@ -134,7 +141,10 @@ def _listed(owner: dict[str, Any], key: str) -> list[Any]:
 
 
 def _set_image(part: Part, image: str, stated: str | None) -> bool:
-    """Returns whether Dynamo's version is known. Admission needs it for any tag that is not one."""
+    """Set the part's image, and return whether the version of Dynamo in it is known.
+
+    Dynamo's admission webhook needs `runtimeVersionOverride` for any tag that is not a version.
+    """
     tags = [split_image(each or "")[1] or "" for each in (image, part.container.get("image"))]
     part.container["image"] = image
     if not stated and _SEMANTIC.fullmatch(tags[0]):

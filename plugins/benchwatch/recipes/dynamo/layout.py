@@ -15,7 +15,11 @@ Strategy = Literal["tp", "tep", "dep"]
 
 
 class Layout(NamedTuple):
-    """Tensor parallel; tensor and expert parallel; or attention data parallel and expert parallel."""
+    """How one worker spreads a model over its GPUs.
+
+    `tp` is tensor parallel, `tep` is tensor and expert parallel, and `dep` is attention data parallel and expert
+    parallel.
+    """
 
     strategy: Strategy
     gpus: int
@@ -25,7 +29,7 @@ class Layout(NamedTuple):
 
 
 def _size(line: CommandLine, flags: tuple[str, ...], size: int) -> None:
-    """1 is every engine's default, so no flag is added for it."""
+    """Set a parallel size. No flag is added for 1, which is every engine's default."""
     (line.put if size > 1 else line.replace)(flags, str(size))
 
 
@@ -47,7 +51,10 @@ def _sglang(line: CommandLine, layout: Layout) -> None:
 
 @contextmanager
 def engine_overrides(line: CommandLine) -> Iterator[dict[str, Any]]:
-    """TensorRT-LLM's, to be changed. They outrank the YAML file of --extra-engine-args, which is inside the image."""
+    """Yield TensorRT-LLM's `--override-engine-args` as a dict to edit, and write it back afterwards.
+
+    These settings outrank the YAML file of `--extra-engine-args`, which is inside the image and cannot be edited.
+    """
     flags = ("--override-engine-args",)
     try:
         overrides = dict(json.loads(line.option(flags) or "{}"))
@@ -91,7 +98,7 @@ def set_layout(worker: Part, layout: Layout, gpus_per_node: int, replicas: int |
 
 
 def _set_gpus(worker: Part, count: int) -> None:
-    """Kubernetes refuses a request for GPUs that differs from the limit."""
+    """Set the GPU count in both limits and requests, because Kubernetes refuses a GPU request that differs."""
     places = [
         dig(owner, "resources", side) or {}
         for owner in (worker.spec, worker.container)

@@ -8,19 +8,19 @@ from benchwatch.recipes.dynamo.layout import engine_overrides
 from benchwatch.recipes.dynamo.parts import Part, made, parts_of
 
 
-def is_disaggregated(thing: dict[str, Any]) -> bool:
-    return any(worker.role == "prefill" for worker in workers_of(thing))
+def is_disaggregated(manifest: dict[str, Any]) -> bool:
+    return any(worker.role == "prefill" for worker in workers_of(manifest))
 
 
-def keep_one_worker(thing: dict[str, Any]) -> None:
-    """In place. A planner goes too, since it would scale what is measured."""
-    if len(decoding := [worker for worker in workers_of(thing) if worker.role == "decode"]) != 1:
+def keep_one_worker(manifest: dict[str, Any]) -> None:
+    """Edit the graph in place to have one worker. A planner is removed too, as it would scale that worker."""
+    if len(decoding := [worker for worker in workers_of(manifest) if worker.role == "decode"]) != 1:
         raise InputError(f"a profile needs a graph with one kind of decode worker, and this has {len(decoding)}")
-    worker, graph = decoding[0], thing["spec"]
-    if is_disaggregated(thing):
+    worker, graph = decoding[0], manifest["spec"]
+    if is_disaggregated(manifest):
         _aggregate(worker)
     worker.spec["replicas"] = 1
-    for part in parts_of(thing):
+    for part in parts_of(manifest):
         if part.role in ("prefill", "planner"):
             graph["services"].pop(part.name) if part.is_alpha else graph["components"].remove(part.spec)
 

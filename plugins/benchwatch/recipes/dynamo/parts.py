@@ -16,7 +16,7 @@ _NAME_BUDGET = 45
 
 @dataclass(frozen=True)
 class Part:
-    """A service of v1alpha1, or a component of v1beta1."""
+    """One part of a graph, such as its frontend or a worker. v1alpha1 calls it a service, and v1beta1 a component."""
 
     name: str
     spec: dict[str, Any]
@@ -24,7 +24,7 @@ class Part:
 
     @property
     def container(self) -> dict[str, Any]:
-        """Made if it is missing."""
+        """The part's main container, which is added if it is missing."""
         if self.is_alpha:
             return made(made(self.spec, "extraPodSpec"), "mainContainer")
         containers = made(made(self.spec, "podTemplate"), "spec").setdefault("containers", [])
@@ -34,19 +34,19 @@ class Part:
         return found
 
     @property
-    def _words(self) -> str:
+    def _command_text(self) -> str:
         return " ".join(map(str, [*self.container.get("command", []), *self.container.get("args", [])]))
 
     @property
     def role(self) -> str:
-        """`frontend`, `prefill`, `decode` (also a worker that does both), or what else the part says it is."""
+        """The part's role: `frontend`, `prefill`, `decode` (also for a worker that does both), or its stated type."""
         stated = str(self.spec.get("type") or self.spec.get("componentType") or "")
         if not stated and self.name.lower() == "frontend":
             return "frontend"
         if stated != "worker" and (stated or not self.gpus_per_pod):
             return stated
         # The part's name proves nothing: an aggregated worker may be called VllmPrefillWorker.
-        is_prefill = re.search(PREFILL_FLAGS, self._words)
+        is_prefill = re.search(PREFILL_FLAGS, self._command_text)
         return "prefill" if is_prefill or self.spec.get("subComponentType") == "prefill" else "decode"
 
     @property
@@ -83,7 +83,7 @@ class Part:
 
     @property
     def backend_in_command(self) -> str | None:
-        found = re.search(rf"\bdynamo\.({'|'.join(BACKENDS)})\b", self._words)
+        found = re.search(rf"\bdynamo\.({'|'.join(BACKENDS)})\b", self._command_text)
         return found and found[1]
 
     @property
@@ -96,30 +96,31 @@ class Part:
 
 
 def made(owner: dict[str, Any], key: str) -> dict[str, Any]:
+    """Return the dict at `owner[key]`, adding an empty one if it is missing."""
     owner[key] = made = owner.get(key) or {}
     return made
 
 
-def is_graph(thing: Any) -> bool:
-    return bool(dig(thing, "kind") == KIND)
+def is_graph(manifest: Any) -> bool:
+    return bool(dig(manifest, "kind") == KIND)
 
 
-def parts_of(thing: dict[str, Any]) -> list[Part]:
-    graph = thing.get("spec") or {}
+def parts_of(manifest: dict[str, Any]) -> list[Part]:
+    graph = manifest.get("spec") or {}
     named = (graph.get("services") or {}).items() or [(each["name"], each) for each in graph.get("components") or []]
     return [Part(str(name), spec, graph) for name, spec in named]
 
 
-def name_budget(thing: dict[str, Any], least: int = 6) -> int:
-    """The longest name under which Grove can still name every part's pods."""
-    needs = [2 * len(part.name) + 4 if part.spec.get("multinode") else len(part.name) for part in parts_of(thing)]
+def name_budget(manifest: dict[str, Any], least: int = 6) -> int:
+    """Return the longest graph name with which Grove can still name every part's pods."""
+    needs = [2 * len(part.name) + 4 if part.spec.get("multinode") else len(part.name) for part in parts_of(manifest)]
     if (budget := _NAME_BUDGET - max(needs, default=0)) < least:
         raise InputError(f"the names of the {KIND}'s parts leave {budget} of {_NAME_BUDGET} characters; shorten them")
     return budget
 
 
-def endpoint_of(thing: dict[str, Any]) -> str | None:
-    for part in (part for part in parts_of(thing) if part.role == "frontend"):
-        service = f"{thing['metadata']['name']}-{part.name}".lower().replace(".", "-")
+def endpoint_of(manifest: dict[str, Any]) -> str | None:
+    for part in (part for part in parts_of(manifest) if part.role == "frontend"):
+        service = f"{manifest['metadata']['name']}-{part.name}".lower().replace(".", "-")
         return f"http://{service}:{part.command_line.option(('--http-port',)) or 8000}"
     return None
