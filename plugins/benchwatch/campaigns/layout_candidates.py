@@ -72,7 +72,7 @@ class LayoutProgress:
             concurrency=search.best,
             requests_per_s=metrics.get("requests_per_s"),
             tokens_per_s_per_gpu=role.tokens_per_s(self.best_per_gpu(role)),
-            latencies={metric: getattr(metrics, metric) for metric in role.limits},
+            latencies={metric: metrics[metric] for metric in role.limits},
         )
 
     def _note(self, role: Role, to_beat: float) -> str:
