@@ -1,9 +1,15 @@
 import pytest
 
-from tests.compatibility.released import Released
+from tests.compatibility.released import RELEASES, Released
+
+
+@pytest.fixture(params=list(RELEASES))
+def release(request):
+    return request.param
 
 
 @pytest.fixture(params=["sqlite", "bigquery"])
-def released(request, project):
+def released(request, release, project):
     """The release's project and stores, in the folder of `project`, whose `cli` therefore works on them."""
-    return Released(project.folder, request.getfixturevalue("dataset") if request.param == "bigquery" else None)
+    dataset = request.getfixturevalue("dataset") if request.param == "bigquery" else None
+    return Released(project.folder, dataset, release)

@@ -7,7 +7,7 @@ import importlib
 import sys
 from pathlib import Path
 
-PARTS = ("state",)
+PARTS = ("state", "fingerprints", "surface")
 
 if __name__ == "__main__":
     name, *parts = sys.argv[1:]

@@ -1,10 +1,9 @@
 """Has the installed release work on project/ for eight nights, and keeps what it stored. pin.py runs this.
 
-Only commands, DAGs and operators are used, so that a later release can be pinned with the same code.
+It keeps to commands, DAGs and operators where it can, so that a later release can be pinned with the same code.
 """
 
 import datetime as dt
-import io
 import json
 import os
 import re
@@ -16,11 +15,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager, redirect_stdout, suppress
-from importlib.metadata import entry_points
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import MagicMock, patch
+from unittest.mock import patch
+
+from tests.compatibility.driver import DagRunStandIn, cli
 
 PROJECT = Path(__file__).with_name("project")
 ROOT_PLACEHOLDER, DATASET_PLACEHOLDER = "/pinned-project", "pinned-project.pinned_dataset"
@@ -36,18 +35,6 @@ with DAG("half_a_night", params=nightly_form()) as dag:
     opened = OpenRunOperator.partial(task_id="open").expand(run=runs)
     opened >> LaunchOperator.partial(task_id="launch").expand(run=runs)
 """
-
-
-def cli(*arguments, status=0):
-    """Run a command in this process, where its statements can be recorded, and return what it printed."""
-    [program] = entry_points(group="console_scripts", name="benchwatch")
-    with patch.object(sys, "argv", ["benchwatch", *map(str, arguments)]), redirect_stdout(io.StringIO()) as output:
-        try:
-            program.load()()
-        except SystemExit as ending:
-            actual = ending.code or 0
-    assert actual == status, (arguments, actual, output.getvalue())
-    return output.getvalue()
 
 
 def publish(recipe, days, *arguments):
@@ -86,11 +73,8 @@ def leave_a_night_unfinished(root):
     """Leave finetune's run in flight, and distill's rows unwritten. Return what Airflow holds of the first."""
     from airflow.sdk.exceptions import TaskDeferred
 
-    from benchwatch import operators
-
     def execute(operator, run):
-        context = {"ti": SimpleNamespace(map_index=0), "outlet_events": MagicMock()}
-        return getattr(operators, operator)(task_id="record", run=run).execute(context)
+        DagRunStandIn(root, 8).execute(operator, "record", run=run)
 
     (hold := root / "recipes/hold").touch()
     xcoms = run_dag("half_a_night", 8, recipes=["distill", "finetune"])["plan"]

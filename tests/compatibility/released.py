@@ -1,4 +1,4 @@
-"""A working copy of what the release 090c79a stored, for tests of today's code. pin_state.py made the originals.
+"""A working copy of what a release stored, for tests of today's code. pin_state.py made the originals.
 
 All dates are in March 2026, and the image of a training run is `trainer:2026-03-DD`.
 
@@ -19,7 +19,7 @@ from pathlib import Path
 
 from tests.compatibility.pin_state import DATASET_PLACEHOLDER, PROJECT, ROOT_PLACEHOLDER
 
-PINNED = Path(__file__).with_name("releases") / "090c79a"
+RELEASES = {folder.name: folder for folder in sorted(Path(__file__).with_name("releases").glob("*/"))}
 
 
 class Released:
@@ -28,7 +28,8 @@ class Released:
     The results are in SQLite, or in the emulator if `dataset` is a new `bigquery://project/dataset`.
     """
 
-    def __init__(self, folder, dataset=None):
+    def __init__(self, folder, dataset=None, release="090c79a"):
+        self._pinned = RELEASES[release]
         self.folder, self.site_file, self._dataset = folder, folder / "site.yaml", dataset
         self.artifacts, self.results = folder / "state/artifacts", dataset or str(folder / "state/results.db")
         shutil.copytree(PROJECT, folder, dirs_exist_ok=True)
@@ -44,7 +45,7 @@ class Released:
                 database.executescript(self._text("results.sql"))
 
     def _text(self, name):
-        text = (PINNED / name).read_text().replace(f"{ROOT_PLACEHOLDER}/state/results.db", self.results)
+        text = (self._pinned / name).read_text().replace(f"{ROOT_PLACEHOLDER}/state/results.db", self.results)
         return text.replace(ROOT_PLACEHOLDER, str(self.folder)).replace(DATASET_PLACEHOLDER, self._dataset_id)
 
     def pinned(self, name):

@@ -1,0 +1,1 @@
+{image: "", nodes: 1, rate: 1, config: "", script: ""}

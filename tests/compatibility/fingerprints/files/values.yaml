@@ -1,0 +1,2 @@
+# Comments are not part of a fingerprint.
+nodes: 2

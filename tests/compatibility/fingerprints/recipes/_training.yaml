@@ -1,0 +1,4 @@
+kind: training
+cluster: local
+model: llama3.1-8b
+image: "trainer:{{ ds }}"

@@ -1,0 +1,4 @@
+extends: _serving.yaml
+cluster: gke
+gpus: 2
+launch: {manifests: [../files/server.yaml]}

@@ -1,0 +1,2 @@
+extends: _endpoint.yaml
+load: {trace: ../files/trace.jsonl}
