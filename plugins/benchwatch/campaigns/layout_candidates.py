@@ -91,4 +91,4 @@ class LayoutProgress:
             for metric, value in values.items()
             if not value or value > role.limits[metric]
         ]
-        return f"at concurrency {search.over}: {', '.join(misses) if row.status == 'ok' else _short_reason(row)}"
+        return f"at {search.over}: {', '.join(misses) if row.status == 'ok' else _short_reason(row)}"
