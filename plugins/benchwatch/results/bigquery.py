@@ -48,6 +48,8 @@ _retry_races = retry(
 class BigQueryResults(ResultStore, Session):
     """BigQuery has no connection to open, so the store is its own session."""
 
+    first_tables = (PUBLISHED,)  # Each table takes several API calls to create.
+
     def __init__(self, location: str) -> None:
         self.location = location
         self.project, self.dataset = location.removeprefix("bigquery://").split("/")

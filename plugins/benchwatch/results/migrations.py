@@ -13,7 +13,8 @@ from benchwatch.results.session import Session, UnreadableStoreError
 
 
 def _add_measurements(session: Session) -> None:
-    _ensure_tables(session)
+    for table in TABLES:
+        session.ensure(table)
     session.fill_measurements(Query())
 
 
@@ -38,15 +39,11 @@ def migrate(session: Session) -> None:
     if version == SCHEMA_VERSION:
         return
     if version == 0 and not any(session.columns(table) for table in ROW_TABLES):
-        _ensure_tables(session)
+        for table in session.first_tables:
+            session.ensure(table)
         session.set_version(SCHEMA_VERSION)
         return
     session.back_up()
     for number in sorted(number for number in MIGRATIONS if number > version):
         MIGRATIONS[number](session)
         session.set_version(number)
-
-
-def _ensure_tables(session: Session) -> None:
-    for table in TABLES:
-        session.ensure(table)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from pydantic import ValidationError
@@ -64,13 +63,15 @@ class _Measurements:
 
     @cached_property
     def _groups(self) -> Iterator[tuple[tuple[bool, str], Iterator[Sequence[Any]]]]:
-        """The query is made only once a row needs it."""
+        """The query is not made until a row needs it."""
         if self._query.metrics_without_a_column == [] or not self._session.columns(MEASUREMENTS):
             return iter(())
-        return groupby(self._session.find_measurements(self._tables, self._query), itemgetter(0, 1))
+        found = self._session.find_measurements(self._tables, self._query)
+        return groupby(found, lambda line: (line[0], str(line[1])))
 
     def of(self, trial: bool, row: Values) -> dict[str, float]:
-        wanted = (trial, row.get("recipe", ""))
+        """Return the row's metrics. Rows must be asked for in the order in which the store returns them."""
+        wanted = (trial, str(row.get("recipe")))
         while self._group < wanted and (following := next(self._groups, None)):
             self._group, self._by_row = following[0], defaultdict(dict)
             for _, _, run_id, point, recorded_at, metric, value in following[1]:

@@ -8,7 +8,7 @@ from typing import Any
 from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.row import Row
 from benchwatch.results.query import Query
-from benchwatch.results.schema import Table, Values
+from benchwatch.results.schema import TABLES, Table, Values
 
 Found = Iterable[Sequence[Any]]
 
@@ -24,6 +24,8 @@ class Session(ABC):
     """An open store. In SQLite a session is one transaction; in BigQuery each operation stands alone."""
 
     location: str
+    first_tables: Sequence[Table[Any]] = TABLES
+    """The tables that a new store starts with. Any other is created by the first write to it."""
 
     @abstractmethod
     def version(self) -> int:

@@ -157,7 +157,7 @@ class ResultStore(ABC):
     def _migrated(self, *tables: Table[Any]) -> Iterator[Session]:
         with self._writing() as session:
             migrate(session)
-            for table in tables:  # A table may have been dropped, or have expired.
+            for table in tables:  # A table may be new, or have been dropped.
                 session.ensure(table)
             yield session
 
