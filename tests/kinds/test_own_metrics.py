@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from benchwatch.kinds import reader_for
 from tests.support.project import ROOT, TRAINER, column
 from tests.support.serving import SERVER
 
@@ -104,6 +105,13 @@ def test_a_servers_own_metrics_go_on_each_point(serving, project):
     status, rows = serving.run()
     assert (status, [own(row) for row in rows]) == (0, [[71.5, -0.5]] * 3)
     assert all(row["metrics"]["time_to_ready_s"] and row["metric_specs"]["time_to_ready_s"]["judged"] for row in rows)
+
+
+def test_the_probes_log_is_not_the_servers_output(serving, project):
+    serving.local()
+    run = project.planned()[0]
+    logs = ["output.log", "probe.log", f"{run.name}-probe-x7k2p.log", f"{run.name}-5d9c-x7k2p.log", "profile.out.log"]
+    assert list(filter(reader_for(run).is_output, logs)) == [logs[0], logs[3]]
 
 
 def ingested(project, path):

@@ -187,8 +187,8 @@ def test_a_glob_takes_over_files_and_json_lines(read):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ('{"s": 1}\n{"s": 2', "cut short or is not JSON"),
-        ('{\n"s": 1', "cut short or is not JSON"),
+        ('{"s": 1}\n{"s": 2', "cut short or is not JSON at line 2"),
+        ('\n{\n"s": 1,}', "cut short or is not JSON at line 3"),
         ("[" * 100_000, "cannot be read"),
         ("", "is empty"),
         ('{"s": 1}'.encode("utf-16"), "Save it as UTF-8"),

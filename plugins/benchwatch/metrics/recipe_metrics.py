@@ -12,10 +12,9 @@ import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO, TextIOWrapper
-from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
@@ -288,20 +287,30 @@ def _look_up(path: Path, key: str, tally: _Tally) -> None:
 
 
 def _documents(text: IO[str], name: str) -> Iterator[Any]:
-    """Yield the file's one JSON document, or each of its JSON lines."""
-    lines = filter(str.strip, iter(lambda: text.readline(_LARGEST_JSON), ""))
-    if not (first := next(lines, "")):
+    """Yield each line of a JSON-lines file. If the first line is not JSON by itself, the file is one document."""
+    is_first = True
+    for number, line in enumerate(iter(partial(text.readline, _LARGEST_JSON), ""), 1):
+        if not line.strip():
+            continue
+        if is_first and not _is_json(line):
+            line += text.read(_LARGEST_JSON - len(line))
+            if text.read(1):
+                raise _UnreadableError(f"{name} is over {_LARGEST_JSON // 2**20} MiB. Write it as JSON lines.")
+        is_first = False
+        try:
+            yield json.loads(line.rstrip())
+        except json.JSONDecodeError as error:
+            at = f"line {number + error.lineno - 1}"
+            raise _UnreadableError(f"{name} is cut short or is not JSON at {at}: {error.msg}") from None
+    if is_first:
         raise _UnreadableError(f"{name} is empty")
-    try:
-        documents = chain([json.loads(first)], map(json.loads, lines))
-    except json.JSONDecodeError:
-        documents = chain(map(json.loads, [first + text.read(_LARGEST_JSON)]))
-        if text.read(1):
-            raise _UnreadableError(f"{name} is over {_LARGEST_JSON // 2**20} MiB. Write it as JSON lines.") from None
-    try:
-        yield from documents
-    except json.JSONDecodeError as error:
-        raise _UnreadableError(f"{name} is cut short or is not JSON: {error.msg}") from None
+
+
+def _is_json(text: str) -> bool:
+    with suppress(json.JSONDecodeError):
+        json.loads(text)
+        return True
+    return False
 
 
 def _at(data: Any, path: str) -> Iterator[Any]:
