@@ -1,4 +1,4 @@
-"""What every launcher does. Each method can be repeated, and from another machine."""
+"""The contract of a launcher. Each method must be safe to repeat, also from another machine."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
@@ -10,34 +10,38 @@ from typing import Any, ClassVar
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.logs import RunLogs
 from benchwatch.artifacts.store import Source
+from benchwatch.model.extensions import Extension
 from benchwatch.model.fields import format_duration
 from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import Launched, Status, Workload
-from benchwatch.model.secrets import Scrubber
+from benchwatch.model.secrets import Scrubber, find_secrets
 
 
 @dataclass(frozen=True)
 class Preview:
+    """What a launcher knows about a run before it launches anything."""
+
     text: str
-    """What would be launched, without secrets."""
+    """A description of what would be launched, without secrets. `benchwatch plan` prints it."""
     launch: Launch | None
-    """With whatever could move, such as a remote chart's version, pinned."""
+    """The recipe's `launch` as the run will keep it, with anything that could move, like a chart's version, pinned."""
     nodes: int | None = None
     gpus: int | None = None
-    """None where only the recipe can say."""
+    """The GPUs that the workload asks for, or None if only the recipe can say."""
     decode_gpus: int | None = None
     image: str | None = None
-    """The trainer's, as rendered."""
+    """The image of the workload's main container, as it was rendered."""
     runs_the_image: bool = True
     fingerprint_parts: dict[str, str] = field(default_factory=dict)
+    """Digests of whatever else makes results comparable, such as the contents of the files that are launched."""
     facts: dict[str, Any] = field(default_factory=dict)
-    """Recipe keys, completed from the files that are launched."""
+    """Values for recipe keys that were read from the files that are launched."""
     warnings: list[str] = field(default_factory=list)
 
 
-class Launcher(ABC):
-    """A subclass is made with the run, its cluster and the `Access` to that."""
+class Launcher(Extension, ABC):
+    """Starts, follows and removes a run's workload. A subclass is constructed with `(run, cluster, access)`."""
 
     cluster_kind: ClassVar[str]
     logs_outlast_the_workload = False
@@ -51,43 +55,43 @@ class Launcher(ABC):
 
     @abstractmethod
     async def preview(self, *, launchable: bool) -> Preview:
-        """Needs no cluster. If `launchable`, it also looks for what the launch needs on this machine."""
+        """Describe the launch without a cluster. If `launchable`, also check that this machine has what it needs."""
 
     @abstractmethod
     async def start(self, attempt: str) -> list[Workload]:
-        """Adopts the workload if an earlier try of this attempt started it."""
+        """Start the workload, or adopt it if an earlier try of this attempt has started it."""
 
     @abstractmethod
     def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
-        """Yields on every change, and at least every few seconds, until it is closed."""
+        """Yield the workload's status on every change, and at least every few seconds, until closed."""
 
     @abstractmethod
     async def fetch(self, launched: Launched) -> None:
-        """Saves what is still missing of the logs."""
+        """Save to `self.logs` whatever is still missing of the workload's logs."""
 
     @abstractmethod
     async def halt(self, launched: Launched) -> None:
-        """Frees the GPUs of that very attempt, and leaves its files to be collected."""
+        """Free the GPUs of that attempt only, and leave its files to be collected."""
 
     @abstractmethod
     async def stop(self, attempts: Collection[str] = ()) -> None:
-        """Removes all that those attempts started, else any, and returns once it is gone."""
+        """Remove all that those attempts started, or all attempts if none is given, and return once it is gone."""
 
     @abstractmethod
     async def end_by(self, deadline: dt.datetime) -> None:
-        """Brings forward the deadline of a workload that cannot count its own from the start of work."""
+        """Bring the deadline forward, if the workload cannot count it from the start of work by itself."""
 
-    @abstractmethod
     async def scrubber(self) -> Scrubber:
-        """Knows the secrets that the workload was given."""
+        """Return a scrubber that masks the secrets which the workload was given."""
+        return Scrubber(find_secrets([self.run.recipe.model_dump(mode="json")]))
 
     def lasting_files(self, launched: Launched) -> list[str]:
-        """The places on the cluster that the release leaves, and the janitor empties later."""
+        """Return the places on the cluster that the release leaves alone, and that the janitor empties later."""
         return [each for each in (*self.run.output_locations, *launched.outputs) if each.startswith("pvc://")]
 
     @asynccontextmanager
     async def source(self, location: str) -> AsyncIterator[Source]:
-        """Opens a place where the workload wrote files."""
+        """Open a place where the workload wrote files."""
         yield open_store(location)
 
 

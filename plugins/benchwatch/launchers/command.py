@@ -1,4 +1,4 @@
-"""`launch.command` on a local cluster."""
+"""Runs `launch.command` as a supervised process on a local cluster."""
 
 import asyncio
 import datetime as dt
@@ -9,14 +9,13 @@ import signal
 import socket
 from collections.abc import AsyncGenerator, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.local.job import LocalJob
 from benchwatch.launchers.base import Launcher, Preview, out_of_queue_time, out_of_time
 from benchwatch.model.clock import moment
 from benchwatch.model.errors import InputError
-from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import Launched, Status, Workload
 from benchwatch.model.secrets import Scrubber, find_secrets
@@ -26,60 +25,66 @@ _LOG = "output"
 _POLL_S = 0.2
 
 
+class Command(NamedTuple):
+    arguments: list[str]
+    env: dict[str, str]
+
+
 class CommandLauncher(Launcher):
+    """A subclass that overrides `command` gets the queue, the deadlines, the logs and the release from here."""
+
     cluster_kind = "local"
 
     def __init__(self, run: Run, cluster: LocalCluster, _: Access) -> None:
         super().__init__(run)
         self._job = LocalJob(cluster.workdir, run.name)
+        self._starts_nothing, self._overall_status = (
+            (run.recipe.launch is None, _server_status) if run.has_server else (False, _process_status)
+        )
 
-    def _launch(self) -> tuple[Launch, list[str]]:
+    def command(self) -> Command:
+        """Return the process to start in the recipe's folder."""
         launch = self.run.recipe.launch
         if not launch or not launch.command:
             raise InputError(f"the cluster '{self.run.recipe.cluster}' is local, so it needs `launch.command`")
-        return launch, launch.command
-
-    @property
-    def _starts_nothing(self) -> bool:
-        return self.run.has_server and self.run.recipe.launch is None
+        return Command(launch.command, launch.env)
 
     async def preview(self, *, launchable: bool) -> Preview:
         if self._starts_nothing:
             return Preview(f"# Nothing is started: {self.run.recipe.endpoint} is already up.\n", None)
-        launch, command = self._launch()
+        command, env = self.command()
         program = os.path.join(self.run.source_folder, command[0]) if "/" in command[0] else command[0]  # noqa: PTH118
-        if launchable and not shutil.which(program, path=launch.env.get("PATH")):
+        if launchable and not shutil.which(program, path=env.get("PATH")):
             hint = " Write the command as a list, one item a word." if " " in command[0] else ""
             raise InputError(f"launch.command: '{program}' is not a program that can be run.{hint}")
         if (self.run.recipe.outputs or "").startswith("pvc://"):
             raise InputError("outputs: a local cluster has no volume claims")
         scrubber = await self.scrubber()
-        variables = [f"{name}={shlex.quote(value)}" for name, value in scrubber.data(launch.env).items()]
+        variables = [f"{name}={shlex.quote(value)}" for name, value in scrubber.data(env).items()]
         line = " ".join([*variables, shlex.join(scrubber.data(command))])
-        return Preview(f"cd {shlex.quote(self.run.source_folder)}\n{line}\n", launch, nodes=1)
+        return Preview(f"cd {shlex.quote(self.run.source_folder)}\n{line}\n", self.run.recipe.launch, nodes=1)
 
     async def start(self, attempt: str) -> list[Workload]:
         if self._starts_nothing:
             return []
-        launch, command = self._launch()
+        command, env = self.command()
         if not self._job.is_alive and not self._job.state:
             Path(self.run.artifacts).mkdir(parents=True, exist_ok=True)  # noqa: ASYNC240
             limits = {"timeout": self.run.recipe.timeout, "queue_timeout": self.run.recipe.queue_timeout}
-            settings = {"command": command, "env": launch.env, "folder": self.run.source_folder, **limits}
+            settings = {"command": command, "env": env, "folder": self.run.source_folder, **limits}
             self._job.start(attempt, settings, takes_turn=self.run.needs_the_machine)
         return [Workload(kind="process", name=self.run.name, uid=attempt)]
 
     async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         while True:
-            *server, last = (self._status(self._job_of(workload)) for workload in launched.workloads)
-            yield _server_status(next(iter(server), None), last) if self.run.has_server else last
+            yield self._overall_status([self._status(self._job_of(workload)) for workload in launched.workloads])
             await asyncio.sleep(_POLL_S)
 
     def _job_of(self, workload: Workload) -> LocalJob:
         return self._job.helper(workload.name) if workload.kind == "helper" else self._job
 
     def _status(self, job: LocalJob) -> Status:
-        is_alive = job.is_alive  # Read first: the supervisor writes its state before it exits.
+        is_alive = job.is_alive  # This is read first, since the supervisor writes its state before it exits.
         state = job.state
         status = Status(state="queued", reason="another run has this machine", ended_at=moment(state.get("ended")))
         if "started" in state:
@@ -121,7 +126,7 @@ class CommandLauncher(Launcher):
             self._job.remove()
 
     async def end_by(self, deadline: dt.datetime) -> None:
-        """The supervisor counts from the start of work."""
+        """Do nothing, since the supervisor counts the timeout from the start of work."""
 
     async def scrubber(self) -> Scrubber:
         given = [self.run.recipe.model_dump(mode="json"), self._job.settings, dict(os.environ)]
@@ -129,8 +134,13 @@ class CommandLauncher(Launcher):
         return Scrubber([*find_secrets(given), os.environ.get(key.env or "", "") if key else ""])
 
 
-def _server_status(server: Status | None, probe: Status) -> Status:
-    """`server` is None for an endpoint that is already up."""
+def _process_status(statuses: list[Status]) -> Status:
+    return statuses[-1]
+
+
+def _server_status(statuses: list[Status]) -> Status:
+    """Combine the statuses of a server and its probe. An endpoint that is already up has only the probe's."""
+    server, probe = statuses[0] if statuses[1:] else None, statuses[-1]
     if server and server.is_over:
         return server.failed(server.reason or "the server exited with status 0", _LOG)
     status = server or probe.with_(node_names=[])

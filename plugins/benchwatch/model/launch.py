@@ -1,10 +1,11 @@
 """A recipe's `launch` section: how its workload is started."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from benchwatch.model.fields import File, OneOrMany, Section, Text
+from benchwatch.model.extensions import LAUNCHERS, ExtensibleSection
+from benchwatch.model.fields import File, OneOrMany, Text
 from benchwatch.model.helm import Helm
 from benchwatch.model.serving import Variable
 from benchwatch.model.site import Cluster, SlurmCluster
@@ -17,34 +18,38 @@ def _switched(value: Any) -> Any:
     return {} if value is True else None if value is False else value
 
 
-class Launch(Section):
+class Launch(ExtensibleSection):
+    entry_point_group: ClassVar[str] = LAUNCHERS
+
     helm: Helm | None = None
-    """On Kubernetes: a chart."""
+    """The Helm chart to install on a Kubernetes cluster."""
     manifests: Annotated[OneOrMany[File], Field(min_length=1)] | None = None
-    """For serving on Kubernetes: files to deploy."""
+    """The manifest files that deploy a server on a Kubernetes cluster."""
     dynamo_version: Annotated[Text, Field(pattern=r"^\d+\.\d+\.\d+$")] | None = None
-    """In the image, for a DynamoGraphDeployment whose image's tag is no version."""
+    """The Dynamo version in the image, for a DynamoGraphDeployment whose image has a tag that is not a version."""
     command: Annotated[OneOrMany[Text], Field(min_length=1)] | None = None
-    """On a local or Slurm cluster: an argument list, run in the recipe's folder."""
+    """The program and its arguments, as a list, for a local or Slurm cluster. It runs in the recipe's folder."""
     env: dict[Variable, Text] = {}
-    """Further variables for `command` or `slurm`."""
+    """Additional environment variables for `command` or `slurm`."""
     slurm: Slurm | None = None
-    """On Slurm: the command's job, or without a command a Dynamo server."""
+    """The settings of the Slurm job that runs `command`. Without a command, they describe a Dynamo server."""
     container: Annotated[
         Container | None, BeforeValidator(_switched, json_schema_input_type=bool | Container | None)
     ] = None
-    """On Slurm: run the command inside `image`, through pyxis. An image pinned by digest needs enroot 3.5."""
+    """Whether Slurm runs the command inside `image`, through pyxis. An image pinned by digest needs enroot 3.5."""
     files: OneOrMany[Upload] = []
-    """On Slurm: files and folders to upload, beyond those that the command names by a relative path."""
+    """Files and folders to upload to a Slurm cluster, besides those that the command names by a relative path."""
 
     @model_validator(mode="after")
     def _one_launcher(self) -> Self:
         if len(self._named_launchers()) != 1:
-            keys = ", ".join(f"`{key}`" for key in type(self).model_fields if key not in _LAUNCH_DETAILS)
+            known = (*type(self).model_fields, *self.extensions)
+            keys = ", ".join(f"`{key}`" for key in known if key not in _LAUNCH_DETAILS)
             raise ValueError(f"give one of {keys}")
         if not (self.command or self.slurm):
             for key in (key for key in ("env", "container", "files") if getattr(self, key)):
-                raise ValueError(f"`{key}` goes with `command` or `slurm`; a chart takes such things through `set`")
+                hint = "a chart takes such things through `set`" if self.helm else f"`{self.launcher}` does not read it"
+                raise ValueError(f"`{key}` goes with `command` or `slurm`; {hint}")
         if self.files and not self.command:
             raise ValueError("`files` goes with `command`; a Dynamo server's are in `slurm.scripts_dir`")
         if self.slurm:
@@ -57,9 +62,9 @@ class Launch(Section):
 
     @property
     def launcher(self) -> str:
-        """The key that says how to launch, which is also the name of its module in `launchers/`."""
+        """Return the key that says how to launch. It names a module in `launchers/`, or an entry point."""
         return self._named_launchers()[0]
 
     def is_in_a_container(self, cluster: Cluster) -> bool:
-        """On Slurm: a command if it asks for one, and a Dynamo server wherever there are containers."""
+        """Return whether Slurm uses a container: for a command that asks for one, and for a server if it can."""
         return isinstance(cluster, SlurmCluster) and bool(self.container or (cluster.containers and not self.command))

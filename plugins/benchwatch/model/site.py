@@ -22,6 +22,7 @@ from benchwatch.model.fields import (
     anchored_if_a_path,
     written_as,
 )
+from benchwatch.model.notify import Notify
 from benchwatch.model.serving import SecretKey
 from benchwatch.model.slurm import ClusterPath, OneLine, SbatchOptions
 
@@ -250,27 +251,6 @@ class RecipeRepository(Section):
     """As in `launch.helm`."""
     defaults: dict[Any, Any] = {}
     """Further recipe keys for each of them."""
-
-
-class Slack(Section):
-    conn_id: Label = "slack_default"
-    """Of an incoming webhook."""
-
-
-class Email(Section):
-    conn_id: Label = "smtp_default"
-    """Of an SMTP server."""
-    to: Annotated[OneOrMany[Annotated[Text, Field(pattern=r"^[^@\s,;]+@[^@\s,;]+$")]], Field(min_length=1)]
-    """Addresses."""
-    sender: Label | None = None
-    """Else the connection's."""
-
-
-class Notify(Section):
-    slack: Slack | None = None
-    """Sends the digest there."""
-    email: Email | None = None
-    """Sends the digest there."""
 
 
 class Site(Section):

@@ -1,4 +1,4 @@
-"""Tells each piece of news once, however many judges find it, and keeps what could not be sent."""
+"""Delivers each event once, however many judges find it, and keeps the digests that could not be sent."""
 
 import datetime as dt
 import secrets
@@ -22,7 +22,9 @@ _LOCK_LASTS = dt.timedelta(minutes=10)
 
 class _Ledger(Record):
     told: set[str] = set()
+    """The keys of the events that have been put into a digest."""
     unsent: dict[str, list[Digest]] = {}
+    """The digests that each channel has not received yet, oldest first."""
 
 
 class _Holder(Record):
@@ -30,20 +32,21 @@ class _Holder(Record):
     until: dt.datetime
 
 
-class Telling(NamedTuple):
+class Delivery(NamedTuple):
     digest: Digest
-    """With only what was new."""
+    """The digest with only the events that were new."""
     troubles: list[str]
+    """A message for each channel that failed."""
 
 
-def tell(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], artifacts: str) -> Telling:
-    """A channel raises if it is down. It then gets the digest with the next one that any judge makes."""
+def deliver(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], artifacts: str) -> Delivery:
+    """Send the new events to every channel. A channel that raises gets its digest when any judge next delivers."""
     store, troubles = open_store(artifacts).below(FOLDER), []
     with _locked(store):
         ledger = _Ledger.model_validate_json(store.read(_LEDGER) or "{}")
         digest = digest.with_(news=unheard(digest.news, ledger.told))
         unsent = {name: [*ledger.unsent.get(name, []), *[digest] * bool(digest.news)] for name in channels}
-        ledger = _Ledger(told=ledger.told.union(*(news.keys for news in digest.news)), unsent=unsent)
+        ledger = _Ledger(told=ledger.told.union(*(event.keys for event in digest.news)), unsent=unsent)
         if digest.news:
             store.write(_LEDGER, ledger.model_dump_json().encode())
         for name, waiting in ledger.unsent.items():
@@ -56,7 +59,10 @@ def tell(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], artif
                     break
                 del waiting[0]
                 store.write(_LEDGER, ledger.model_dump_json().encode())
-    return Telling(digest, troubles)
+    return Delivery(digest, troubles)
+
+
+tell = deliver
 
 
 @contextmanager
@@ -68,9 +74,9 @@ def _locked(store: Store) -> Iterator[None]:
         if held is None and store.create(_LOCK, own):
             break
         holder = _Holder.model_validate_json(held) if held else None
-        if holder and holder.token == token:  # A request that was repeated after a lost answer is told 412.
+        if holder and holder.token == token:  # Our own request, repeated after a lost answer, was refused.
             break
-        # Its holder has died. Only one of those who see that may take its place.
+        # The lock's holder has died. Only one of the judges that notice may take its place.
         if holder and holder.until < now() and store.create(f"taken/{holder.token}-{now():%Y%m%d%H}", b""):
             store.write(_LOCK, own)
             break

@@ -1,4 +1,4 @@
-"""All of a launcher on Kubernetes but how its objects are created and removed."""
+"""The base of the launchers on Kubernetes. A subclass says only how its objects are created and removed."""
 
 import datetime as dt
 import re
@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from benchwatch.artifacts.store import Source
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.console import console_url
-from benchwatch.clusters.kubernetes.objects import SERVER_KINDS, Object, kind_of, name_of, uid_of
+from benchwatch.clusters.kubernetes.objects import Object, kind_of, name_of, uid_of
 from benchwatch.clusters.kubernetes.tools import Tools
 from benchwatch.launchers.base import Launcher, Preview
 from benchwatch.launchers.kubernetes.claim import mounted_claim
+from benchwatch.launchers.kubernetes.following import UntilItEnds, UntilItServes
 from benchwatch.launchers.kubernetes.manifest import demand_of, objects_in, printable, workloads_in
 from benchwatch.launchers.kubernetes.marks import marks_of, selector_of
 from benchwatch.launchers.kubernetes.stamp import Marks
-from benchwatch.launchers.kubernetes.timer import brought_forward, reference_to, timer_for, timer_name
-from benchwatch.model.errors import RunError
+from benchwatch.model.errors import InputError, RunError
 from benchwatch.model.launch import Launch
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import Launched, Status, Workload
@@ -39,10 +39,11 @@ class KubernetesLauncher(Launcher):
         super().__init__(run)
         self.cluster, self.access = cluster, access
         self.tools = Tools(access, cluster.namespace)
+        self._following = (UntilItServes if run.has_server else UntilItEnds)(run, self.api, cluster.helper_image)
 
     @abstractmethod
     async def uninstall(self, attempts: Collection[str]) -> None:
-        """Removes what `start` created in those attempts, else in any, and succeeds if it is not there."""
+        """Remove what `start` created in those attempts, or in any if none is given. It may be gone already."""
 
     def api(self) -> "Api":
         from benchwatch.clusters.kubernetes.api import Api
@@ -51,13 +52,17 @@ class KubernetesLauncher(Launcher):
 
     @property
     def labelled_kinds(self) -> tuple[str, ...]:
-        """What is deleted by its label, whoever created it. Owners come before their pods."""
-        return (
-            (*SERVER_KINDS, "Service", "ConfigMap", "Job", "Pod") if self.run.has_server else ("JobSet", "Job", "Pod")
-        )
+        """Return the kinds that are deleted by the run's label, whoever created them. Owners precede their pods."""
+        return self._following.labelled_kinds
+
+    def _workloads_in(self, objects: list[Object]) -> list[Object]:
+        if found := workloads_in(objects, self._following.workload_kinds, self.cluster.namespace):
+            return found
+        raise InputError(f"the launch renders no {self._following.workload_words}, so there is nothing to wait for")
 
     def preview_of(self, manifest: str, launch: Launch, scrubber: Scrubber) -> Preview:
-        demand = demand_of(workloads_in(objects_in(manifest), self.cluster.namespace, serving=self.run.has_server))
+        """Return the preview of a rendered manifest, with the nodes and GPUs that it asks for."""
+        demand = demand_of(self._workloads_in(objects_in(manifest)))
         image = self.run.recipe.image
         return Preview(
             text=printable(manifest, scrubber),
@@ -67,9 +72,10 @@ class KubernetesLauncher(Launcher):
         )
 
     async def live_workloads(self, things: list[Object]) -> list[Workload]:
+        """Look up the workloads among objects that were just created, for `start` to return."""
         found = []
         async with self.api() as api:
-            for wanted in workloads_in(things, self.cluster.namespace, serving=self.run.has_server):
+            for wanted in self._workloads_in(things):
                 live = await api.get(kind_of(wanted), name_of(wanted))
                 if live is None:
                     raise RunError(f"{wanted['kind']} {name_of(wanted)} was deleted as soon as it was created")
@@ -85,12 +91,14 @@ class KubernetesLauncher(Launcher):
         return found
 
     def outputs_of(self, workload: Object) -> list[str]:
+        """Return further places that a workload writes to, as its manifest shows them."""
         return []
 
     def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         from benchwatch.launchers.kubernetes.observer import observe
 
-        return observe(self, self.access, self.cluster.namespace, launched, save_logs=save_logs)
+        assessor = self._following.assessor
+        return observe(self, self.access, self.cluster.namespace, launched, assessor, save_logs=save_logs)
 
     async def fetch(self, launched: Launched) -> None:
         from benchwatch.launchers.kubernetes.pod_logs import catch_up
@@ -110,24 +118,16 @@ class KubernetesLauncher(Launcher):
         selector = selector_of(self.run, attempts)
         try:
             await self.uninstall(attempts)
-        finally:  # Hooks, helper pods, and whatever a failed uninstall left.
+        finally:  # This removes hooks, helper pods, and whatever a failed uninstall left.
             async with self.api() as api:
                 await delete_labelled(api, self.labelled_kinds, selector, [*map(kind_of, self.run.objects)])
 
     async def marks_to_launch(self, attempt: str) -> Marks:
-        marks = marks_of(self.run, attempt)
-        if not self.run.has_server:
-            return marks
-        async with self.api() as api:
-            timer = await api.ensure(timer_for(self.run, marks, attempt, self.cluster.helper_image))
-        return marks._replace(owner=reference_to(timer))
+        """Return the labels and deadlines that `stamp` must put on all that this attempt creates."""
+        return await self._following.with_deadline(marks_of(self.run, attempt), attempt)
 
     async def end_by(self, deadline: dt.datetime) -> None:
-        if not self.run.has_server:
-            return
-        async with self.api() as api:
-            if timer := await api.get("Job", timer_name(self.run)):
-                await api.patch("Job", name_of(timer), brought_forward(timer, deadline))
+        await self._following.end_by(deadline)
 
     @asynccontextmanager
     async def source(self, location: str) -> AsyncIterator[Source]:

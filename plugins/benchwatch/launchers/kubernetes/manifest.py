@@ -1,13 +1,12 @@
 """What a rendered chart or manifest asks of the cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import yaml
 
 from benchwatch.clusters.kubernetes.objects import (
-    BATCH_KINDS,
     SERVER_KINDS,
     Object,
     gpus_of,
@@ -42,17 +41,13 @@ def objects_in(manifest: str) -> list[Object]:
     return [thing for thing in yaml.safe_load_all(manifest) if isinstance(thing, dict)]
 
 
-def workloads_in(things: list[Object], namespace: str, *, serving: bool) -> list[Object]:
-    """What is waited for. A hook is Helm's own to wait for."""
+def workloads_in(things: list[Object], kinds: Collection[str], namespace: str) -> list[Object]:
+    """Return the objects of those kinds that a run waits for. Helm waits for its hooks itself."""
     found = [
         thing
         for thing in things
-        if kind_of(thing) in (SERVER_KINDS if serving else BATCH_KINDS)
-        and not dig(thing, "metadata", "annotations", "helm.sh/hook")
+        if kind_of(thing) in kinds and not dig(thing, "metadata", "annotations", "helm.sh/hook")
     ]
-    if not found:
-        wanted = "Deployment, StatefulSet or DynamoGraphDeployment" if serving else "Job or JobSet"
-        raise InputError(f"the launch renders no {wanted}, so there is nothing to wait for")
     for thing in found:
         if (own := dig(thing, "metadata", "namespace")) not in (None, namespace):
             raise InputError(

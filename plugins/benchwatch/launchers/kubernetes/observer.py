@@ -10,7 +10,7 @@ from benchwatch.clusters.kubernetes.api import ApiError
 from benchwatch.clusters.kubernetes.objects import uid_of
 from benchwatch.clusters.kubernetes.watch import View, watching
 from benchwatch.launchers.base import Launcher
-from benchwatch.launchers.kubernetes.assessment import Assessor, ServerAssessor
+from benchwatch.launchers.kubernetes.assessment import Assessor
 from benchwatch.launchers.kubernetes.pod_logs import Followers
 from benchwatch.launchers.kubernetes.pods import own_pods
 from benchwatch.model.run_state import Launched, Status
@@ -22,16 +22,20 @@ _SETTLE_S = 0.1
 
 
 async def observe(
-    launcher: Launcher, access: Access, namespace: str, launched: Launched, *, save_logs: bool
+    launcher: Launcher,
+    access: Access,
+    namespace: str,
+    launched: Launched,
+    assessor_type: type[Assessor],
+    *,
+    save_logs: bool,
 ) -> AsyncGenerator[Status]:
     kinds = {"Pod", "Job", *(workload.kind for workload in launched.workloads)}
     async with (
         watching(access, namespace, launcher.run.name, kinds) as view,
         aclosing(Followers(view.api, launcher)) as followers,
     ):
-        assessor = (ServerAssessor if launcher.run.has_server else Assessor)(
-            launched, view.warnings_about, view.admission_of
-        )
+        assessor = assessor_type(launched, view.warnings_about, view.admission_of)
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_LOOK_WITHIN_S):
                 while not view.is_current and not view.trouble:

@@ -1,13 +1,14 @@
-"""A run as a chain of Slurm jobs. A server's job holds its load too, so it needs nobody to bring it to an end."""
+"""Launches a run as a chain of Slurm jobs. A server's job also runs its load, so it ends without anyone's help."""
 
 import datetime as dt
 import logging
 import tempfile
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import Source
@@ -18,7 +19,7 @@ from benchwatch.clusters.slurm.nodes import usable_nodes
 from benchwatch.clusters.slurm.queue import Member, look_once, looks_at
 from benchwatch.clusters.slurm.runs import Runs
 from benchwatch.launchers.base import Launcher, Preview
-from benchwatch.launchers.slurm.assessment import standing_of
+from benchwatch.launchers.slurm.assessment import Standing, standing_of
 from benchwatch.launchers.slurm.job import ENDPOINT, Job, minutes_for
 from benchwatch.launchers.slurm.logs import save_logs
 from benchwatch.launchers.slurm.recipe import fingerprint_parts, job_of, uploads_of
@@ -28,10 +29,21 @@ from benchwatch.launchers.slurm.submission import engine_files, how_to_follow, s
 from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 from benchwatch.model.run_state import Launched, Status, Workload
-from benchwatch.model.secrets import Scrubber, find_secrets
 from benchwatch.model.site import SlurmCluster
 
 log = logging.getLogger(__name__)
+
+
+class _Following(NamedTuple):
+    """What differs between following a workload that ends and following a server."""
+
+    runs_at_once: bool
+    status_of: Callable[[Standing], Status]
+
+
+_UNTIL_IT_ENDS = _Following(runs_at_once=True, status_of=lambda standing: standing.status)
+# A server's chain stays on hold until its load has been added.
+_UNTIL_IT_SERVES = _Following(runs_at_once=False, status_of=lambda standing: standing.as_a_server)
 
 
 def _chain_of(launched: Launched) -> list[Member]:
@@ -46,6 +58,7 @@ class SlurmLauncher(Launcher):
         super().__init__(run)
         self._cluster, self._login = cluster, Login(access.ssh)
         self._runs = Runs(self._login, cluster.workdir)
+        self._following = _UNTIL_IT_SERVES if run.has_server else _UNTIL_IT_ENDS
 
     async def preview(self, *, launchable: bool) -> Preview:
         files = uploads_of(self.run)
@@ -65,12 +78,11 @@ class SlurmLauncher(Launcher):
         )
 
     async def start(self, attempt: str) -> list[Workload]:
-        """A server's chain stays on hold until its load has been added."""
         name = self.run.name
         chain = await self._runs.settle_on(
             name, attempt, await self._runs.chain_of(name, attempt) or await self._submit(attempt)
         )
-        if not self.run.has_server:
+        if self._following.runs_at_once:
             await let_run(self._login, chain)
         for line in how_to_follow(self._login, chain):
             log.info("%s", line)
@@ -90,7 +102,7 @@ class SlurmLauncher(Launcher):
         return members
 
     async def _away_from_suspect_nodes(self, job: Job) -> list[str]:
-        """Slurm knows no mere preference, so only where enough other nodes are up."""
+        """Return an option that excludes the suspect nodes if enough others are up. Slurm has no mere preference."""
         if not self.run.avoid_nodes or {"exclude", "nodelist"} & job.directives.keys():
             return []
         nodes = await usable_nodes(self._login, job.directives.get("partition"))
@@ -101,11 +113,10 @@ class SlurmLauncher(Launcher):
         status = Status(state="queued", keeps_its_own_time=True)
         async with aclosing(looks_at(self._login, _chain_of(launched), self._cluster.poll)) as answers:
             async for looks in answers:
-                if isinstance(looks, ServiceError):  # Unknown is not failed, and the deadline still holds.
+                if isinstance(looks, ServiceError):  # The job may be running well, and its deadline still holds.
                     status = status.with_(reason=f"Slurm cannot be asked: {looks}")
                 else:
-                    standing = standing_of(looks, self.run.recipe.gpus or 0)
-                    status = standing.as_a_server if self.run.has_server else standing.status
+                    status = self._following.status_of(standing_of(looks, self.run.recipe.gpus or 0))
                 yield status
 
     async def fetch(self, launched: Launched) -> None:
@@ -121,10 +132,7 @@ class SlurmLauncher(Launcher):
         await self._runs.remove(self.run.name, attempts)
 
     async def end_by(self, deadline: dt.datetime) -> None:
-        """The job counts from its start."""
-
-    async def scrubber(self) -> Scrubber:
-        return Scrubber(find_secrets([self.run.recipe.model_dump(mode="json")]))
+        """Do nothing, since the job counts the timeout from its own start."""
 
     def lasting_files(self, launched: Launched) -> list[str]:
         written = [each for each in (self.run.artifacts, self.run.recipe.outputs) if each and "://" not in each]

@@ -53,8 +53,8 @@ def job_of(run: Run, cluster: SlurmCluster, command_folder: str = "files") -> Jo
         command=launch.command or [] if launch else [],
         command_folder=command_folder,
         outputs=[each for each in (run.artifacts, recipe.outputs) if each and "://" not in each],
-        served_model=recipe.model_in_requests,
-        has_load=run.has_server,
+        served_model=recipe.served_model or recipe.model,
+        has_load=recipe.load is not None,
         load_image=(cluster.aiperf.image if cluster.containers else None) if has_own_client else image,
     )
 
