@@ -1,1 +1,1 @@
-"""Airflow connections, as plain descriptions for the steps."""
+"""Turns Airflow's connections and notifiers into plain values and functions that the steps can use."""

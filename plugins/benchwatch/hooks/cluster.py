@@ -36,7 +36,7 @@ class ClusterHook(BaseHook):
             return self._read(self.get_connection(self._conn_id))
 
     async def aaccess(self) -> Access:
-        """For a trigger."""
+        """Return the same as `access` without blocking, for a trigger."""
         if not self._conn_id:
             return self.access()
         with self._naming_what_is_missing():
@@ -51,7 +51,7 @@ class ClusterHook(BaseHook):
             raise InputError(f"Airflow has no connection '{self._conn_id}'. Add one of the type {kind}.") from None
 
     def _read(self, connection: Connection) -> Access:
-        # Not `extra_dejson`, which makes a blocking call that a trigger must not.
+        # `extra_dejson` is not used, because it makes a blocking call, which a trigger must not.
         extras: dict[str, Any] = json.loads(connection.extra or "{}")
         if isinstance(self._cluster, SlurmCluster):
             return Access(ssh=replace(ssh_from(connection, extras), config_file=self._cluster.ssh_config))

@@ -1,4 +1,4 @@
-"""`launch.manifests`, applied with kubectl; with none, an endpoint that is already up."""
+"""Creates the objects of `launch.manifests` with kubectl. A run without any uses an endpoint that is already up."""
 
 import json
 import re
@@ -73,7 +73,7 @@ class ManifestsLauncher(KubernetesLauncher):
         return await self.live_workloads(things)
 
     async def _create_missing(self, things: list[Object]) -> None:
-        """Never `apply`: an object that the run did not create is not the run's to change, or later to delete."""
+        """Create, and never apply: the run may neither change nor later delete an object that it did not create."""
         existing = await self._existing(things)
         for thing in (thing for thing in existing if label(thing, RUN_LABEL) != self.run.name):
             raise RunError(
@@ -88,14 +88,14 @@ class ManifestsLauncher(KubernetesLauncher):
             try:
                 own = [thing for thing in await self._existing(things) if is_marked(thing, self.run, attempts)]
             except ServiceError as error:
-                if "no matches for kind" in str(error):  # Without its CRD, there can be none.
+                if "no matches for kind" in str(error):  # No such object can exist without its CRD.
                     continue
                 raise
             if own:
                 await self._kubectl("delete", own, "--ignore-not-found", "--wait=false")
 
     def _by_kind(self) -> list[list[Object]]:
-        """References to the objects that are not deleted by their label anyway."""
+        """Return references, grouped by kind, to the objects that are not deleted by their label anyway."""
         others = [thing for thing in self.run.objects if thing["kind"] not in (*self.labelled_kinds, dynamo.KIND)]
         references = [{key: thing[key] for key in ("apiVersion", "kind", "metadata")} for thing in others]
         return [[each for each in references if each["kind"] == kind] for kind in {each["kind"] for each in references}]

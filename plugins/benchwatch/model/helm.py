@@ -1,4 +1,4 @@
-"""`launch.helm`, as a recipe writes it."""
+"""The keys of a recipe's `launch.helm`."""
 
 import re
 from pathlib import Path
@@ -31,9 +31,9 @@ ValueKey = Annotated[Text, AfterValidator(_value_key)]
 
 class GitSource(Section):
     git: Annotated[Label, BeforeValidator(anchored_if_a_path)]
-    """A URL or folder."""
+    """The repository's URL, or its folder on this machine."""
     ref: Annotated[Text, Field(pattern=r"^\w[\w./+-]*$")] = "HEAD"
-    """A branch, a tag or a whole commit."""
+    """The branch, tag or full commit hash to check out."""
 
 
 def _is_in_the_source(path: Any, info: ValidationInfo) -> bool:
@@ -47,7 +47,7 @@ def _helm_file(path: Any, info: ValidationInfo) -> Any:
 
 
 def _overrides(written: Any, info: ValidationInfo) -> list[str]:
-    """The public charts paste these into a shell script, twice and in two kinds of quoting."""
+    """Return the overrides as safe words. The public charts paste them into a shell script, in two kinds of quoting."""
     if isinstance(written, dict):
         written = [f"{key}={as_text(value)}" for key, value in written.items()]
     words = [word for line in as_list(written) for word in str(line).split()]
@@ -65,33 +65,33 @@ Bucket = Annotated[
 
 class Helm(Section):
     source: GitSource | None = None
-    """A repository that holds the chart and the files, unless their paths start with `./`, `../` or `/`."""
+    """A git repository that holds the chart and the files. Paths that start with `./`, `../` or `/` stay local."""
     repo: Label | None = None
-    """Of a remote chart."""
+    """The URL of the Helm repository that holds a remote chart."""
     version: Label | None = None
-    """Of a remote chart. Without it, planning pins the newest."""
+    """The version of a remote chart. Without it, the newest version is pinned when the run is planned."""
     chart: Label
-    """A folder or archive; an `oci://` or `https://` URL; a name in `repo`; or `alias/name` with a `version`."""
+    """The chart: a folder, an archive, an `oci://` or `https://` URL, a name in `repo`, or a versioned `alias/name`."""
     values: OneOrMany[HelmFile] = []
-    """As in Helm."""
+    """Values files, as for Helm's `--values`. A later file overrides an earlier one."""
     config: HelmFile | None = None
-    """The MaxText or NeMo config. Batch, sequence length, optimizer, steps and profiler steps are read from it."""
+    """The MaxText or NeMo config. The batch size, sequence length, optimizer, steps and profiler steps come from it."""
     launcher: HelmFile | None = None
-    """The launcher script; else the chart's `launcher.sh`, else the framework's in `src/launchers/`."""
+    """The launcher script. The default is the chart's `launcher.sh`, or else the framework's in `src/launchers/`."""
     arguments: Annotated[
         list[str], BeforeValidator(_overrides), written_as("list or mapping", "array", "object", "string")
     ] = []
-    """`key=value` overrides, as a list or mapping. Characters that the chart's shell would read are refused."""
+    """Overrides of the config, as a `key=value` list or a mapping. Characters that a shell would read are refused."""
     bucket: Bucket | None = None
-    """Where the workload writes; else the bucket of the site's artifacts, else the values' first mount."""
+    """The bucket that the workload writes to. The default is the site's artifact bucket, or the values' first mount."""
     set: dict[ValueKey, Any] = {}
-    """As in Helm. A key is like `a.b[0].c`, with a backslash before a dot in a name."""
+    """Chart values, as for Helm's `--set`. A key is like `a.b[0].c`, with a backslash before a dot within a name."""
     set_file: dict[ValueKey, HelmFile] = {}
-    """As in Helm."""
+    """Files whose contents become chart values, as for Helm's `--set-file`."""
 
     @property
     def is_filled_in(self) -> bool:
-        """Whether benchwatch gives the chart the keys of Google's gpu-recipes."""
+        """Return whether benchwatch fills in the chart values that Google's gpu-recipes use."""
         return bool(self.source or self.config or self.launcher or self.arguments or self.bucket)
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The site file: clusters, stores, schedules and who is told."""
+"""The keys of the site file: clusters, stores, schedules and notifications."""
 
 import datetime as dt
 import re
@@ -39,64 +39,64 @@ Program = Annotated[OneOrMany[Annotated[Text, BeforeValidator(anchored_if_a_path
 
 class GenaiPerf(Section):
     command: Program = ["genai-perf"]
-    """The program, here or in the image."""
+    """The command that starts genai-perf, on this machine or in its image."""
     image: Image = "nvcr.io/nvidia/tritonserver:25.08-py3-sdk"
-    """It needs `python3` too."""
+    """The image in which genai-perf runs. It must also have `python3`."""
 
 
 class Aiperf(Section):
     command: Program = ["aiperf"]
-    """The program, here or in the image. Locally, give it an environment of its own."""
+    """The command that starts aiperf, on this machine or in its image. Locally, install it in its own environment."""
     image: Image = "nvcr.io/nvidia/ai-dynamo/aiperf:0.12.0"
-    """It needs `python3` too, and runs as user 1000. Nothing is installed at run time."""
+    """The image in which aiperf runs, as user 1000. It must also have `python3`; nothing is installed at run time."""
     pull_secret: Label | None = None
-    """A Secret's name."""
+    """The name of the Kubernetes Secret with which the image is pulled."""
     huggingface_secret: SecretKey | None = None
-    """A token, for gated tokenizers."""
+    """The Kubernetes Secret that holds a Hugging Face token, for gated tokenizers."""
     model_cache_claim: Label | None = None
-    """A claim that becomes `HF_HOME`."""
+    """A volume claim that is mounted as `HF_HOME`, to cache tokenizers."""
     resources: dict[Text, Any] = {}
-    """Else requests that grow with the load, and no limits."""
+    """The resources of aiperf's pod. By default its requests grow with the load, and it has no limits."""
     node_selector: dict[Text, Text] = {}
-    """Where the probe and the sweep run."""
+    """The node selector of the pods that run the probe and the sweep."""
     tolerations: OneOrMany[dict[Text, Any]] = []
-    """Of the probe and the sweep."""
+    """The tolerations of the pods that run the probe and the sweep."""
     wide_port_range: bool = False
-    """Allows local ports from 1024, for more than about 28,000 connections."""
+    """Whether aiperf may use local ports from 1024 up, which it needs for more than about 28,000 connections."""
 
 
 class Hardware(Section):
     gpu: LowerCase | None = None
-    """Like `h100`. Without a known one or `peak_tflops` there is no MFU."""
+    """The type of GPU, like `h100`. MFU is computed only for a known type, or with `peak_tflops`."""
     gpu_memory_mib: PositiveCount | None = None
-    """Of one GPU, for sizing, if its type is not a known one."""
+    """The memory of one GPU. Sizing needs it if the GPU's type is not a known one."""
     gpus_per_node: PositiveCount | None = None
-    """A trainer on several nodes that does not fill them is refused."""
+    """The number of GPUs on each node. A trainer or job that spans nodes without filling them is refused."""
     peak_tflops: Annotated[
         dict[LowerCase, PositiveNumber],
         BeforeValidator(_by_precision),
         written_as("mapping or number", "object", "number"),
     ] = {}
-    """Dense peak of one GPU, like `{bf16: 2450, fp8: 4900}`. A single number is used for every precision."""
+    """The dense peak TFLOP/s of one GPU, like `{bf16: 2450, fp8: 4900}`. One number applies to every precision."""
     gpu_budget: PositiveCount | None = None
-    """The most GPUs that live runs hold together."""
+    """The most GPUs that all live runs on this cluster may hold together."""
     gpu_hour_price: PositiveNumber | None = None
-    """Gives serving rows and profiles a cost, in that currency."""
+    """The price of one GPU-hour, in any currency. With it, serving rows and profiles show a cost."""
     aiperf: Aiperf = Field(default_factory=Aiperf)
-    """How the probe and aiperf run."""
+    """The settings with which the probe and aiperf run."""
     genai_perf: GenaiPerf = Field(default_factory=GenaiPerf)
-    """For recipes that choose that generator. Its other keys are aiperf's."""
+    """The settings for recipes whose load generator is genai-perf. The other settings are taken from `aiperf`."""
 
     def generator(self, name: str) -> Aiperf:
-        """genai-perf runs as aiperf does, but for its command and image."""
+        """Return a load generator's settings. genai-perf has aiperf's, except for its command and image."""
         return self.aiperf.model_copy(update=dict(self.genai_perf)) if name == "genai-perf" else self.aiperf
 
 
 class LocalCluster(Hardware):
     kind: Literal["local"] = "local"
-    """Processes on this machine. Its keys up to `genai_perf` are those of every kind."""
+    """A local cluster runs processes on this machine. Every kind of cluster has the keys up to `genai_perf`."""
     workdir: Location = "var/work"
-    """Running jobs' state. Trainers, sweeps and servers with `gpus` that share it take turns."""
+    """The folder for running jobs' state. Runs that share it take turns, except servers that have no `gpus`."""
 
 
 GoogleName = Annotated[Text, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")]
@@ -104,28 +104,28 @@ GoogleName = Annotated[Text, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")]
 
 class Gke(Section):
     project: GoogleName
-    """Its id."""
+    """The id of the Google Cloud project."""
     location: GoogleName
-    """A region or zone."""
+    """The cluster's region or zone."""
     name: GoogleName
-    """Of the cluster."""
+    """The cluster's name in GKE."""
 
 
 class KubernetesCluster(Hardware):
     kind: Literal["kubernetes"] = "kubernetes"
-    """Reached with `helm`, `kubectl` and its API."""
+    """A Kubernetes cluster is reached with `helm`, `kubectl` and its API."""
     gke: Gke | None = None
-    """Reached with application default credentials. `conn_id` and `context` outrank it."""
+    """A GKE cluster to reach with application default credentials. `conn_id` and `context` take precedence."""
     conn_id: Label | None = None
-    """The Airflow connection that reaches it."""
+    """The Airflow connection through which the cluster is reached."""
     context: Label | None = None
     """The kubeconfig context that the command line uses, and Airflow too if there is no `conn_id`."""
     namespace: Namespace = "default"
-    """Whatever the connection or context says."""
+    """The namespace in which runs are launched, whichever one the connection or context names."""
     queue: Label | None = None
-    """A Kueue LocalQueue, for recipes to pass on as `{{ queue }}`."""
+    """The name of a Kueue LocalQueue, which recipes can pass on as `{{ queue }}`."""
     helper_image: Image = "busybox:1.37"
-    """Reads volume claims. It needs `sh`, `find`, `stat`, `head` and `sha256sum`."""
+    """The image of the pod that reads volume claims. It needs `sh`, `find`, `stat`, `head` and `sha256sum`."""
 
 
 def _workdir(path: str) -> str:
@@ -142,27 +142,27 @@ def _destination(text: str) -> str:
 
 class SlurmCluster(Hardware):
     kind: Literal["slurm"] = "slurm"
-    """Reached over SSH, or with neither `ssh` nor `conn_id` by Slurm's commands on this machine."""
+    """A Slurm cluster is reached over SSH. Without `ssh` or `conn_id`, Slurm's commands run on this machine."""
     workdir: Annotated[ClusterPath, AfterValidator(_workdir)]
     """A folder that the login and compute nodes share. benchwatch's machine need not see it."""
     conn_id: Label | None = None
-    """An Airflow SSH connection, which outranks `ssh` there."""
+    """An Airflow SSH connection to the login node. In Airflow it takes precedence over `ssh`."""
     ssh: Annotated[Text, AfterValidator(_destination)] | None = None
-    """`user@host`, `user@host:port` or a host of your ssh configuration. The login must ask nothing."""
+    """The login node: `user@host`, `user@host:port` or a host of your ssh configuration. The login must not prompt."""
     ssh_config: Location | None = None
-    """A file instead of `~/.ssh/config`."""
+    """The ssh configuration file to use instead of `~/.ssh/config`."""
     account: OneLine | None = None
-    """Else Slurm's default."""
+    """The Slurm account to charge. Without it, Slurm's default is used."""
     partition: OneLine | None = None
-    """Else Slurm's default."""
+    """The partition to submit to. Without it, Slurm's default is used."""
     slurm_args: SbatchOptions = []
-    """sbatch's long options for every job, without the dashes."""
+    """Long options of sbatch that every job gets, written without the dashes."""
     containers: bool = True
-    """False for a cluster without pyxis."""
+    """Whether jobs can run in containers. Set it to false for a cluster without pyxis."""
     network_interface: OneLine | None = None
-    """On which a server's nodes find each other; else by their names."""
+    """The network interface on which a server's nodes find each other. Without it, they use their host names."""
     poll: Duration = 10
-    """How often it is asked about jobs."""
+    """How often benchwatch asks Slurm about its jobs."""
 
 
 Cluster = Annotated[LocalCluster | KubernetesCluster | SlurmCluster, Field(discriminator="kind")]
@@ -210,77 +210,77 @@ Schedule = Annotated[LowerCase, AfterValidator(_schedule)]
 
 class Nightly(Section):
     schedule: Schedule = Field("0 3 * * *", validate_default=False)
-    """A cron line in UTC, or `never`."""
+    """When the nightly campaign starts, as a cron line in UTC, or `never`."""
     finish_by: Annotated[dt.time, BeforeValidator(_time_of_day)] | None = None
-    """A time of day in UTC. A run that would end later is not started."""
+    """The time of day, in UTC, by which the night should be over. A run that would end later is not started."""
     gpu_hours: PositiveNumber | None = None
-    """The most that a night may take."""
+    """The most GPU-hours that one night may use."""
 
 
 class Weekly(Section):
     schedule: Schedule = Field("0 12 * * 6", validate_default=False)
-    """A cron line in UTC, or `never`."""
+    """When the reproducibility campaign starts, as a cron line in UTC, or `never`."""
 
 
 class Janitor(Section):
     schedule: Schedule = Field("*/15 * * * *", validate_default=False)
-    """A cron line in UTC, or `never`."""
+    """When the janitor runs, as a cron line in UTC, or `never`."""
     keep_files: Duration = 7 * 86400
     """How long a run's files stay on a volume claim or a Slurm cluster."""
 
 
 class RecipeRepository(Section):
-    """Framework configs that are named after what they measure. All but `path` and `only` goes into their recipes."""
+    """Framework configs whose names say what they measure. All keys but `path` and `only` go into their recipes."""
 
     path: Location
-    """The repository's checkout."""
+    """The folder in which the repository is checked out."""
     only: OneOrMany[Label] = ["*"]
-    """Globs of the names that this entry takes."""
-    # As written, since a recipe's templates are filled later, and its paths start at the file that names them.
+    """Globs that choose, by name, the configs to which this entry applies."""
+    # These stay as written: a recipe's templates are filled later, and its paths start at the file that names them.
     cluster: Any
-    """As in a recipe. Templates have `hardware` and `framework` too."""
+    """The recipes' `cluster`. Templates in this entry can also use `hardware` and `framework`."""
     chart: Any
-    """As in `launch.helm`."""
+    """The recipes' `launch.helm.chart`."""
     image: Any
-    """As in a recipe."""
+    """The recipes' `image`."""
     bucket: Any = None
-    """As in `launch.helm`."""
+    """The recipes' `launch.helm.bucket`."""
     source: Any = None
-    """As in `launch.helm`."""
+    """The recipes' `launch.helm.source`."""
     launcher: Any = None
-    """As in `launch.helm`."""
+    """The recipes' `launch.helm.launcher`."""
     defaults: dict[Any, Any] = {}
-    """Further recipe keys for each of them."""
+    """Any other recipe keys that each of the recipes gets."""
 
 
 class Site(Section):
     recipes: Location = "recipes"
-    """A folder, searched at any depth."""
+    """The folder that holds the recipes. Its subfolders are searched too."""
     recipe_repositories: OneOrMany[RecipeRepository] = []
-    """Of MaxText and NeMo configs, each of which becomes a nightly recipe."""
+    """Repositories of MaxText and NeMo configs. Each config becomes a nightly recipe."""
     profiles: Annotated[Text, AfterValidator(_in_a_bucket)] | None = None
-    """`gs://bucket/prefix`. Profiles in Cloud Storage are copied to `<run id>/plugins/profile/` there, for XProf."""
+    """A `gs://bucket/prefix` for XProf. Profiles in Cloud Storage are copied to `<run id>/plugins/profile/` there."""
     artifacts: ArtifactLocation = "var/artifacts"
-    """A folder, or `gs://bucket/prefix`."""
+    """Where the runs' logs and files are kept: a folder, or `gs://bucket/prefix`."""
     results: ResultLocation = "var/results.db"
-    """A SQLite file on a local disk, or `bigquery://project/dataset`."""
+    """Where results are kept: a SQLite file on a local disk, or `bigquery://project/dataset`."""
     clusters: dict[Label, Cluster] = {}
-    """By name; at least one."""
+    """The clusters that recipes can run on, by name. At least one is required."""
     nightly: Nightly = Field(default_factory=Nightly)
-    """Its schedule and limits."""
+    """The schedule and limits of the nightly campaign."""
     reproducibility: Weekly = Field(default_factory=Weekly)
-    """Its schedule."""
+    """The schedule of the reproducibility campaign."""
     janitor: Janitor = Field(default_factory=Janitor)
-    """Its schedule, and what it keeps."""
+    """The janitor's schedule, and how long it keeps files."""
     notify: Notify = Field(default_factory=Notify)
-    """Who is told."""
+    """The channels that get each campaign's digest."""
     insecure_registries: OneOrMany[Label] = []
-    """Those, as `host:port`, that speak plain HTTP. Loopback ones need no entry."""
+    """The registries, as `host:port`, that speak plain HTTP. Those on loopback need no entry."""
 
     @model_validator(mode="after")
     def _has_a_cluster(self) -> Self:
         if not self.clusters:
-            raise ValueError("'clusters' is required; the least is clusters: {local: {kind: local}}")
+            raise ValueError("'clusters' is required; the smallest example is clusters: {local: {kind: local}}")
         return self
 
     def cluster(self, name: str, named_in: object) -> Cluster:

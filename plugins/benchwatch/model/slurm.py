@@ -1,4 +1,4 @@
-"""`launch.slurm` and `launch.container`, as a recipe writes them. `benchwatch slurm` has the same keys as flags."""
+"""The keys of a recipe's `launch.slurm` and `launch.container`. `benchwatch slurm` has the same keys as flags."""
 
 import re
 from pathlib import Path
@@ -52,10 +52,10 @@ def _mount(text: str) -> str:
 
 
 class Container(Section):
-    """The recipe's image, through pyxis."""
+    """The container in which pyxis runs the recipe's image."""
 
     mounts: OneOrMany[Annotated[OneLine, AfterValidator(_mount)]] = []
-    """Like `/lustre/data:/data:ro`."""
+    """Folders of the cluster to mount in the container, like `/lustre/data:/data:ro`."""
 
 
 class Role(NamedTuple):
@@ -77,68 +77,68 @@ NodeCount = Annotated[PositiveCount, Field(le=10_000)]
 
 
 class SlurmJob(Section):
-    """What any job on Slurm may set."""
+    """The keys that any job on Slurm may set."""
 
     job_name: OneLine | None = None
-    """Instead of the run's name."""
+    """The job's name in Slurm. The default is the run's name."""
     account: OneLine | None = None
-    """Instead of the cluster's."""
+    """The Slurm account to charge. The default is the cluster's `account`."""
     partition: OneLine | None = None
-    """Instead of the cluster's."""
+    """The partition to submit to. The default is the cluster's `partition`."""
     gpus_per_node: PositiveCount | None = None
-    """Instead of the cluster's."""
+    """The number of GPUs on each node. The default is the cluster's `gpus_per_node`."""
     extra_slurm_args: SbatchOptions = []
-    """Further long options for sbatch."""
+    """Additional long options for sbatch, like `exclusive` or `dependency=afterok:42`."""
     retries: Annotated[Count, Field(le=20)] = 0
-    """Further tries, each a job of its own."""
+    """How many more times Slurm tries a job that fails. Each try is a job of its own."""
     profiler: Label | None = None
-    """The load as Dynamo's scripts write it, which stands for those keys of `load`."""
+    """The load in the notation of Dynamo's scripts. It stands for the matching keys of `load`."""
 
 
 class SlurmCommand(Section):
     nodes: NodeCount | None = None
-    """For a command; else `gpus` over the GPUs of a node."""
+    """The number of nodes that run the command. The default is `gpus` divided by the GPUs of one node."""
     tasks_per_node: PositiveCount = 1
-    """For a command."""
+    """How many copies of the command run on each node."""
 
 
 class Topology(Section):
-    """A Dynamo server."""
+    """The keys that describe a Dynamo server."""
 
     prefill_nodes: NodeCount | None = None
-    """Of a disaggregated server. A worker owns whole nodes, and prefill takes the first."""
+    """The number of prefill nodes of a disaggregated server. They are the job's first nodes."""
     prefill_workers: NodeCount | None = None
-    """On those nodes."""
+    """The number of workers that share the prefill nodes. Each worker owns whole nodes."""
     decode_nodes: NodeCount | None = None
-    """Of a disaggregated server."""
+    """The number of decode nodes of a disaggregated server."""
     decode_workers: NodeCount | None = None
-    """On those nodes."""
+    """The number of workers that share the decode nodes."""
     agg_nodes: NodeCount | None = None
-    """Of an aggregated server."""
+    """The number of nodes of an aggregated server."""
     agg_workers: NodeCount | None = None
-    """On those nodes."""
+    """The number of workers that share the aggregated server's nodes."""
     model_dir: ClusterPath | None = None
-    """A folder on the cluster. A server needs it."""
+    """The folder on the cluster that holds the model's weights. A server requires it."""
     config_dir: ClusterPath | None = None
-    """A folder on the cluster."""
+    """A folder on the cluster that the engine scripts get as `CONFIG_DIR`."""
     scripts_dir: Upload | None = None
-    """A folder on this machine, with `<gpu type>/{agg,disagg}/<variant>.sh`; else benchwatch's own."""
+    """A local folder of engine scripts, `<gpu type>/{agg,disagg}/<variant>.sh`. The default is benchwatch's own."""
     gpu_type: OneLine | None = None
-    """Among the scripts; else the first by name. Aggregated, a `-prefill` or `-decode` suffix is dropped."""
+    """The scripts' GPU type; by default the first by name. Aggregated servers drop a `-prefill` or `-decode` suffix."""
     script_variant: OneLine = "default"
-    """Among the scripts."""
+    """The engine script to run, among those of the GPU type."""
     network_interface: OneLine | None = None
-    """Instead of the cluster's."""
+    """The network interface on which the nodes find each other. The default is the cluster's."""
     enable_multiple_frontends: bool = False
-    """Puts nginx on node 0, and etcd, NATS and a frontend on node 1. Else those three are on node 0."""
+    """Whether nginx runs on node 0, with etcd, NATS and a frontend on node 1. Otherwise those three run on node 0."""
     num_additional_frontends: Count = 0
-    """With that: further ones, spread from node 2."""
+    """How many more frontends `enable_multiple_frontends` starts. They are spread over the nodes from node 2 on."""
     use_init_location: bool = False
-    """The scripts' `USE_INIT_LOCATIONS`."""
+    """The value of `USE_INIT_LOCATIONS` for the engine scripts."""
     disable_config_dump: bool = False
-    """Gives the scripts no `DUMP_CONFIG_PATH`."""
+    """Whether to withhold `DUMP_CONFIG_PATH` from the engine scripts."""
     run_in_ci: bool = False
-    """`nats-server`, `etcd` and `ai_dynamo*.whl` come from `config_dir`."""
+    """Whether `nats-server`, `etcd` and `ai_dynamo*.whl` are taken from `config_dir`."""
 
     @property
     def roles(self) -> list[Role]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class LaunchOperator(DeferringOperator):
-    """Launches what the run's description says, which for an endpoint that is already up is only the probe.
+    """Launches the workload that the run describes. For an endpoint that is already up, it starts only the probe.
 
     It defers while the cluster's `gpu_budget` has no room. A retry adopts the workload; a cleared task starts afresh.
     """
@@ -20,7 +20,7 @@ class LaunchOperator(DeferringOperator):
     step = "launch"
 
     def recipe_keys(self) -> dict[str, Any]:
-        """What only this operator knows of a hand-written DAG's run."""
+        """Return the recipe keys that this operator adds to the run of a DAG that was written by hand."""
         return {}
 
     def perform(self, run: Run) -> None:
@@ -80,14 +80,14 @@ class HelmLaunchOperator(LaunchOperator):
     """Installs a chart as the run's release. Paths are relative to the DAG's file.
 
     :param chart: A folder, an archive, an `oci://` or `https://` URL, or a name in `repo`.
-    :param source: `{git, ref}`, in which the paths then are. See the recipe's `launch.helm` for it and the next four.
+    :param source: A git repository, as `{git, ref}`, that holds the chart and the files. See `launch.helm`.
     :param config: The framework's config, for a chart of Google's gpu-recipes.
-    :param launcher: Its launcher script.
-    :param arguments: Its `key=value` overrides.
-    :param bucket: The bucket that it writes to.
+    :param launcher: The launcher script of such a chart.
+    :param arguments: Overrides of the config, each like `key=value`.
+    :param bucket: The bucket that such a chart writes to.
     :param repo: A chart repository's URL.
-    :param version: A remote chart's version; else the newest.
-    :param values: Values files, later ones outranking earlier ones.
+    :param version: A remote chart's version. The default is the newest.
+    :param values: Values files. A later file overrides an earlier one.
     :param set: Values by key. Each keeps its type, so text stays text.
     :param set_file: Files whose contents become values, by key.
     :param outputs: Where else the workload writes: a folder, `gs://` or `pvc://` URL that holds the run's name.

@@ -1,4 +1,4 @@
-"""The images that a recipe's `image: {repository, tags}` stands for."""
+"""Lists the images that a recipe's `image: {repository, tags}` stands for."""
 
 import datetime as dt
 from collections import defaultdict
@@ -32,11 +32,11 @@ class Builds:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._remembered = open_store(site.artifacts).below("_registry")
+        self._cache = open_store(site.artifacts).below("_registry")
         self._listed: dict[str, list[Build] | ServiceError] = {}
 
     def of(self, source: ImageSource) -> list[Build]:
-        """Oldest first, one for each digest."""
+        """Return the source's builds, oldest first, with one for each digest."""
         if str(source) not in self._listed:
             try:
                 self._listed[str(source)] = self._list(source)
@@ -77,14 +77,14 @@ class Builds:
         return Repository(name, self._site.insecure_registries)
 
     def _build_times(self, repository: "Repository", digests: Collection[str]) -> dict[str, dt.datetime | None]:
-        """A digest's never changes, and asking for it counts as a pull, so they are kept with the artifacts."""
+        """Return build times by digest. They never change and asking counts as a pull, so they are cached."""
         path, known = f"{digest(repository.name)}.json", {}
         with suppress(ServiceError):
-            known = _BuildTimes.model_validate_json(self._remembered.read(path) or "{}").by_digest
+            known = _BuildTimes.model_validate_json(self._cache.read(path) or "{}").by_digest
         if missing := [each for each in digests if each not in known]:
             known |= zip(missing, in_parallel(repository.built_at, missing), strict=True)
             with suppress(ServiceError):
-                self._remembered.write(path, _BuildTimes(by_digest=known).model_dump_json().encode())
+                self._cache.write(path, _BuildTimes(by_digest=known).model_dump_json().encode())
         return known
 
 

@@ -1,4 +1,4 @@
-"""One repository of an OCI registry, read through the distribution API."""
+"""Reads one repository of an OCI registry through the distribution API. docs/campaigns.md says why not with oras-py."""
 
 import base64
 import datetime as dt
@@ -30,7 +30,7 @@ _MANIFEST_TYPES = (
 
 
 def host_and_path(repository: str) -> tuple[str, str]:
-    """By Docker's rules: a first part with neither a dot nor a port belongs to Docker Hub's path."""
+    """Split a name as Docker does: a first part with neither a dot nor a port belongs to a path on Docker Hub."""
     host, slash, path = repository.partition("/")
     if not slash or not re.search(r"[.:]|^localhost$", host):
         host, path = "docker.io", repository
@@ -57,7 +57,7 @@ class Repository:
         found: list[str] = []
         url: str | None = f"{self._url}tags/list?n={PAGE_SIZE}"
         while url:
-            page = self._ask("GET", url)
+            page = self._request("GET", url)
             if page is None:
                 raise ServiceError(f"the registry {self._host} has no repository '{self._path}'")
             found += dig(self._json(page), "tags") or []
@@ -67,9 +67,9 @@ class Repository:
         return found
 
     def digest(self, reference: str) -> str | None:
-        """None if there is no such tag. Docker Hub counts a GET as a pull, and a HEAD not."""
+        """Return a tag's digest, or None if there is no such tag. Docker Hub counts a GET as a pull, but no HEAD."""
         for method in ("HEAD", "GET"):
-            answer = self._ask(method, f"{self._url}manifests/{reference}")
+            answer = self._request(method, f"{self._url}manifests/{reference}")
             if answer is None:
                 return None
             if stated := answer.headers.get("Docker-Content-Digest"):
@@ -97,7 +97,7 @@ class Repository:
         return None
 
     def _document(self, path: str) -> Any:
-        answer = self._ask("GET", self._url + path)
+        answer = self._request("GET", self._url + path)
         return answer and self._json(answer)
 
     def _json(self, answer: requests.Response) -> Any:
@@ -106,12 +106,12 @@ class Repository:
         except ValueError:
             raise ServiceError(f"{self._host} does not answer like an OCI registry") from None
 
-    def _ask(self, method: str, url: str) -> requests.Response | None:
-        """None if it is not there."""
+    def _request(self, method: str, url: str) -> requests.Response | None:
+        """Return the response, after logging in if need be, or None if the registry has no such thing."""
         try:
             answer = self._send(method, url)
             if answer.status_code == 401:
-                self._authorization = self._answer_to(answer.headers.get("WWW-Authenticate", ""))
+                self._authorization = self._authorization_for(answer.headers.get("WWW-Authenticate", ""))
                 answer = self._send(method, url)
         except requests.RequestException as error:
             raise ServiceError(f"the registry {self._host} cannot be reached: {error}") from None
@@ -130,7 +130,7 @@ class Repository:
             headers["Authorization"] = self._authorization
         return self._session.request(method, url, headers=headers, timeout=_TIMEOUT_S)
 
-    def _answer_to(self, challenge: str) -> str | None:
+    def _authorization_for(self, challenge: str) -> str | None:
         scheme, _, details = challenge.partition(" ")
         login = login_for(self._host)
         if scheme.lower() == "bearer":

@@ -1,4 +1,4 @@
-"""A registry's login, from where Docker, Podman and gcloud keep it."""
+"""Finds a registry's login where Docker, Podman and gcloud keep it."""
 
 import base64
 import json

@@ -1,1 +1,1 @@
-"""Launching a chart."""
+"""Launches a Helm chart."""

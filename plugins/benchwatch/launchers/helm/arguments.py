@@ -1,4 +1,4 @@
-"""The arguments of `helm install` and `helm template`, such that every value arrives as it was typed."""
+"""Builds the arguments of `helm install` and `helm template`, such that every value arrives as it was typed."""
 
 import json
 import sys
@@ -44,7 +44,7 @@ class Staged:
 
 @asynccontextmanager
 async def staged(run: Run, helm: Helm, marks: Marks) -> AsyncIterator[Staged]:
-    """Files are passed as copies: Helm splits paths at commas, and a script must lose its CRLF."""
+    """Prepare a call of Helm. It gets copies of files: it splits paths at commas, and a script must lose its CRLF."""
     helm = await with_local_paths(helm)
     with TemporaryDirectory(prefix="benchwatch-helm-") as name:
         scratch = Path(name)
@@ -87,7 +87,7 @@ def _as_helm_merges(files: list[tuple[str, str]]) -> dict[str, Any]:
 
 
 class _ValuesLoader(TypingLoader):
-    """Helm has no dates, and takes a lone `=` for text."""
+    """Reads values as Helm does, which has no dates and takes a lone `=` for text."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":timestamp", ":value"))]
@@ -103,7 +103,7 @@ def set_argument(key: str, value: Any) -> str:
 
 
 def _meaning_of(text: str, path: str) -> Any:
-    """A comment in a config is no change."""
+    """Return a config's parsed content, so that editing a comment leaves the fingerprint as it is."""
     with suppress(yaml.YAMLError):
         if path.endswith((".yaml", ".yml", ".json")):
             return yaml.load(text, TextLoader)

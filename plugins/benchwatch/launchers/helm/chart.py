@@ -22,7 +22,7 @@ def is_remote(helm: Helm) -> bool:
 
 
 def as_written(text: str, path: str, loader: Any = TextLoader) -> Any:
-    """YAML whose scalars all stay text, unless another loader is named."""
+    """Parse YAML. All of its scalars stay text, unless another loader is named."""
     try:
         return yaml.load(text, loader)
     except (yaml.YAMLError, ValueError) as error:
@@ -33,7 +33,7 @@ def as_written(text: str, path: str, loader: Any = TextLoader) -> Any:
 
 
 class Chart:
-    """A folder or an archive."""
+    """A chart on this machine, as a folder or an archive."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -64,7 +64,7 @@ class Chart:
 
     @property
     def digest(self) -> str:
-        """A new version number, README or line ending changes nothing that runs."""
+        """Return a digest of what affects a run. A new version number, README or line ending does not count."""
 
         def matters(path: PurePosixPath) -> bool:
             is_hidden = any(part.startswith(".") for part in path.parts)

@@ -22,7 +22,7 @@ _MOUNT = "/job-logs"
 
 
 class Filling:
-    """`helm` has local paths, and `given` is the chart's values under the recipe's values files."""
+    """The values for one run. `helm` has local paths, and `given` is the chart's values under the values files."""
 
     def __init__(self, run: Run, helm: Helm, chart: Chart, given: dict[str, Any]) -> None:
         self._run, self._helm, self._chart, self._given = run, helm, chart, given
@@ -58,7 +58,7 @@ class Filling:
 
     @property
     def training(self) -> dict[str, Any]:
-        """What the recipe's `training` leaves open. A stated batch that the config contradicts is an error."""
+        """Return the recipe's `training`, completed from the config. A contradiction between them is an error."""
         stated = {key: value for key, value in self._run.recipe.training if value is not None}
         found = self._config.training(self._gpus if isinstance(self._gpus, int) else None)
         found["steps"] = found.get("steps") or next(filter(None, map(self._config.count, STEPS_KEYS)), None)
@@ -70,7 +70,7 @@ class Filling:
 
     @property
     def files(self) -> dict[str, str]:
-        """For `--set-file`."""
+        """Return the files to pass with `--set-file`, by key."""
         files: dict[str, str] = {}
         if key := next(filter(self._chart.reads, _CONFIG_KEYS), None):
             files |= {key: self._config_file} if self._config_file else {}
@@ -97,7 +97,7 @@ class Filling:
 
     @property
     def values(self) -> dict[str, Any]:
-        """Helm replaces a list as a whole, so a list is given with all that it held."""
+        """Return the values to fill in. Helm replaces a list as a whole, so a list includes all that it held before."""
         reads, steps = self._chart.reads, self.training["steps"]
         workload = {"image": self._run.recipe.image, "gpus": self._gpus, "steps": steps}
         workload = {key: value for key, value in workload.items() if value and reads(f"workload.{key}")}
@@ -136,7 +136,7 @@ class Filling:
         )
 
     def _add_the_bucket(self, values: dict[str, Any]) -> None:
-        """The first mount is the one for results."""
+        """Put the run's bucket into the first mount, which is the one for results."""
         mounts = copy.deepcopy(dig(self._given, "volumes", "gcsMounts") or [])
         variables = copy.deepcopy(dig(self._given, "workload", "envs") or [])
         unset = [each for each in variables if dig(each, "name") == "ARTIFACT_DIR" and not each.get("value")]

@@ -1,4 +1,4 @@
-"""`launch.helm`: one release for each run."""
+"""Installs the chart of `launch.helm`, as one release for each run."""
 
 import json
 from collections.abc import Collection
@@ -52,7 +52,7 @@ class HelmLauncher(KubernetesLauncher):
             raise InputError(
                 f"workload.gpus is {stage.asked_gpus}, but the chart asks for {preview.gpus}: use whole nodes"
             )
-        if not stage.filling or self.run.has_server:
+        if not stage.filling or self.run.has_server:  # A server's config says nothing about its recipe.
             return preview
         training = self.run.recipe.training.model_copy(update=stage.filling.training)
         facts = {"training": training, "framework": stage.filling.framework}
@@ -99,6 +99,6 @@ class HelmLauncher(KubernetesLauncher):
         return self._scrubber
 
     async def _ask_about_release(self, *question: str) -> Any:
-        """None if there is no release."""
+        """Return Helm's answer as parsed JSON, or None if there is no release."""
         answer = await self.tools.helm_if_installed(*question, self.run.name, "--output=json")
         return None if answer is None else json.loads(answer)

@@ -1,4 +1,4 @@
-"""Where a workload of Google's gpu-recipes writes. Its folder is named when the chart is rendered."""
+"""Finds where a workload of Google's gpu-recipes writes. Its folder is named when the chart is rendered."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from benchwatch.model.files import stays_inside
 
 
 def outputs_of(workload: Object, release: str) -> list[str]:
-    """Only folders that are the release's own: another run's files must be neither measured nor emptied."""
+    """Return only the release's own folders, since another run's files must be neither measured nor emptied."""
     job = workload["spec"]["replicatedJobs"][0]["template"] if workload["kind"] == "JobSet" else workload
     if not (template := dig(job, "spec", "template")):
         return []
@@ -37,7 +37,7 @@ def _folders(container: Object) -> Iterator[str]:
 
 
 def _outside(folder: str, template: Object) -> str | None:
-    """A path in the pod, as the bucket or claim that is mounted there."""
+    """Translate a path in the pod into a URL in the bucket or claim that is mounted there."""
     if folder.startswith("gs://"):
         return folder
     volumes = {each["name"]: each for each in template["spec"].get("volumes") or []}

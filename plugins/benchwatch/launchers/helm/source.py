@@ -22,7 +22,7 @@ _fetches: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[GitSource, asyncio.T
 
 
 async def with_local_paths(helm: Helm) -> Helm:
-    """Its source, if it has one, is then pinned to a commit."""
+    """Return the settings with paths on this machine, and with their git source, if any, pinned to a commit."""
     if helm.source is None:
         return helm
     fetches = _fetches.setdefault(asyncio.get_running_loop(), {})
@@ -65,7 +65,7 @@ async def _checkout(source: GitSource) -> Path:
         is_known = re.fullmatch(r"[0-9a-f]{40}", source.ref) and (cache / source.ref).is_dir()
         folder = cache / source.ref if is_known else await _fetch(source, cache)
         os.utime(folder)
-        await asyncio.to_thread(_forget_the_unused, cache)
+        await asyncio.to_thread(_remove_unused, cache)
     except (ServiceError, OSError) as error:
         is_short = re.fullmatch(r"[0-9a-f]{7,39}", source.ref)
         hint = " A commit must be written in full." if is_short else ""
@@ -88,7 +88,7 @@ async def _fetch(source: GitSource, cache: Path) -> Path:
     return cache / commit
 
 
-def _forget_the_unused(cache: Path) -> None:
+def _remove_unused(cache: Path) -> None:
     for folder in cache.iterdir():
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _KEPT_S:

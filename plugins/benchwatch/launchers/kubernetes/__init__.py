@@ -1,1 +1,1 @@
-"""Following a workload on Kubernetes, however it was launched."""
+"""Follows a workload on Kubernetes, however it was launched."""

@@ -1,4 +1,4 @@
-"""A run's status, from its objects as they stand."""
+"""Works out a run's status from the present state of its Kubernetes objects."""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ from benchwatch.model.run_state import Launched, Status, Workload
 
 
 class Assessor:
-    """Remembers only since when each symptom has lasted, and which pods went with an earlier admission."""
+    """An assessor remembers only when each symptom began, and which pods belonged to an earlier admission."""
 
     def __init__(self, launched: Launched, warnings: Warnings, admissions: Admissions = lambda _: None) -> None:
         self._launched, self._warnings, self._admissions = launched, warnings, admissions
@@ -38,7 +38,7 @@ class Assessor:
         self._evicted: set[str] = set()
 
     def status(self, objects: Mapping[str, Mapping[str, Object]], clock_s: float) -> Status:
-        """`objects` is by kind and UID, and lacks only workloads that are known to be gone."""
+        """Return the status. `objects` is keyed by kind and UID, and lacks only workloads that are known to be gone."""
         pods = own_pods(objects["Pod"].values(), self._launched)
         live = [(each, objects[each.kind].get(each.uid)) for each in self._launched.workloads]
         present = [thing for _, thing in live if thing]
@@ -93,7 +93,7 @@ class Assessor:
         return None
 
     def _progress(self, pods: list[Object], workloads: list[Object]) -> Status:
-        """Work starts when a node takes the first pod: from then on, GPUs are held."""
+        """Return whether the run is queued or running. It runs, and holds GPUs, once a node takes its first pod."""
         starts = [start for pod in pods if (start := dig(pod, "status", "startTime"))]
         waiting = self._waiting_for(pods, workloads)
         if not starts:
@@ -153,7 +153,7 @@ def _running_containers(pods: list[Object]) -> list[str]:
 
 
 def _ready_since(pods: list[Object], probes: list[Object]) -> dt.datetime:
-    """By the cluster's record, since the wait may look late. A probe that never had to wait was itself late."""
+    """Return when the server became ready, by the cluster's record. A probe that never waited came too late to say."""
     moments = [ready["lastTransitionTime"] for pod in pods if (ready := condition(pod, "Ready"))]
     for ending in (Container.main_of(probe).ending for probe in probes):
         if ending and not (moments and ending.get("message")):

@@ -1,4 +1,4 @@
-"""Files on a volume claim, reached through a small pod that mounts it."""
+"""Reaches the files on a volume claim through a small pod that mounts it."""
 
 import asyncio
 import json
@@ -17,18 +17,18 @@ from benchwatch.model.errors import ServiceError
 from benchwatch.model.run import Run
 
 _MOUNT = "/claim"
-_LIFE_S = 3600
+_POD_LIFETIME_S = 3600
 _START_WITHIN_S = 180
 
 
 class Claim:
-    """Its methods block, like any other source's, and so are called from threads."""
+    """A folder on a mounted claim. Its methods block, like any other source's, so they are called from threads."""
 
     def __init__(self, tools: Tools, pod: str, url: str, folder: str) -> None:
         self._tools, self._pod, self.url, self._folder = tools, pod, url, f"{_MOUNT}/{folder}"
 
     def _shell(self, script: str, path: str, stdout: IO[bytes] | None = None) -> str:
-        """The path is an argument, never part of the script."""
+        """Run a script in the pod. The path is passed as an argument, so it is never read as part of the script."""
         return asyncio.run(self._tools.kubectl("exec", self._pod, "--", "sh", "-c", script, "-", path, stdout=stdout))
 
     def entries(self) -> list[Entry]:
@@ -38,7 +38,7 @@ class Claim:
         return [Entry(path, int(size)) for size, path in listed]
 
     def download(self, path: str, target: Path) -> None:
-        """`kubectl exec` has been known to cut its output short and exit 0."""
+        """Copy a file and verify it, since `kubectl exec` has been known to cut its output short and exit 0."""
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("w+b") as file:
             self._shell('cat "$1" && sha256sum <"$1" | head -c 64', f"{self._folder}/{path}", file)
@@ -58,14 +58,14 @@ def _helper_pod(name: str, run: Run, claim: str, image: str) -> Object:
         "name": "files",
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["sleep", str(_LIFE_S)],
+        "command": ["sleep", str(_POD_LIFETIME_S)],
         "volumeMounts": [{"name": "claim", "mountPath": _MOUNT}],
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": resources},
     }
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": helper_metadata(run, name, "files", lasts_s=_LIFE_S),
+        "metadata": helper_metadata(run, name, "files", lasts_s=_POD_LIFETIME_S),
         "spec": {
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
@@ -96,5 +96,5 @@ async def mounted_claim(tools: Tools, url: str, run: Run, image: str) -> AsyncIt
             ) from None
         yield Claim(tools, pod, url, folder)
     finally:
-        with suppress(ServiceError):  # It has the run's label, so the release gets it otherwise.
+        with suppress(ServiceError):  # If this fails, the release deletes the pod by the run's label.
             await tools.kubectl("delete", f"pod/{pod}", "--wait=false", "--ignore-not-found")

@@ -1,4 +1,4 @@
-"""What a workload's queue has done with it, by Kueue's Workload if that can be seen, and else by its owner."""
+"""Reads what a queue has done with a workload, from Kueue's Workload if that is visible, or else from its owner."""
 
 import datetime as dt
 from collections.abc import Callable, Sequence
@@ -19,10 +19,10 @@ class Admission(NamedTuple):
     is_suspended: bool = False
     eviction: str | None = None
     since: dt.datetime | None = None
-    """When it was last let run."""
+    """When the queue last allowed the workload to run."""
 
     def applied_to(self, status: Status) -> Status:
-        """While it is suspended."""
+        """Return the status of a workload that is suspended."""
         status = Status(
             state="queued",
             reason=self.reason,
@@ -35,7 +35,7 @@ class Admission(NamedTuple):
 
 
 def admission_of(owners: Sequence[Object], admissions: Admissions) -> Admission:
-    """Of the first that may not run, if there is one."""
+    """Return the admission of the first workload that is suspended, or else that of the first workload."""
     found = [_of_one(owner, admissions(owner) if label(owner, QUEUE_LABEL) else None) for owner in owners]
     return max(found, key=lambda each: each.is_suspended, default=Admission())
 
@@ -50,26 +50,30 @@ def _of_one(owner: Object, workload: Object | None) -> Admission:
     return _by_kueue(known, workload, f"the queue '{label(owner, QUEUE_LABEL)}'") if workload else known
 
 
-def _said(found: Object) -> str:
+def _reason_in(found: Object) -> str:
     return ": ".join(filter(None, [found.get("reason"), found.get("message")]))
 
 
 def _by_kueue(known: Admission, workload: Object, queue: str) -> Admission:
-    refusal, evicted = condition(workload, "QuotaReserved", status="False"), condition(workload, "Evicted")
-    # First, since a Workload has been seen to stay both admitted and evicted.
+    unreserved, evicted = condition(workload, "QuotaReserved", status="False"), condition(workload, "Evicted")
+    # Eviction is checked first, since a Workload has been seen to stay both admitted and evicted.
     if evicted:
-        eviction = f"{queue} evicted it ({_said(evicted)})"
+        eviction = f"{queue} evicted it ({_reason_in(evicted)})"
         known = known._replace(is_suspended=True, eviction=eviction)
         if dig(workload, "spec", "active") is False or str(evicted.get("reason")).startswith("Deactivated"):
             return known._replace(state="deactivated", reason=f"{eviction}, and will not requeue it")
         if condition(workload, "Requeued"):
             return known._replace(state="requeued", reason=f"{eviction}, and has requeued it")
         return known._replace(state="evicted", reason=eviction)
-    if refusal and refusal.get("reason") in _NEEDS_A_PERSON:
-        reason = f"{queue} cannot admit it ({_said(refusal)}). Check the cluster's `queue` with `benchwatch doctor`."
+    if unreserved and unreserved.get("reason") in _NEEDS_A_PERSON:
+        reason = (
+            f"{queue} cannot admit it ({_reason_in(unreserved)}). Check the cluster's `queue` with `benchwatch doctor`."
+        )
         return known._replace(state="misconfigured", reason=reason, is_suspended=True)
     if condition(workload, "Admitted"):
         return known._replace(state="admitted", reason=f"{queue} has admitted it")
     if condition(workload, "QuotaReserved"):
         return known._replace(state="provisioning", reason=f"{queue} has reserved its quota, and is getting nodes")
-    return known._replace(state="queued", reason=f"it waits in {queue}" + (f" ({_said(refusal)})" if refusal else ""))
+    return known._replace(
+        state="queued", reason=f"it waits in {queue}" + (f" ({_reason_in(unreserved)})" if unreserved else "")
+    )

@@ -1,4 +1,4 @@
-"""What a rendered chart or manifest asks of the cluster."""
+"""Reads from a rendered chart or manifest what it asks of the cluster."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Demand:
 
 
 class _Group(NamedTuple):
-    """Pods of one template that run at once."""
+    """A group is the pods of one template that run at the same time."""
 
     pods: int
     gpus_each: int
@@ -93,7 +93,7 @@ def demand_of(workloads: list[Object]) -> Demand:
 
 
 def printable(manifest: str, scrubber: Scrubber) -> str:
-    """As rendered, with the data of Secrets left out: base64 would carry it past the scrubber."""
+    """Return the manifest with secrets masked. A Secret's data is left out, as base64 hides it from the scrubber."""
     shown = []
     for node in yaml.compose_all(manifest, yaml.SafeLoader):
         if not isinstance(node, yaml.MappingNode):

@@ -17,7 +17,7 @@ from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 
 
 def marks_of(run: Run, attempt: str | None = None) -> Marks:
-    """Without an attempt, it is only what a plan can know."""
+    """Return the run's labels and deadlines. Without an attempt, they hold only what a plan can know."""
     pod_s = round(run.recipe.timeout + DEADLINE_MARGIN_S)
     marks = Marks({RUN_LABEL: run.name}, {}, pod_s, pod_s + round(run.recipe.queue_timeout), run.avoid_nodes)
     if attempt is None:
@@ -27,7 +27,7 @@ def marks_of(run: Run, attempt: str | None = None) -> Marks:
 
 
 def helper_metadata(run: Run, name: str, role: str, *, attempt: str = "", lasts_s: int | None = None) -> Object:
-    """For an object of benchwatch's own. One without an attempt is removed with any."""
+    """Return the metadata of one of benchwatch's own objects. One without an attempt is removed with any attempt."""
     marks = marks_of(run, attempt)
     deadline = {DEADLINE_LABEL: str(round(time.time()) + lasts_s)} if lasts_s else {}
     return {"name": name, "labels": {**marks.labels, **deadline, ROLE_LABEL: role}, "annotations": marks.annotations}

@@ -49,7 +49,7 @@ async def observe(
             elif view.trouble and view.trouble.status == 403:
                 raise view.trouble
             else:
-                # Unknown is not failed: the workload may be running well, and the deadline still holds.
+                # An unknown state is no failure: the workload may be running well, and the deadline still holds.
                 status = status.with_(reason=f"the cluster cannot be watched: {view.trouble or 'no answer'}")
             yield status
             await view.change(_LOOK_EVERY_S)
@@ -57,7 +57,7 @@ async def observe(
 
 
 async def accounts_for_workloads(view: View, launched: Launched) -> bool:
-    """A watch can lag behind a launch, so a workload counts as gone only when the API says so."""
+    """Return whether the view can be trusted. A watch can lag, so a workload is gone only when the API says so."""
     for workload in launched.workloads:
         if workload.uid not in view.objects[workload.kind]:
             try:

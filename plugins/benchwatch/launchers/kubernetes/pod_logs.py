@@ -39,7 +39,7 @@ class _Recorder:
         self._position = max(_STAMP.findall(content), default=b"")
 
     async def read(self, *, follow: bool) -> None:
-        """Until the stream ends. A line that a broken stream cut is dropped, and read again next time."""
+        """Read until the stream ends. A line that a broken stream cut short is dropped, and read again next time."""
         # `sinceTime` counts in whole seconds, so the stream opens with lines that are saved already.
         known, pending = self._position, b""
         pod, since = name_of(self._container.pod), known.decode() or None
@@ -47,11 +47,11 @@ class _Recorder:
             async for chunk in chunks:
                 lines, newline, pending = (pending + chunk).rpartition(b"\n")
                 known = self._take(lines + newline, known)
-                if len(pending) > _PART_BYTES:  # A progress bar that never ends its line.
+                if len(pending) > _PART_BYTES:  # A progress bar may never end its line.
                     known, pending = self._take(pending + b"\n", known), b""
                 if len(self._unsaved) >= _PART_BYTES or time.monotonic() - self._saved_at >= SAVE_EVERY_S:
                     await self.save()
-        # A line without a time is the kubelet's apology for a log that it no longer has.
+        # A line without a time is the kubelet's message that it no longer has the log.
         if _STAMP.match(pending):
             self._take(pending + b"\n", known)
 
@@ -147,7 +147,7 @@ class Followers:
         return recorder
 
     async def aclose(self) -> None:
-        """A log that has ended gets a moment to arrive whole, since its pod may be about to go."""
+        """Stop following. A log that has ended gets a moment to arrive whole, since its pod may be about to go."""
         tasks = [task for _, task in self._following.values()]
         try:
             if ending := [task for container, task in self._following.values() if self._has_ended(container)]:

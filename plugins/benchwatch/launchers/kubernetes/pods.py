@@ -1,4 +1,4 @@
-"""A workload's pods: whose they are, their ranks, and which failed first."""
+"""Finds a workload's pods, their ranks, and the one that failed first."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -41,7 +41,7 @@ class Container:
 
     @property
     def ending(self) -> Object:
-        """How it last ended, even if it has been restarted since."""
+        """Return how the container last ended, even if it has been restarted since."""
         return dig(self.status, "state", "terminated") or dig(self.status, "lastState", "terminated") or {}
 
     @property
@@ -65,7 +65,7 @@ def container_statuses(pod: Object) -> list[Object]:
 
 
 def own_pods(pods: Iterable[Object], launched: Launched) -> list[Object]:
-    """Not those of hooks, helpers or an earlier attempt's Job."""
+    """Return the pods of the launched workloads, without those of hooks, helpers or an earlier attempt's Job."""
     jobs = {workload.uid for workload in launched.workloads}
     jobsets = {workload.name for workload in launched.workloads if workload.kind == "JobSet"}
     has_servers = any(workload.kind in SERVER_KINDS for workload in launched.workloads)
@@ -79,7 +79,7 @@ def own_pods(pods: Iterable[Object], launched: Launched) -> list[Object]:
 
 
 def rank_of(pod: Object) -> tuple[str, str | None]:
-    """The same for a pod and the one that replaces it. The pods of a Job without indexes share one rank."""
+    """Return a rank that a pod shares with its replacement. The pods of a Job without indexes all share one rank."""
     return label(pod, _JOB) or "", dig(pod, "metadata", "annotations", "batch.kubernetes.io/job-completion-index")
 
 
@@ -89,7 +89,7 @@ def _rank_order(pod: Object) -> Any:
 
 
 def failures(pods: Iterable[Object]) -> list[Container]:
-    """Likeliest cause first. A pod that is being deleted was usually killed because another had failed."""
+    """Return the failed containers, likeliest cause first. A pod being deleted usually died of another's failure."""
     found = [container for pod in pods for container in _failed_in(pod)]
     return sorted(
         found,
@@ -110,7 +110,7 @@ def _failed_in(pod: Object) -> Iterator[Container]:
     for status in container_statuses(pod):
         container = Container(pod, status["name"])
         # The kubelet ends a sidecar with a signal when the pod is done, which is no failure.
-        # For a server, any end is one.
+        # For a server's main container, any exit is a failure.
         has_failed = container.ending.get("exitCode") or (
             container.ending and pod["spec"].get("restartPolicy") == "Always" and container.is_main
         )
@@ -119,7 +119,7 @@ def _failed_in(pod: Object) -> Iterator[Container]:
 
 
 def worth_saving(pods: list[Object]) -> list[Container]:
-    """Each workload's first and last rank (Megatron prints its steps on the last), and the first to fail."""
+    """Return each workload's first and last rank (Megatron prints its steps on the last), and the first to fail."""
     by_workload = defaultdict(list)
     for pod in pods:
         owner = label(pod, _JOBSET) or label(pod, _JOB) or label(pod, "nvidia.com/dynamo-component")

@@ -1,4 +1,4 @@
-"""Whether the parts of a server have all the replicas that their specs ask for."""
+"""Checks whether the parts of a server have all the replicas that their specs ask for."""
 
 from collections.abc import Iterator
 
@@ -27,9 +27,9 @@ def why_not_ready(server: Object) -> str | None:
 
 def server_symptoms(server: Object) -> Iterator[Symptom]:
     title = f"{server['kind']} {name_of(server)}"
-    refusal = (condition(server, "ReplicaFailure") or {}).get("message")
-    if refusal and "exceeded quota" not in refusal:
-        yield Symptom(f"admission {title}", f"{title} cannot create its pods: {refusal}", SETUP_GRACE_S)
+    rejection = (condition(server, "ReplicaFailure") or {}).get("message")
+    if rejection and "exceeded quota" not in rejection:
+        yield Symptom(f"admission {title}", f"{title} cannot create its pods: {rejection}", SETUP_GRACE_S)
     unready = condition(server, "Ready", status="False") or {}
     is_hopeless = unready.get("reason") == "no_multinode_orchestrator_available"
     if is_hopeless or dig(server, "status", "state") == "failed":  # Its controller retries, so a failure may pass.

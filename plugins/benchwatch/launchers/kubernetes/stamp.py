@@ -15,7 +15,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 _TAG = "tag:yaml.org,2002:"
-# Long enough to be seen by a wait that resumes late; a Job that vanished would count as deleted.
+# A finished Job is kept long enough for a wait that resumes late. One that vanished would count as deleted.
 KEEP_FINISHED_S = 24 * 3600
 _POD_SPEC = ["spec", "template", "spec"]
 _POD_METADATA = ["spec", "template", "metadata"]
@@ -30,10 +30,10 @@ class Marks(NamedTuple):
     job_s: int
     avoid_nodes: list[str]
     owner: dict[str, Any] | None = None
-    """A server has no deadline of its own, so it goes when this does."""
+    """The object that owns a server. A server has no deadline of its own, so it is deleted with its owner."""
     release: str = ""
     namespace: str = "default"
-    """For a release that hard-codes `default`, in its objects and in its own DNS names."""
+    """The namespace that replaces a hard-coded `default` in a release's objects and in its own DNS names."""
 
 
 def _get(node: Node | None, *path: str) -> Node | None:
@@ -44,7 +44,7 @@ def _get(node: Node | None, *path: str) -> Node | None:
 
 
 def _set(node: Node, path: list[str], value: Node) -> None:
-    """Mappings on the way are copied, since an anchor may share them with a selector."""
+    """Set the value at a path. Mappings on the way are copied, since an anchor may share them with a selector."""
     if len(path) > 1:
         old = _get(node, path[0])
         child = MappingNode(f"{_TAG}map", list(old.value) if isinstance(old, MappingNode) else [])
@@ -76,7 +76,7 @@ def _jobs_in(jobset: Node) -> Iterator[Node]:
 
 
 def _parts_in(graph: Node) -> Iterator[tuple[Node, list[str], list[str]]]:
-    """Where each part of a DynamoGraphDeployment keeps its pods' metadata and spec, in either schema."""
+    """Yield where each part of a DynamoGraphDeployment keeps its pods' metadata and spec, in either schema."""
     services, components = _get(graph, "spec", "services"), _get(graph, "spec", "components")
     for _, service in services.value if isinstance(services, MappingNode) else []:
         yield service, ["extraPodMetadata"], ["extraPodSpec"]
@@ -85,7 +85,7 @@ def _parts_in(graph: Node) -> Iterator[tuple[Node, list[str], list[str]]]:
 
 
 def _avoid(node: Node, spec: list[str], names: Sequence[str]) -> None:
-    """Only a preference: a cluster with no other nodes still runs it."""
+    """Make pods avoid those nodes. It is only a preference, so a cluster with no other nodes still runs them."""
     if not names:
         return
     path = [*spec, "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"]

@@ -1,4 +1,4 @@
-"""A server's own deadline, for when Airflow is gone altogether. A Deployment's pods may not have one.
+"""Gives a server a deadline that holds even if Airflow is gone. Kubernetes allows none on a Deployment's pods.
 
 A Job that starts no pod owns the server. At its deadline Kubernetes fails it and deletes it, with all that it owns.
 """

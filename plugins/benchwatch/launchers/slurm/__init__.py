@@ -1,1 +1,1 @@
-"""Jobs on Slurm: a Dynamo server, or a command under srun."""
+"""Launches jobs on Slurm: a Dynamo server, or a command under srun."""

@@ -1,4 +1,4 @@
-"""A chain's status, from what Slurm says of its jobs and what they have noted themselves. Slurm's word comes first."""
+"""Works out a chain's status from what Slurm reports and what the jobs recorded. Slurm's report takes precedence."""
 
 import re
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ _NEVER_STARTS = re.compile(
 
 class Standing(NamedTuple):
     look: Look
-    """Of the job that runs, or that decided the chain."""
+    """What is known about the job that is running, or that decided the chain's outcome."""
     status: Status
     is_the_last: bool
-    """No retry can take over from it."""
+    """Whether no retry can take over from that job."""
 
     @property
     def as_a_server(self) -> Status:
-        """Ready, once it is certain that this job's points are the run's. How it ended is the load's to report."""
+        """Return the status with the server ready once no retry can replace this job. The load reports how it ended."""
         ready_at = moment(self.look.progress.ready_at)
         if self.status.state == "succeeded" or (ready_at and self.is_the_last and self.status.started_at):
             return self.status.with_(
@@ -47,7 +47,7 @@ def standing_of(looks: Sequence[Look], gpus: int = 0) -> Standing:
             break
         held = (status.ended_at - status.started_at).total_seconds() if status.started_at and status.ended_at else 0
         failed.append(FailedTry(reason=status.reason or "", ended_at=status.ended_at, gpu_hours=held * gpus / 3600))
-    # A chain's retries are all the tries that its run gets.
+    # A run whose chain has retries gets no further try after an eviction.
     eviction = status.eviction if len(looks) == 1 else None
     return Standing(look, status.with_(failed_tries=failed, eviction=eviction), is_the_last)
 
@@ -78,7 +78,7 @@ def _status_of(look: Look) -> Status:
     ending = progress.ending
     if job and job.state in FINAL:
         return _ended(look, job.state, status.with_(ended_at=moment(job.ended_at or (ending and ending.at))))
-    # While a job completes, its own note cannot tell a crash from the signal of a cancel or a preemption.
+    # While a job completes, its own record cannot tell a crash from the signal of a cancel or a preemption.
     if ending and (job is None or (job.state in ENDING and ending.status == 0)):
         return _ended(look, "FAILED" if ending.status else "COMPLETED", status.with_(ended_at=moment(ending.at)))
     if job is None:

@@ -14,11 +14,11 @@ SHIPPED = Path(__file__).with_name("sglang")
 class Engine(NamedTuple):
     folder: Path
     script: str
-    """Within the folder."""
+    """The script's path within the folder."""
 
     @property
     def contents(self) -> list[bytes]:
-        """Of the script, and of those files beside the GPU types that it names."""
+        """Return the contents of the script, and of the files at the top of the folder that it mentions."""
         own = (self.folder / self.script).read_bytes()
         named = [file for file in files_under(self.folder, links=True) if file.parent == self.folder]
         return [own, *(file.read_bytes() for file in named if file.name.encode() in own)]

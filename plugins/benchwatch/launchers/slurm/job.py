@@ -1,4 +1,4 @@
-"""All that decides a Slurm job, whether a recipe or `benchwatch slurm` asks for it."""
+"""The full description of a Slurm job, whether a recipe or `benchwatch slurm` asks for it."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from benchwatch.model.site import SlurmCluster
 from benchwatch.model.slurm import Slurm
 
 ENDPOINT = "http://localhost:8000"
-"""Of a Dynamo server, from its first node."""
+"""The URL of a Dynamo server, as its first node sees it."""
 _SUBMITTED_APART = ("dependency", "hold")
 
 
@@ -26,15 +26,15 @@ class Job:
     time_limit: str
     stamp: str
     timeout_s: float = 0
-    """What the script keeps by itself, since Slurm counts in minutes."""
+    """The timeout that the script enforces itself, since Slurm counts only in minutes."""
     image: str | None = None
-    """None without containers."""
+    """The container image, or None if the job runs without containers."""
     mounts: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     command: list[str] = field(default_factory=list)
     command_folder: str = "files"
     outputs: list[str] = field(default_factory=list)
-    """Folders that each try starts empty; the first is `ARTIFACT_DIR`."""
+    """The folders that are emptied before each try. The first one is `ARTIFACT_DIR`."""
     served_model: str | None = None
     has_load: bool = False
     load_image: str | None = None
@@ -54,7 +54,7 @@ class Job:
 
     @property
     def directives(self) -> dict[str, str | None]:
-        """None for an option that takes no value."""
+        """Return sbatch's options by name. The value is None for an option that takes none."""
         tasks = self.slurm.tasks_per_node
         own = {
             "job-name": self.slurm.job_name or self.name,
@@ -82,7 +82,7 @@ class Job:
 
     @property
     def tokenizer(self) -> str | None:
-        """The weights' folder, as the load sees it."""
+        """Return the folder of the model's weights, as the load sees it."""
         return "/model" if self.load_image and self.slurm.model_dir else self.slurm.model_dir
 
     def check(self) -> None:
@@ -102,7 +102,7 @@ def minutes_for(seconds: float) -> str:
 
 
 def for_pyxis(image: str) -> str:
-    """enroot parts a registry from the path by `#`, and takes a digest in the place of the tag."""
+    """Return the image's name as enroot writes it: with `#` after the registry, and a digest in place of the tag."""
     if "#" in image or "://" in image or image.startswith(("/", "./", "../")) or image.endswith((".sqsh", ".squashfs")):
         return image
     repository, tag = split_image(image)

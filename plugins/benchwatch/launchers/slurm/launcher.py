@@ -64,7 +64,7 @@ class SlurmLauncher(Launcher):
         files = uploads_of(self.run)
         job = job_of(self.run, self._cluster, files.folder)
         if job.stays_on_hold:
-            raise InputError("extra_slurm_args: nobody would release a run that is on `hold`")
+            raise InputError("extra_slurm_args: nobody would release a run that is on `hold`. Remove that option.")
         scrubber, slurm = await self.scrubber(), job.slurm
         shown = script_of(replace(job, env=scrubber.data(job.env), command=scrubber.data(job.command)))
         return Preview(

@@ -20,14 +20,14 @@ RECORDS = "slurm"
 
 
 def _worth_saving(names: Collection[str], failed_rank: str | None) -> list[str]:
-    """Of a command's ranks: the first, the last, and the first to fail."""
+    """Return the names to save. Of a command's ranks, only the first, the last and the first to fail are saved."""
     ranks = sorted((name for name in names if re.fullmatch(r"rank_\d+\.out", name)), key=natural_order)
     left_out = set(ranks[1:-1]) - {f"rank_{failed_rank}.out"}
     return [name for name in names if name not in left_out]
 
 
 async def save_logs(login: Login, look: Look, folder: Store, scrubber: Scrubber, *, decides: bool) -> None:
-    """Only the logs of the job that decides are the run's own, which are measured."""
+    """Save one job's log folder. Only the logs of the job that decided the chain become the run's, and are measured."""
     sizes = await files.sizes(login, look.member.log_folder, depth=1)
     names = _worth_saving(
         [name for name, size in sizes.items() if 0 < size < MAX_FILE_BYTES], look.progress.failed_rank

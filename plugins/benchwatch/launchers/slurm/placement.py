@@ -1,4 +1,4 @@
-"""Which process of a Dynamo server runs on which node. Nodes are counted from 0, in the allocation's order."""
+"""Decides on which node each process of a Dynamo server runs. Nodes count from 0, in the allocation's order."""
 
 import math
 from typing import NamedTuple
@@ -13,13 +13,13 @@ class Rank(NamedTuple):
     node: int
     leader: int
     nodes: int
-    """Of its worker."""
+    """The number of nodes that this rank's worker has."""
 
 
 class Placement(NamedTuple):
     ranks: list[Rank]
     head: int
-    """Runs etcd and NATS."""
+    """The node that runs etcd and NATS."""
     frontends: list[int]
     nginx: int | None
 
@@ -37,7 +37,7 @@ def place(topology: Topology) -> Placement:
 
 
 def _spread(count: int, nodes: int) -> range:
-    """From node 2, at Dynamo's own stride unless the last would then fall off the end."""
+    """Return the further frontends' nodes: from node 2, at Dynamo's stride unless the last would be out of range."""
     stride = math.ceil((nodes - 2) / count) if count else 1
     if 2 + (count - 1) * stride >= nodes:
         stride -= 1

@@ -1,4 +1,4 @@
-"""The job that a run asks for."""
+"""Describes the Slurm job that a run's recipe asks for."""
 
 import math
 
@@ -60,7 +60,7 @@ def job_of(run: Run, cluster: SlurmCluster, command_folder: str = "files") -> Jo
 
 
 def _size(run: Run, cluster: SlurmCluster, slurm: Slurm) -> tuple[int, int]:
-    """Nodes, and GPUs on each."""
+    """Return the number of nodes, and the number of GPUs on each."""
     gpus, each = run.recipe.gpus or 0, slurm.gpus_per_node or cluster.gpus_per_node
     if slurm.roles:
         return slurm.total_nodes, each or _GPUS_PER_NODE

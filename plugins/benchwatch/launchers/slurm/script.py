@@ -1,4 +1,4 @@
-"""The batch script. Every value is quoted as it goes in, and placement arrives as plain node numbers."""
+"""Writes the batch script. Every value is quoted as it goes in, and placement arrives as plain node numbers."""
 
 import math
 import re
@@ -37,7 +37,7 @@ def script_of(job: Job) -> str:
 
 
 def _directive(name: str, value: str | None) -> str:
-    """sbatch has a quoting of its own, in which a backslash always escapes."""
+    """Return an #SBATCH line. sbatch has a quoting of its own, in which a backslash always escapes."""
     if value is not None and not re.fullmatch(r"[\w%@+=:,./-]+", value):
         value = '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
     return f"#SBATCH --{name}" + ("" if value is None else f"={value}")
@@ -47,7 +47,7 @@ def _container(variable: str, image: str | None, job: Job) -> str:
     if image is None:
         return f"{variable}=()"
     flags = [f"--container-image={for_pyxis(image)}", "--no-container-entrypoint", "--no-container-mount-home"]
-    if job.env:  # Else the image's own values would win.
+    if job.env:  # Otherwise the image's own values would win.
         flags.append(f"--container-env={','.join(job.env)}")
     return f'{variable}=({join(flags)} --container-mounts="$mounts")'
 
@@ -77,7 +77,7 @@ def _setting(job: Job) -> Iterator[str]:
 
 
 def _own_variables(job: Job) -> Iterator[str]:
-    """Last, so that they outrank benchwatch's."""
+    """Export the recipe's variables. They come last, so that they override benchwatch's."""
     return (f"export {name}={quote(value)}" for name, value in job.env.items())
 
 

@@ -1,4 +1,4 @@
-"""A folder on a Slurm cluster, as a place to collect from."""
+"""Collects files from a folder on a Slurm cluster."""
 
 import asyncio
 import shutil
@@ -12,7 +12,7 @@ from benchwatch.clusters.slurm.login import Login
 
 
 class ClusterFolder:
-    """Its methods block, and so are called from threads. The first download fetches all that is worth copying."""
+    """The methods block, so they are called from threads. The first download fetches all that is worth copying."""
 
     def __init__(self, login: Login, folder: str, scratch: Path) -> None:
         self._login, self._folder, self._scratch = login, folder, scratch

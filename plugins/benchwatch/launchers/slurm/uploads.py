@@ -1,4 +1,4 @@
-"""The files that a job takes along. They go into its log folder, so a later edit cannot change a job that waits."""
+"""Finds the files to upload with a job. They go into its log folder, so a later edit cannot change a queued job."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +14,11 @@ MAX_BYTES = 100 * 2**20
 class Files(NamedTuple):
     by_name: dict[str, Path]
     folder: str
-    """Where the recipe's own folder is among them."""
+    """The path of the recipe's own folder among the uploaded files."""
 
 
 def below(root: Path, paths: Iterable[Path], prefix: str) -> dict[str, Path]:
-    """Within a folder, hidden files and Python's caches are left out."""
+    """Return the files at those paths by their uploaded names, without a folder's hidden files and Python's caches."""
 
     def files_of(path: Path) -> Iterator[Path]:
         for file in files_under(path, links=True) if path.is_dir() else [path]:
@@ -35,7 +35,7 @@ def below(root: Path, paths: Iterable[Path], prefix: str) -> dict[str, Path]:
 
 
 def files_for(command: Sequence[str], listed: Sequence[str], recipe_folder: str) -> Files:
-    """Those that are listed, and those that the command names by a relative path, which holds there too."""
+    """Return the listed files, and those that the command names by a relative path, laid out so that the path holds."""
     home = Path(recipe_folder).resolve()
     words = [word for each in command for word in (each, each.partition("=")[2]) if not word.startswith("/")]
     named = [os.path.normpath(home / word) for word in words if os.path.isfile(home / word)]  # noqa: PTH113 - never raises

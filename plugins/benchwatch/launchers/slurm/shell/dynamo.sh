@@ -16,7 +16,7 @@ find_addresses() {
   done
 }
 
-# With a folder of its own on the node's disk: etcd loses its leases on a slow, shared one.
+# The process gets a folder on the node's own disk, since etcd loses its leases on a slow, shared one.
 store_process() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

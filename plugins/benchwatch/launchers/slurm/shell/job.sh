@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What any job does. Its notes in state/ tell benchwatch how it went, also once Slurm has forgotten it.
+# The part of every job. Its records in state/ show benchwatch how it went, even once Slurm has forgotten it.
 
 note() {
   echo "$(date +%s.%N) ${*:2}" >"$log_dir/state/$1"
@@ -65,7 +65,7 @@ as_command() {
   echo "set -euo pipefail; $(declare -f "$@"); $1 \"\$@\""
 }
 
-# supervise WHAT SECONDS. The job succeeds only if WHAT is the first to end, and well: a server has no good end.
+# supervise WHAT SECONDS. The job succeeds only if WHAT is the first to end, with status 0. A server must never end.
 supervise() {
   local status log what
   until [[ -s $log_dir/state/exits ]]; do
