@@ -142,3 +142,42 @@ def test_the_schemas_have_the_packages_keys(project):
     assert (is_a_site({"notify": {"logbook": {"file": "a"}}}), is_a_site({"notify": {"logbook": {}}})) == (True, False)
     assert recipe["$defs"]["Launch"]["properties"]["script"]["description"].startswith("A shell script")
     assert recipe["$defs"]["Script"]["properties"]["shell"]["description"] == "The shell that runs the script."
+
+
+ON_KUBERNETES = """
+import json
+from benchwatch.launchers.kubernetes.launcher import KubernetesLauncher
+from benchwatch.launchers.kubernetes.manifest import objects_in
+from benchwatch.launchers.kubernetes.marks import marks_of
+from benchwatch.launchers.kubernetes.stamp import stamp
+from benchwatch_example.launcher import Script
+
+class Entry(KubernetesLauncher):
+    settings_model = Script
+
+    def manifest(self, marks):
+        container = {"name": "main", "image": self.run.recipe.image, "command": ["sh", "-c", self.settings.text]}
+        pod = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container]}
+        job = {"metadata": {"name": self.run.name}, "spec": {"template": {"spec": pod}}}
+        return stamp(json.dumps({"apiVersion": "batch/v1", "kind": "Job", **job}), marks)
+
+    async def preview(self, *, launchable):
+        return self.preview_of(self.manifest(marks_of(self.run)), self.run.recipe.launch, await self.scrubber())
+
+    async def start(self, attempt):
+        [job] = objects_in(self.manifest(await self.marks_to_launch(attempt)))
+        async with self.api() as api:
+            await api.ensure(job)
+        return await self.live_workloads([job])
+
+    async def uninstall(self, attempts):
+        pass  # A Job is removed by its label.
+"""
+
+
+def test_a_launcher_on_kubernetes_needs_three_methods(project, packages, lab):
+    packages.add("other", ON_KUBERNETES, LAUNCHERS, "pod")
+    text = "for i in $(seq 0 19); do echo iter $i: loss 1, time 50.0ms; done"
+    project.recipe(cluster="lab", image="busybox:local", launch={"pod": {"text": text}})
+    status, row = project.run()
+    assert (status, row["metrics"].get("step_time_s"), lab.leftovers()) == (0, 0.05, []), row["reason"]

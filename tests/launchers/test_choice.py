@@ -1,4 +1,4 @@
-"""A new launcher is its module and its key."""
+"""A launcher inside benchwatch needs only its module and its key in `Launch`."""
 
 import asyncio
 import sys

@@ -90,7 +90,7 @@ class ExtensibleSection(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:  # type: ignore[override]
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
             return data
         # Without a context this is a stored description, which was validated when its run was planned.
