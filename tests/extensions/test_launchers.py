@@ -181,3 +181,42 @@ def test_a_launcher_on_kubernetes_needs_three_methods(project, packages, lab):
     project.recipe(cluster="lab", image="busybox:local", launch={"pod": {"text": text}})
     status, row = project.run()
     assert (status, row["metrics"].get("step_time_s"), lab.leftovers()) == (0, 0.05, []), row["reason"]
+
+
+def test_a_jobs_own_metrics_come_from_its_output_and_its_files(project):
+    text = """echo "busbw 41.5"; echo '{"save_s": 7}' >"$OUT/summary.json" """
+    metrics = {
+        "busbw": {"pattern": r"busbw (\S+)", "better": "higher"},
+        "save_s": {"file": "summary.json", "key": "save_s", "better": "lower"},
+    }
+    script = {"text": text, "env": {"OUT": "{{ artifacts }}"}}
+    project.recipe(kind="job", model=None, training=None, launch={"script": script}, metrics=metrics)
+    status, row = project.run()
+    assert (status, row["metrics"]["busbw"], row["metrics"]["save_s"]) == (0, 41.5, 7)
+
+
+BY_HAND = """
+from airflow.sdk import DAG, chain
+from benchwatch import operators as bw
+from benchwatch_example.operators import ScriptLaunchOperator
+
+with DAG("script_by_hand"):
+    run = bw.PlanRunOperator(task_id="plan", benchmark="b", model="m", cluster="local", image="v{{ ds }}").output
+    text = "echo {{ ds }}; for i in $(seq 0 19); do echo iter $i: loss 1, time 50.0ms; done"
+    setup = bw.OpenRunOperator(task_id="open", run=run)
+    chain(
+        setup,
+        ScriptLaunchOperator(task_id="launch", run=run, script={"text": text}),
+        bw.WaitOperator(task_id="wait", run=run),
+        bw.CollectArtifactsOperator(task_id="collect", run=run),
+        bw.ReleaseOperator(task_id="release", run=run).as_teardown(setups=setup),
+        bw.ParseMetricsOperator(task_id="parse", run=run),
+        bw.RecordResultOperator(task_id="record", run=run),
+    )
+"""
+
+
+def test_the_examples_operator_runs_in_a_dag_written_by_hand(project, airflow):
+    dag_run = airflow.run("script_by_hand", source=BY_HAND)
+    [row] = project.rows()
+    assert (dag_run.state, row["metrics"]["step_time_s"], row["released"]) == ("success", 0.05, True), dag_run.errors
