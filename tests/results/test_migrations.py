@@ -15,7 +15,7 @@ from benchwatch.results import open_results
 from benchwatch.results.migrations import MIGRATIONS
 from benchwatch.results.query import Query
 from benchwatch.results.schema import METRIC_COLUMNS
-from tests.compatibility.released import PINNED, Released
+from tests.compatibility.released import RELEASES, Released
 from tests.results.support import reopened, sql
 from tests.support.rows import START, row
 
@@ -72,7 +72,8 @@ def test_every_version_has_its_migration():
 
 
 def test_the_metric_columns_are_those_of_the_release():
-    assert list(METRIC_COLUMNS) == list(json.loads((PINNED / "results.json").read_text())[0]["metrics"])
+    printed = json.loads((RELEASES["090c79a"] / "results.json").read_text())
+    assert list(METRIC_COLUMNS) == list(printed[0]["metrics"])
 
 
 def test_the_first_write_migrates_and_an_old_worker_goes_on(released):
@@ -172,7 +173,8 @@ def test_two_processes_migrate_at_once(released, paused_writer):
     for writer in writers:
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0]
-    assert len(rows := store.read()) == 36
+    rows = store.read()
+    assert len(rows) == 36
     assert_each_metric_is_there_once(store, rows)
     assert not is_sqlite or dump(f"{store.file}.v1.backup") == before
 
