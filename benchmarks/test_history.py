@@ -1,66 +1,118 @@
-"""A fleet's history in SQLite: one series that is really judged, under a thousand names."""
+"""A fleet's history in SQLite: twenty series with regressions past and present, under a thousand names."""
 
 import datetime as dt
+import json
 import random
-import resource
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from statistics import median
 
 from benchmarks.timing import seconds
+from benchwatch.judging.cache import update
 from benchwatch.model.clock import now
 from benchwatch.model.run import UnlaunchedRuns
 from benchwatch.report.pages import render
 from benchwatch.report.views.overview import overview
 from benchwatch.results import open_results
-from benchwatch.results.schema import COLUMNS
-from benchwatch.results.sqlite import SqliteResults
-from benchwatch.steps.judge import judge, rejudge
+from benchwatch.steps.judge import judge
+from tests.support.project import ROOT
 from tests.support.rows import row
 
-NIGHTS = 3 * 365
+NIGHTS, PATTERNS, TIMED_NIGHTS = 3 * 365, 20, 3
 TODAY = now().date()
+RELEASE = "090c79a"
+JUDGE_OF_THE_RELEASE = """
+import json, sys, time
+from benchwatch.model.run import Refusal
+from benchwatch.steps.judge import judge
+tonight, began = Refusal.model_validate(json.load(sys.stdin)), time.perf_counter()
+assert all(row.verdict for row in judge([], [tonight]).rows)
+print(time.perf_counter() - began)
+"""
 
 
-def night(ago, chance, recipe="0"):
-    date = TODAY - dt.timedelta(ago)
-    fields = {"recipe": recipe, "date": date, "run_id": f"{recipe}-{date:%Y%m%d}-a", "campaign": "nightly"}
-    return row(f"trainer:{date}", chance.gauss(1, 0.005), **fields)
+def night(ago, number, chance):
+    """Each series is slow for ten nights of every 200. One in twenty has been for 30, and one becomes so tonight."""
+    date, pattern = TODAY - dt.timedelta(ago), number % PATTERNS
+    is_slow = (ago + 10 * pattern) % 200 < 10 if pattern > 1 else ago < (30, TIMED_NIGHTS)[pattern]
+    at = dt.datetime.combine(date, dt.time(3, microsecond=chance.randrange(10**6)), dt.UTC)
+    fields = {"recipe": str(number), "date": date, "run_id": f"{number}-{date:%Y%m%d}-a", "campaign": "nightly"}
+    return row(f"trainer:{date}", chance.gauss(1 + 0.05 * is_slow, 0.005), listed_at=at, recorded_at=at, **fields)
 
 
 def fleet(file, series, nights):
+    """Its last nights are still to come."""
     store, chance = open_results(str(file)), random.Random(1)
-    store.write([night(ago, chance) for ago in range(nights, 0, -1)])
-    rejudge(store, ["0"])
-    own = {"recipe": "n", "run_id": "n || substr(run_id, 2)"}
+    days = range(nights + TIMED_NIGHTS - 1, TIMED_NIGHTS - 1, -1)
+    store.write([night(ago, number, chance) for ago in days for number in range(PATTERNS)])
+    name = "CAST(n + recipe AS TEXT)"
+    own = {"recipe": name, "run_id": f"{name} || substr(run_id, instr(run_id, '-'))"}
     with closing(sqlite3.connect(file)) as database, database:
-        database.execute(
-            "WITH RECURSIVE others(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM others WHERE n + 1 < ?) "
-            "INSERT INTO results "
-            f"SELECT {', '.join(own.get(name, f'`{name}`') for name in COLUMNS)} FROM results, others ORDER BY date",
-            [series],
-        )
+        for table in ("results", "measurements") if series > PATTERNS else ():
+            columns = [own.get(each[1], f"`{each[1]}`") for each in database.execute(f"PRAGMA table_info({table})")]
+            database.execute(
+                f"WITH RECURSIVE others(n) AS (SELECT {PATTERNS} UNION ALL SELECT n + {PATTERNS} FROM others "
+                f"WHERE n + {PATTERNS} < ?) INSERT INTO {table} "
+                f"SELECT {', '.join(columns)} FROM {table}, others ORDER BY date",
+                [series],
+            )
+    took = seconds(lambda: update(store, [str(number) for number in range(series)]))
+    print(f"\nThe first judging of {series} series of {nights} nights, a replay of all, took {took:.0f} s.")
     return store
 
 
-def test_judging_a_night(tmp_path, holds, monkeypatch, scale):
-    def queries(series):
-        file, chance, asked = tmp_path / f"{series}.db", random.Random(2), []
-        fleet(file, series, NIGHTS)
-        tonight = UnlaunchedRuns(
-            rows=[night(0, chance, str(n)) for n in range(series)], results=str(file), artifacts=str(tmp_path)
-        )
-        with monkeypatch.context() as patch:
-            for name in ("_find", "_execute"):
-                real = getattr(SqliteResults, name)
-                patch.setattr(SqliteResults, name, lambda *given, real=real: asked.append(1) or real(*given))
-            took = seconds(lambda: asked.append(judge([], [tonight]).rows))
-        assert [bool(each.verdict) for each in asked.pop()] == [True] * series
-        file.unlink()
-        return len(asked), took
+def tonight(file, series, ago):
+    chance = random.Random(ago)
+    rows = [night(ago, number, chance) for number in range(series)]
+    return UnlaunchedRuns(rows=rows, results=str(file), artifacts=str(file.parent))
 
-    (few, _), (many, took) = queries(10), queries(round(1000 * scale))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    holds(f"queries, in the {few} for ten series ({took:.0f} s, {megabytes:.0f} MB)", many / few, 1)
+
+def nights_judged(file, series, nights, monkeypatch):
+    """The median seconds of a night, and the most statements that one took."""
+    fleet(file, series, nights)
+    times, counts, connect = [], [], sqlite3.connect
+
+    class Counting(sqlite3.Connection):
+        def execute(self, *given):
+            counts[-1] += 1
+            return super().execute(*given)
+
+        def executemany(self, *given):
+            counts[-1] += 1
+            return super().executemany(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", lambda *given, **keys: connect(*given, **keys, factory=Counting))
+        for ago in reversed(range(TIMED_NIGHTS)):
+            runs, found = tonight(file, series, ago), []
+            counts.append(0)
+            times.append(seconds(lambda runs=runs, found=found: found.extend(judge([], [runs]).rows)))
+            assert [bool(each.verdict) for each in found] == [True] * series
+    print(f"Its nights took {', '.join(f'{each:.2f}' for each in times)} s and {counts} statements.")
+    return median(times), max(counts)
+
+
+def seconds_at_the_release(file, series, folder):
+    archive = subprocess.run(["git", "archive", RELEASE, "plugins"], cwd=ROOT, check=True, capture_output=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    runs = json.dumps(tonight(file, series, -1).model_dump(mode="json"))
+    command, cwd = [sys.executable, "-c", JUDGE_OF_THE_RELEASE], folder / "plugins"
+    return float(subprocess.run(command, cwd=cwd, input=runs, text=True, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def test_judging_a_night(tmp_path, holds, monkeypatch, scale):
+    series = round(1000 * scale)
+    _, few = nights_judged(tmp_path / "few.db", 5 * PATTERNS, NIGHTS, monkeypatch)
+    young, _ = nights_judged(tmp_path / "young.db", series, 60, monkeypatch)
+    old, many = nights_judged(file := tmp_path / "old.db", series, NIGHTS, monkeypatch)
+    holds(f"{old:.1f} s after three years, in the time after 60 nights", old / young, 1.5)
+    holds(f"statements, in the {few} for a hundred series", many / few, 1)
+    released = seconds_at_the_release(file, series, tmp_path)
+    holds(f"in the {released:.0f} s at {RELEASE}", old / released, 1 / 15)
+    for each in tmp_path.glob("*.db*"):
+        each.unlink()
 
 
 def test_the_first_screen(tmp_path, holds, scale):

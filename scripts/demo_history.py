@@ -8,6 +8,7 @@ from typing import Any
 
 from benchwatch.analysis.objectives import with_objectives
 from benchwatch.artifacts import open_store
+from benchwatch.judging.cache import update
 from benchwatch.model.measurement import Measured, Measurement
 from benchwatch.model.names import digest
 from benchwatch.model.row import TRAINING_POINT, Acceptance, Row
@@ -16,7 +17,6 @@ from benchwatch.model.scaling import Stretch, Timeline
 from benchwatch.model.serving import Slo
 from benchwatch.model.site import Site
 from benchwatch.results import open_results
-from benchwatch.steps.judge import rejudge
 
 NIGHTS = 60
 SLO = Slo(ttft_p99_ms=900, tpot_p99_ms=25)
@@ -134,9 +134,9 @@ def write_demo_history(site: Site, today: dt.date) -> None:
     demo, store = Demo(site, today), open_results(site.results)
     store.write(rows := [*demo.training(), *demo.serving()])
     row = next(row for row in rows if row.recipe == "demo-llama8b-maxtext" and row.date == today - dt.timedelta(22))
-    word = {"why": "the new loss needs a second pass", "accepted_by": "demo", "recorded_at": row.recorded_at}
-    store.accept(Acceptance(run_id=row.run_id, date=row.date, recipe=row.recipe, image=row.image, **word))
-    rejudge(store, {row.recipe for row in rows})
+    approval = {"why": "the new loss needs a second pass", "accepted_by": "demo", "recorded_at": row.recorded_at}
+    store.accept(Acceptance(run_id=row.run_id, date=row.date, recipe=row.recipe, image=row.image, **approval))
+    update(store, {row.recipe for row in rows})
     sentence = f"So far, the first bad image is vllm:{today - dt.timedelta(2)}, 81% certain after 4 runs."
     at = dt.datetime.combine(today, dt.time(5), dt.UTC)
     progress = BisectionProgress(at=at, is_over=False, images=12, runs=4, max_runs=30, sentence=sentence)

@@ -28,19 +28,24 @@ def night(day, **fields):
 
 
 FAILED, NOT_RUN = {"status": "failed", "reason": "it broke\nlog"}, {"status": "not_run", "reason": "no new image"}
+CALM = [night(day) for day in range(10, 18)]
+SLOW = (
+    "step time +100.0% (95% interval +99.4% to +100.6%), from 1 s to 2 s; "
+    "last good demo:2026-03-17, first bad demo:2026-03-18"
+)
 
 
 @pytest.mark.parametrize(
     ("rows", "status", "said"),
     [
-        ([night(19, verdict="regressed"), night(20, verdict="improved")], "improved", []),
+        ([*CALM, night(18, seconds=2), night(19, seconds=2), night(20)], "steady", []),
         (
-            [night(19, verdict="regressed", verdict_detail="slow"), night(20, **FAILED)],
+            [*CALM, night(18, seconds=2), night(19, seconds=2), night(20, **FAILED)],
             "regressed",
-            ["slow", "demo:2026-03-20: it broke"],
+            [SLOW, "demo:2026-03-20: it broke"],
         ),
         ([night(19, **FAILED), night(20, **NOT_RUN)], "failed", ["demo:2026-03-19: it broke"]),
-        ([night(20, verdict="steady"), night(20, run_id="t", trial=True, **FAILED)], "steady", []),
+        ([*CALM, night(20), night(20, run_id="t", trial=True, **FAILED)], "steady", []),
         ([night(20, quarantined=True, **FAILED)], "failed", []),
         (
             [night(16), night(17), night(20, **NOT_RUN)],
@@ -55,13 +60,13 @@ FAILED, NOT_RUN = {"status": "failed", "reason": "it broke\nlog"}, {"status": "n
 def test_what_needs_attention(tmp_path, rows, status, said):
     (store := open_results(str(tmp_path / "db"))).write(rows)
     found = overview(store, TODAY, {})
-    assert ([line.status for line in found.lines], [each.sentence for _, each in found.attention]) == ([status], said)
+    assert ([line.label for line in found.lines], [each.detail for _, each in found.attention]) == ([status], said)
 
 
 def test_silence_goes_by_the_sites_recipes_and_an_old_store_shows_its_last_days(tmp_path):
     (store := open_results(str(tmp_path / "db"))).write([night(1), night(2)])
     found = overview(store, TODAY + dt.timedelta(300), {"demo": False, "new": True, "by hand": False})
-    assert (found.until.day, [(line.recipe, line.status) for line in found.lines]) == (
+    assert (found.until.day, [(line.status.recipe, line.label) for line in found.lines]) == (
         2,
         [("demo", "no baseline"), ("new", "silent")],
     )
@@ -73,7 +78,7 @@ def test_each_query_of_a_page_names_its_partitions_and_its_columns(dataset, tmp_
     monkeypatch.setattr(BigQueryResults, "_query", lambda *given: asked.append(given[1:]) or query(*given))
     [line] = overview(stores.results, TODAY, {}).lines
     assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 1, False)
-    assert len(recipe_view(stores, "demo", TODAY, days=5).runs) == 6
+    assert len(recipe_view(stores, "demo", TODAY, [], days=5).runs) == 6
     assert comparison(stores.results, *(whole_run(stores.results, night(day).run_id) for day in (10, 20))).changes
     for sql, since, *_ in asked:
         assert ("`date` BETWEEN @since" in sql, "SELECT *" in sql, (TODAY - since.value).days <= 100) == (
@@ -88,7 +93,7 @@ def test_a_recipes_charts_mark_what_happened(project):
     with_demo_history()
 
     def marks(name):
-        view = recipe_view(Stores.of(site_for(None)), name, now().date())
+        view = recipe_view(Stores.of(site_for(None)), name, now().date(), [])
         chart = view.trends[0]
         return view, {each["label"]["text"] for each in chart.layout["shapes"]} | {
             each.get("name") for each in chart.data
@@ -131,7 +136,7 @@ def test_the_report_is_one_file_that_works_offline(project):
 def test_a_bisection_leaves_its_progress(project):
     project.recipe(env={"BEFORE": "case $IMAGE in *-0[34]) STEP_S=0.8;; esac"})
     project.cli("bisect", "demo", "--images", project.write("images.txt", "\n".join(march(1, 4))))
-    progress = recipe_view(Stores.of(site_for(None)), "demo", now().date(), days=4000).bisection
+    progress = recipe_view(Stores.of(site_for(None)), "demo", now().date(), [], days=4000).bisection
     assert (progress.is_over, progress.images, "first bad image is demo:2026-03-03" in progress.sentence) == (
         True,
         4,

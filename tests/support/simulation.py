@@ -6,13 +6,15 @@ import random
 from collections import defaultdict
 
 from benchwatch.analysis.bisection import belief_from
-from benchwatch.analysis.gates import gates_of
+from benchwatch.analysis.scales import Scale
 from benchwatch.analysis.tracker import Tracker
 from benchwatch.judging.history import histories_of
 from benchwatch.judging.regressions import regressions_in
+from benchwatch.model.metrics import BUILT_IN
 from tests.support.rows import START, row
 
 METRICS = ("output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms")
+SCALES = [Scale(metric, BUILT_IN[metric]) for metric in METRICS]
 NOISES = ("plain", "heavy tails", "wandering", "slow nodes", "two node pools")
 
 
@@ -49,13 +51,18 @@ def sweep_history(seed, noise, nights=80, drop=None):
         suspect = [
             point
             for point, each in enumerate(first)
-            if any(trackers[each.point, gate].read([gate.score(each)], 24).wants_a_rerun for gate in gates_of(each))
+            if any(
+                trackers[each.point, scale].read([scale.score(each.metrics[scale.metric])], 24).wants_a_rerun
+                for scale in SCALES
+            )
         ]
         tonight = [*first, *run(night, suspect)]
-        for (point, gate), tracker in [
-            ((each.point, gate), trackers[each.point, gate]) for each in first for gate in gates_of(each)
+        for (point, scale), tracker in [
+            ((each.point, scale), trackers[each.point, scale]) for each in first for scale in SCALES
         ]:
-            tracker.take(tracker.read([gate.score(each) for each in tonight if each.point == point], 24))
+            tracker.take(
+                tracker.read([scale.score(each.metrics[scale.metric]) for each in tonight if each.point == point], 24)
+            )
         rows += tonight
         reran += [night] * bool(suspect)
     return regressions_in(histories_of(rows)["demo"]), reran

@@ -1,1 +1,1 @@
-"""Pure functions from stored rows to order and verdicts."""
+"""The arithmetic behind verdicts, bisections, costs and SLOs. Nothing here reads a store."""

@@ -1,4 +1,4 @@
-"""Where among ordered images a figure fell, when any run can mislead. Figures are logarithms, higher is better.
+"""Finds where among ordered images a metric got worse, when any run can mislead. Values are scores (see `scales`).
 
 Both levels and the noise are unknown, so each place is weighed over all that they could be.
 """
@@ -37,7 +37,10 @@ class Belief(NamedTuple):
 def belief_from(
     runs: Mapping[int, Sequence[float]], images: int, least: float, noise: float | None = None, breadth: int = 1
 ) -> Belief:
-    """`runs` is by the image's place. `noise` is what the series has shown, and `least` the smallest drop sought."""
+    """`runs` holds each image's scores by its place.
+
+    `noise` is what the series has shown, and `least` is the smallest drop that is sought.
+    """
     measured = sorted((place, score) for place, scores in runs.items() for score in scores)
     scores = np.array([score - measured[0][1] for _, score in measured])
     before = np.searchsorted([place for place, _ in measured], np.arange(1, images))
@@ -56,8 +59,10 @@ def belief_from(
 
 
 def _evidence(scores: Array, noise: float, least: float) -> Array:
-    """For a drop and for anything else, by the number of runs before the change: the log likelihood, and the mean and
-    mean square of a further run on either side of it."""
+    """Return the log likelihood, and the mean and mean square of a further run on either side of the change.
+
+    They are given for a drop and for anything else, by the number of runs before the change.
+    """
     step = noise / 2
     levels = np.unique(np.round(scores / step)[:, None] + np.arange(-5, 6)) * step
     errors = scores[:, None] - levels
@@ -81,7 +86,7 @@ def _evidence(scores: Array, noise: float, least: float) -> Array:
 
 
 def _most_telling(posterior: Array, moments: Array) -> int:
-    """The image whose result the explanations disagree on most: the one of greatest mutual information."""
+    """Return the image whose result the explanations disagree on most: the one of greatest mutual information."""
     means = moments[..., ::2]
     spreads = np.sqrt(np.maximum(moments[..., 1::2] - means**2, LEAST_NOISE**2))
     likely = posterior > posterior.max() / 100
@@ -91,7 +96,7 @@ def _most_telling(posterior: Array, moments: Array) -> int:
     shapes /= shapes.sum(axis=-1, keepdims=True)
 
     def at_each_image(by_side: Array) -> Array:
-        """Summed over the explanations. An image is on the late side of every change up to its own place."""
+        """Sum over the explanations. An image is on the late side of every change up to its own place."""
         early, late = np.moveaxis((posterior[..., None, None] * by_side).sum(axis=0), 1, 0)
         return np.cumsum(np.vstack([early.sum(axis=0), late - early]), axis=0)
 

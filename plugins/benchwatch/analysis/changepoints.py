@@ -1,4 +1,4 @@
-"""Where a figure's levels begin, knowing the nights on both sides. Figures are logarithms."""
+"""Finds where a metric's levels begin, knowing the nights on both sides. Values are scores (see `scales`)."""
 
 import math
 from collections.abc import Sequence
@@ -24,14 +24,18 @@ class Step(NamedTuple):
     after: float
     margin: float
     is_gradual: bool
+    nights: list[int]
+    """The nights that it was worked out from."""
+    is_final: bool
+    """Whether further nights at the same level leave it as it is."""
 
 
 def changes_in(tracker: Tracker) -> list[int]:
-    """The first night of each new level that lasted."""
-    if len(tracker.values) <= MIN_BASELINE:
+    """Return the first night of each new level that lasted. The tracker must have forgotten nothing."""
+    if tracker.nights <= MIN_BASELINE:
         return []
     noise = noise_of([*tracker.steps, *tracker.strides])
-    calm = _without_strays(tracker.values, noise)
+    calm = _without_strays(list(tracker.values.values()), noise)
     # The longer and the quieter a series, the more places and sizes there are for chance to imitate.
     price = 2 * math.log(len(calm) * _USUAL_CHANGE / noise + 1) + _PRICE
     eager, wary = (_level_starts(calm, times * price * noise**2, tracker.least) for times in (1, 3))
@@ -51,7 +55,7 @@ def _without_strays(values: Sequence[float], noise: float) -> list[float]:
 
 
 def _level_starts(values: Sequence[float], price: float, least: float) -> list[int]:
-    """The least-squares partition, in which each further level must save its price."""
+    """Find the least-squares partition, in which each further level must save its price."""
     sums = [0.0, *accumulate(value - values[0] for value in values)]
     best: dict[int, tuple[float, int]] = {0: (0.0, 0)}
     for end in range(SETTLING_NIGHTS, len(values) + 1):
@@ -69,7 +73,7 @@ def _level_starts(values: Sequence[float], price: float, least: float) -> list[i
 
 
 def _residuals(values: Sequence[float], starts: Sequence[int]) -> tuple[float, float]:
-    """Their sum of squares around the levels, and the share of each that carries over to the next night."""
+    """Return the sum of squares around the levels, and the share of a residual that carries over to the next night."""
     parts = [values[start:end] for start, end in pairwise([0, *starts, len(values)])]
     residuals = [value - mean for part, mean in zip(parts, map(fmean, parts), strict=True) for value in part]
     squares = sum(each * each for each in residuals)
@@ -77,19 +81,22 @@ def _residuals(values: Sequence[float], starts: Sequence[int]) -> tuple[float, f
 
 
 def step_of(drop: Drop, tracker: Tracker) -> Step:
-    """A drop's first night and size, from all the nights that it has lasted."""
-    noise, following = tracker.readings[drop.confirmed].noise, tracker.drops[tracker.drops.index(drop) + 1 :]
-    ends = [len(tracker.values), *(each.first for each in following)]
-    end = max(drop.confirmed + 1, min(ends if drop.closed is None else [*ends, drop.closed + drop.is_accepted]))
+    """Return a drop's first night and size, from all the nights that it has lasted."""
+    closed = None if drop.closed is None else drop.closed + drop.is_accepted
+    ends = [each for each in (drop.followed, closed) if each is not None]
+    noise, end = drop.noise, max(drop.confirmed + 1, min([tracker.nights, *ends]))
     nights = [*drop.reference, *range(drop.first, min(end, drop.confirmed + BASELINE_NIGHTS))]
     values = [tracker.values[night] for night in nights]
     at = _best_split(values, len(drop.reference), nights.index(drop.confirmed), noise)
     is_gradual = len(values) - at > SETTLING_NIGHTS and _fits_a_line(values, at, noise)
     # A drift is as large as it has become.
-    before, after = values[:at], tracker.values[end - SETTLING_NIGHTS : end] if is_gradual else values[at:]
-    worth = sum(tracker.readings[night].weight for night in nights[-len(after) :])
+    latest = range(end - SETTLING_NIGHTS, end) if is_gradual else nights[at:]
+    before, after = values[:at], [tracker.values[night] for night in latest]
+    worth = sum(tracker.weights.get(night, 1.0) for night in nights[-len(after) :])
     margin = _CONFIDENCE * noise * math.sqrt(1 / len(before) + 1 / worth)
-    return Step(nights[at], centre(before, noise), centre(after, noise), margin, is_gradual)
+    is_final = bool(ends) or (end >= drop.confirmed + BASELINE_NIGHTS and not is_gradual)
+    levels = centre(before, noise), centre(after, noise)
+    return Step(nights[at], *levels, margin, is_gradual, [*nights, *latest], is_final)
 
 
 def _misfit(value: float, level: float, noise: float) -> float:

@@ -15,7 +15,7 @@ class Cost(NamedTuple):
     seconds: float
     gpu_hours: float
     is_known: bool
-    """Else it is the most that the recipe's timeout allows."""
+    """If it is not known, the cost is the most that the recipe's timeout allows."""
 
 
 def seconds_of(row: Row) -> float:
@@ -30,7 +30,7 @@ class Costs:
         self.learn(rows)
 
     def learn(self, rows: Iterable[Row]) -> None:
-        """All of a recipe's at once."""
+        """Take in the durations of earlier runs. All rows of one recipe must be given in one call."""
         for row in sorted(rows, key=lambda row: row.recorded_at):
             if row.status == "ok" and (seconds := seconds_of(row)):
                 self._seconds[row.recipe, row.point].append(seconds)

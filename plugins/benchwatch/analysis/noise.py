@@ -1,4 +1,4 @@
-"""Noise, and averages that a slow node cannot move. Figures are logarithms, and higher is better.
+"""Noise, and averages that a slow node cannot move. Values are scores (see `scales`).
 
 The constants here and in `shifts` are multiples of the noise unless named otherwise. docs/verdicts.md says how they
 were chosen and how to measure a change to them.
@@ -27,7 +27,7 @@ def _variance(differences: Sequence[float], limit: float) -> float:
 
 
 def noise_of(steps: Sequence[float], strides: Sequence[float] = ()) -> float:
-    """One run's standard deviation, from differences between neighbours (`steps`) and across three (`strides`).
+    """Return one run's standard deviation, from differences between neighbours (`steps`) and across three (`strides`).
 
     Differences hardly see a change of level. Strides exceed steps where a cluster wanders for days on end.
     """
@@ -41,32 +41,40 @@ def noise_of(steps: Sequence[float], strides: Sequence[float] = ()) -> float:
 
 
 def caution(breadth: int, nights: int) -> float:
-    """Widens the noise of each of a recipe's `breadth` figures, since any one of them can raise its alarm.
+    """Return the factor that widens the noise of each of a recipe's `breadth` series, since any can raise its alarm.
 
-    After few `nights`, one of many figures is sure to have looked calmer than it is.
+    After few `nights`, one of many series is sure to have looked calmer than it is.
     """
     return 1 + (_CAUTION + _CAUTION_NIGHTS / nights) * math.log(breadth)
 
 
+def smallest_real_change(min_change: float, margin: float, runs: float, baseline_runs: float) -> float:
+    """Return how far two scores must differ for one to be worse: by more than chance, and by enough to matter.
+
+    `margin` is the noise of one run times the number of standard errors that is asked for.
+    """
+    return max(math.log1p(min_change), margin * math.sqrt(1 / runs + 1 / baseline_runs))
+
+
 def centre(values: Sequence[float], noise: float) -> float:
-    """A mean in which a far value counts as if it were near the median."""
+    """Return a mean in which a far value counts as if it were near the median."""
     middle = median(values)
     low, high = middle - _PULL * noise, middle + _PULL * noise
     return sum([low if each < low else high if each > high else each for each in values]) / len(values)
 
 
 def typical(values: Sequence[float]) -> float:
-    """The median, or of two the better: nodes are slow far more often than they are fast."""
+    """Return the median, or the better of two values: nodes are slow far more often than they are fast."""
     return sorted(values)[len(values) // 2]
 
 
 def tolerance(noise: float, distance: float) -> float:
-    """How far runs may differ and still be on one level, at that `distance` from the baseline."""
+    """Return how far runs may differ and still be on one level, at that `distance` from the baseline."""
     return max(_APART * noise, _APART_SHARE * distance)
 
 
 def settled(runs: Sequence[float], noise: float, baseline: float) -> tuple[float, float]:
-    """One image's figure without its slow nodes, and how many nights' worth of evidence that is."""
+    """Return one image's score without its slow nodes, and how many nights' worth of evidence that is."""
     if len(runs) == 1:
         return runs[0], 1.0
     middle = typical(runs)

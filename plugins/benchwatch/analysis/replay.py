@@ -1,4 +1,4 @@
-"""The nightly verdict over a bare history of figures, night by night."""
+"""The nightly verdict over a bare history of values, night by night."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ Values = list[Annotated[PositiveNumber, Field(strict=True)] | None]
 
 
 class Series(Record):
-    """Null is a night without a result."""
+    """One line of the input of `benchwatch detect`. A null is a night without a result."""
 
     id: Any
     values: Values

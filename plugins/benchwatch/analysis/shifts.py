@@ -1,4 +1,4 @@
-"""Whether the latest nights have left their level. Figures are logarithms, and higher is better."""
+"""Whether the latest nights have left their level. Values are scores (see `scales`)."""
 
 import math
 from itertools import accumulate
@@ -62,7 +62,7 @@ def _drop_limit(nights: int) -> float:
 
 
 def _score(level: Level, nights: int, direction: float) -> float:
-    """By how many standard errors the latest nights have moved together; 0 if they have not."""
+    """Return by how many standard errors the latest nights have moved together, or 0 if they have not."""
     before, after = level.split(nights)
     baseline, middle = centre(before, level.noise), typical(after)
     baseline += _LATEST_SHARE * (centre(before[-_LATEST_NIGHTS:], level.noise) - baseline)
@@ -81,7 +81,7 @@ def _score(level: Level, nights: int, direction: float) -> float:
 
 
 def slow_shift(level: Level) -> Shift | None:
-    """A step that is small beside the noise, or a drift: the best split of the whole level."""
+    """Find a drift, or a step that is small beside the noise, by the best split of the whole level."""
     values, count = level.values, len(level.values)
     spans = range(_SLOW_NIGHTS.start, min(_SLOW_NIGHTS.stop, count - SETTLING_NIGHTS))
     if not spans:
@@ -101,7 +101,7 @@ def slow_shift(level: Level) -> Shift | None:
 
 
 def recovery(level: Level, reference: float) -> Shift | None:
-    """Back at the level from before a drop. No node is that fast, so one night can be enough."""
+    """Find a return to the level from before a drop. No node is that fast, so one night can be enough."""
     noise, latest = level.noise, level.values[-BASELINE_NIGHTS:]
     gap = reference - centre(latest, noise)
     if gap < max(level.least / 2, 2 * noise / math.sqrt(len(latest))):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from benchwatch.campaigns.images import full_name
-from benchwatch.judging.assess import Assessment, assess
+from benchwatch.judging.assess import Assessment
+from benchwatch.judging.cache import update
 from benchwatch.judging.history import earlier_series
 from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, suggest
@@ -16,7 +17,7 @@ from benchwatch.results import open_results
 
 
 def accept(site: Site, template: RecipeTemplate, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
-    """On each of the recipe's tracks that has the image, for the image's latest run there."""
+    """Accept the image's latest run on each of the recipe's tracks that has one, and judge the recipe again."""
     if not why.strip():
         raise InputError("--why: say why, for whoever reads the series later")
     store = open_results(site.results)
@@ -46,9 +47,10 @@ def accept(site: Site, template: RecipeTemplate, image: str, *, why: str, who: s
                 recorded_at=now(),
             )
         )
-    assessment = assess(rows, store.acceptances([template.name]), [row.run_id for row in latest])
-    store.write_verdicts(assessment.changed)
-    return assessment
+    assessments: list[Assessment] = []
+    own = sorted((row for row in rows if row.run_id in {each.run_id for each in latest}), key=lambda r: r.point_order)
+    update(store, [template.name], own, assessments.append)
+    return assessments[0]
 
 
 def _follows_an_edit(run: Row, measured: Sequence[Row]) -> bool:

@@ -9,17 +9,20 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from benchwatch.analysis.bisection import Belief, belief_from
-from benchwatch.analysis.gates import Gate, gates_of
 from benchwatch.analysis.noise import typical
+from benchwatch.analysis.scales import Scale
 from benchwatch.artifacts import open_store
 from benchwatch.campaigns.images import build_named, builds_between, full_name, rows_of_image, run_specs_for
 from benchwatch.campaigns.planning import RunSpec, plan_all
+from benchwatch.judging.comparison import scale_in
 from benchwatch.judging.history import histories_of
+from benchwatch.judging.series import MetricId
 from benchwatch.model.clock import now
-from benchwatch.model.errors import InputError, ServiceError
+from benchwatch.model.errors import InputError, ServiceError, suggest
 from benchwatch.model.fields import Count, Distinct, Image, Label, PositiveCount, Record, Section
 from benchwatch.model.images import Build, short_image
-from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.model.metrics import BUILT_IN, MetricSpec
+from benchwatch.model.row import Row, at_point
 from benchwatch.model.run import Request, Run
 from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.site import Site
@@ -36,6 +39,7 @@ class BisectChoice(Section):
     bad: Image | None = None
     track: Label | None = None
     point: Label | None = None
+    metric: Label | None = None
     max_runs: Annotated[PositiveCount, Field(ge=2)] = 30
     started: dt.datetime | None = None
     round: Count = 0
@@ -50,7 +54,7 @@ class BisectChoice(Section):
 class Outcome(Record):
     culprit: str | None
     probability: float | None
-    """That the culprit, or one of `untested`, is the first bad image; without a culprit, that the ends are alike."""
+    """The chance that the culprit or one of `untested` is the first bad image, or else that the ends are alike."""
     runs: int
     outcome: Literal["found", "no_difference", "budget", "too_few_images_run"]
     last_good: str | None = None
@@ -60,14 +64,30 @@ class Outcome(Record):
 
 
 class _Lead(NamedTuple):
-    """What one figure says."""
+    """What one metric at one point says."""
 
     point: str
-    gate: Gate
+    scale: Scale
     places: list[int]
-    """Of the images that run."""
+    """The places of the images that run."""
     scores: dict[int, list[float]]
     belief: Belief
+
+
+def _specs_of(planned: Row, choice: BisectChoice) -> dict[MetricId, MetricSpec]:
+    """Return the metrics to bisect on: the one that was asked for, or else all that the recipe judges."""
+    if choice.metric is None:
+        specs = planned.judged_specs
+    else:
+        known = {name: spec for name, spec in {**BUILT_IN, **planned.metric_specs}.items() if spec.better}
+        if choice.metric not in known:
+            raise InputError(
+                f"{planned.recipe} has no metric '{choice.metric}' to bisect on. {suggest(choice.metric, known)}"
+            )
+        specs = {choice.metric: known[choice.metric]}
+    if not specs:
+        raise InputError(f"{planned.recipe} judges no metric. Name the one to bisect on with --metric.")
+    return {MetricId(name, spec.source): spec for name, spec in specs.items()}
 
 
 class Round:
@@ -86,7 +106,8 @@ class Round:
         request = request.with_(trial=not belongs and bool(choice.images))
         self._orders = run_specs_for(template, request, listed, self._published)
         self._pattern = self._run_at(len(listed) - 1)
-        self._fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(self._pattern, "not_run", None)}
+        planned = unmeasured_rows(self._pattern, "not_run", None)
+        self._fingerprints, self._specs = {row.point: row.fingerprint for row in planned}, _specs_of(planned[0], choice)
         rows = [row for row in rows if self._fingerprints.get(row.point) == row.fingerprint]
         self._rows = [rows_of_image(rows, order.image, order.request.date) for order in self._orders]
         self._missing: set[int] = set()
@@ -138,7 +159,9 @@ class Round:
                 self._missing.add(place)
 
     def _measured(self, place: int, point: str) -> list[Row]:
-        return [row for row in self._rows[place] if row.point == point and row.status == "ok"]
+        """A result from before the recipe had the metric says nothing about it."""
+        results = (row for row in self._rows[place] if row.point == point and row.status == "ok")
+        return [row for row in results if any(metric.is_in(row) for metric in self._specs)]
 
     def _runnable(self, point: str) -> list[int]:
         """An earlier failure is not held against an image: it may have been the cluster's."""
@@ -154,7 +177,6 @@ class Round:
         return []
 
     def _leads(self) -> Iterator[_Lead]:
-        least = math.log1p(self._pattern.recipe.judge.min_change)
         history = next(iter(histories_of(self._published).values()), None)
         for point in self._fingerprints:
             places = self._runnable(point)
@@ -162,27 +184,27 @@ class Round:
             if len(places) < 2 or not rows[-1]:
                 continue
             latest = max(rows[-1], key=lambda row: row.recorded_at)
-            for gate in gates_of(latest):
-                scores = {
-                    index: [
-                        gate.score(row)
-                        for row in own
-                        if gate in gates_of(row) and row.load_generator == latest.load_generator
-                    ]
-                    for index, own in enumerate(rows)
-                }
-                figure = history and history.figures.get((latest.series, gate))
-                breadth = len(self._fingerprints) * len(gates_of(latest))
-                if scores[0]:
-                    noise = figure.tracker.known_noise if figure else None
-                    yield _Lead(point, gate, places, scores, belief_from(scores, len(places), least, noise, breadth))
+            metrics = {metric: spec for metric, spec in self._specs.items() if metric.is_in(latest)}
+            for metric, spec in metrics.items():
+                runs = [
+                    [row for row in own if metric.is_in(row) and row.load_generator == latest.load_generator]
+                    for own in rows
+                ]
+                if runs[0]:
+                    stated = latest.with_(metric_specs={metric.name: spec})
+                    scale, tracker = scale_in(history, stated, metric.name, [row for own in runs for row in own])
+                    scores = {at: [scale.score(row.metrics[metric.name]) for row in own] for at, own in enumerate(runs)}
+                    least = math.log1p(spec.min_change or self._pattern.recipe.judge.min_change)
+                    noise, breadth = tracker.known_noise if tracker else None, len(self._fingerprints) * len(metrics)
+                    yield _Lead(point, scale, places, scores, belief_from(scores, len(places), least, noise, breadth))
 
     def _outcome(self, lead: _Lead | None, *, is_cut_short: bool) -> Outcome:
-        name = f"{self._template.name}{f' at {lead.point}' if lead and lead.point != TRAINING_POINT else ''}"
+        name = f"{self._template.name}{at_point(lead.point) if lead else ''}"
         if lead is None:
             failed = [row for rows in self._rows for row in rows if row.has_failed]
             why = f" The last failure: {max(failed, key=lambda row: row.recorded_at).reason}" if failed else ""
-            sentence = f"{name}: fewer than two images gave a result in {self.spent} runs.{why}"
+            of = f" of {self._choice.metric}" if self._choice.metric else ""
+            sentence = f"{name}: fewer than two images gave a result{of} in {self.spent} runs.{why}"
             return Outcome(
                 culprit=None, probability=None, runs=self.spent, outcome="too_few_images_run", sentence=sentence
             )
@@ -203,7 +225,7 @@ class Round:
             typical([score for index, own in lead.scores.items() if (index >= at) == is_bad for score in own])
             for is_bad in (False, True)
         )
-        change = f"{lead.gate.title} {lead.gate.change(good, bad):+.1%}"
+        change = f"{lead.scale.title} {lead.scale.written_change(good, bad)}"
         others = f" or one that does not run ({', '.join(map(short_image, untested))})" if untested else ""
         return Outcome(
             culprit=images[at],

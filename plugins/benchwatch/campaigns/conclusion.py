@@ -1,4 +1,4 @@
-"""A campaign's end: what fails it, and what there is to tell."""
+"""A campaign's end: what fails it, and the events for its digest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ class Conclusion:
     failures: list[str]
     regressions: list[str]
     troubles: list[str]
-    """Those of the failures that no row holds."""
+    """The failures that no row holds."""
     reports: list[Reproduction]
-    news: list[Event]
+    events: list[Event]
     open_regressions: int
 
 
@@ -29,12 +29,12 @@ def conclusion_of(runs: Sequence[Run], judgement: Judgement) -> Conclusion:
         regressions=[*judgement.regressions, *short],
         troubles=[*judgement.troubles, *unchecked],
         reports=reports,
-        news=[*judgement.news, *_news_of_reproductions(reports)],
+        events=[*judgement.events, *_events_of_reproductions(reports)],
         open_regressions=judgement.open_regressions,
     )
 
 
-def _news_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[Event]:
+def _events_of_reproductions(reports: Sequence[Reproduction]) -> Iterator[Event]:
     for each in (each for each in reports if not each.row.quarantined):
         keys = [f"reproduction/{each.row.run_id}/{each.point}/{each.metric}"]
         if each.cluster_changed:

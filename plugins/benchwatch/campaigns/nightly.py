@@ -11,6 +11,7 @@ from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.images import newest_build
 from benchwatch.campaigns.limits import next_time, within_limits
 from benchwatch.campaigns.planning import Plan, RunSpec
+from benchwatch.judging.cache import assessments
 from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.fields import OneOrMany, Section, Text
@@ -25,7 +26,7 @@ from benchwatch.results import open_results
 from benchwatch.results.query import Query
 
 _LOOKS = 20
-_OF_THE_PAST = ("track", "image_digest", "campaign", "gpus", "gpu_hours", "started_at", "ended_at")
+_OF_A_TRY = ("track", "image_digest", "campaign")
 
 
 class NightlyChoice(Section):
@@ -53,15 +54,27 @@ class Night:
                     self._templates += template.tracks
 
     @cached_property
-    def _past(self) -> tuple[dict[tuple[str, str | None, str | None], list[_Try]], Costs]:
-        """The runs of each recipe, track and digest, and what runs cost."""
-        tries, costs = defaultdict(list), Costs()
-        query = Query({template.name for template in self._templates}, columns=_OF_THE_PAST)
-        for _, rows in open_results(self._site.results).by_recipe(query):
-            costs.learn(rows)
-            for row in (row for row in rows if row.is_in_a_series and row.status != "not_run"):
+    def _tries(self) -> dict[tuple[str, str | None, str | None], list[_Try]]:
+        """The earlier runs of tonight's builds, by recipe, track and digest."""
+        digests, tries = set(), defaultdict(list)
+        for template in self._templates:
+            with suppress(BenchwatchError):  # The plan says what is wrong.
+                digests.add(digest_in(build.image) if (build := self._build(template)) else None)
+        query = Query(self._names, columns=_OF_A_TRY, trials=False, image_digests=list(filter(None, digests)))
+        for row in open_results(self._site.results).select(query):
+            if row.is_in_a_series and row.status != "not_run":
                 tries[row.recipe, row.track, row.image_digest].append(_Try(row.run_id, row.status))
-        return tries, costs
+        return tries
+
+    @property
+    def _names(self) -> set[str]:
+        return {template.name for template in self._templates}
+
+    def _costs(self) -> Costs:
+        costs = Costs()
+        for assessment in assessments(open_results(self._site.results), self._names):
+            costs.learn(assessment.known.values())
+        return costs
 
     def _wait_for(self, template: RecipeTemplate) -> dt.timedelta:
         source = template.source(self._request.date)
@@ -73,16 +86,16 @@ class Night:
         )
 
     def _earlier_runs(self, template: RecipeTemplate, build: Build) -> list[_Try]:
-        """Not this very run, whose plan may be made again."""
+        """Return the build's runs without this very one, whose plan may be made again."""
         own = run_id_of(self._request.with_(track=template.track), template.name, build.image, 0)
         return [
             each
-            for each in self._past[0].get((template.name, template.track, digest_in(build.image)), [])
+            for each in self._tries.get((template.name, template.track, digest_in(build.image)), [])
             if each.run_id != own
         ]
 
     def look_again_in(self) -> dt.timedelta | None:
-        """None once every build is there, or has been waited for long enough."""
+        """Return how long to wait for a late build, or None if all are there or the wait has been long enough."""
         if self._is_past:
             return None
         pauses = []
@@ -119,7 +132,7 @@ class Night:
             else:
                 runs.append(run)
         gpu_hours = None if self._is_past else self._site.nightly.gpu_hours
-        costs = self._past[1] if gpu_hours or self._request.finish_by else Costs()
+        costs = self._costs() if gpu_hours or self._request.finish_by else Costs()
         for run, reason in within_limits(runs, costs, gpu_hours):
             if reason:
                 plan.skip(run, reason)

@@ -23,7 +23,7 @@ LATEST = "latest"
 
 
 class Comparison:
-    """Of one recipe. Making one launches nothing, and raises if there is nothing to compare with."""
+    """One recipe's check of a change. Making one launches nothing, and raises if there is nothing to compare with."""
 
     def __init__(self, order: RunSpec, site: Site, against: str, *, paired: bool, repeats: int) -> None:
         self._template, self._site, self._paired = order.template, site, paired
@@ -38,7 +38,7 @@ class Comparison:
             request = order.request.with_(origin=f"{order.request.origin}/against", built_at=build.built_at)
             self._base = self._planned(replace(order, request=request, image=build.image), repeats)
         else:
-            self._history = self._history.until(self._place_of(against))
+            self._history = self._history.with_builds(self._history.builds[: self._place_of(against) + 1])
 
     def _planned(self, order: RunSpec, repeats: int) -> list[Run]:
         return [each.run for each in plan_all([replace(order, repeat=each) for each in range(repeats)], self._site)]
@@ -50,7 +50,7 @@ class Comparison:
         raise InputError(f"{self._template.name} has no published result, so there is no latest image. Name one.")
 
     def _place_of(self, against: str) -> int:
-        """The newest such image that has a result at every point of the run."""
+        """Return the place of the newest such image that has a result at every point of the run."""
         history, image = self._history, full_name(self._template, against)
         wanted = {(row.point, row.fingerprint) for row in unmeasured_rows(self._changed[0], "not_run", None)}
         series = {(row.point, row.fingerprint): history.series_of(row) for row in history.rows if row.status == "ok"}
@@ -79,14 +79,14 @@ class Comparison:
         return [row for row in rows if row.run_id in run_ids or row.rerun_of in run_ids]
 
     def verdicts(self, rows: Sequence[Row]) -> list[Row]:
-        """The change's rows judged, and the other image's without a verdict."""
+        """Return the change's rows with their verdicts, and the other image's without a verdict."""
         base = self._rows_of(self._base, rows)
         reference = base if self._paired else self._history.builds[-1]
         judged = compared(self._rows_of(self._changed, rows), reference, self._history, paired=self._paired)
         return [*judged, *(row.without_verdict() for row in base)]
 
     def reruns(self, rows: Sequence[Row]) -> list[Run]:
-        """One more of each image, at the suspect points and away from the nodes of all the change's runs."""
+        """Plan one more run of each image, at the suspect points and away from the nodes of all the change's runs."""
         suspects = [row for row in self.verdicts(rows) if row.verdict == "suspect"]
         again = [runs[0] for runs in (self._base, self._changed) if runs]
         marked = [row.with_(run_id=run.run_id) for run in again for row in suspects]

@@ -6,14 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from benchwatch.analysis.gates import gates_of
 from benchwatch.analysis.spread import Spread
 from benchwatch.campaigns.images import build_named, newest_build
 from benchwatch.campaigns.planning import Plan, RunSpec, named_recipes
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.fields import Image, OneOrMany, PositiveCount, Record, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image, without_digest
-from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.serving import At, Point
@@ -59,7 +57,7 @@ def _build(template: RecipeTemplate, image: str | None, plan: Plan, builds: Buil
 
 
 class Reproduction(Record):
-    """Of one metric at one point."""
+    """What the repeats say about one metric at one point."""
 
     recipe: str
     image: str | None
@@ -70,7 +68,7 @@ class Reproduction(Record):
     tolerance: float
     is_reproduced: bool | None
     earlier: Spread | None
-    """The same image in the round before."""
+    """The spread of the same image in the round before."""
     cluster_changed: bool
     was_reproduced: bool | None
     row: Row = Field(exclude=True)
@@ -78,27 +76,29 @@ class Reproduction(Record):
     @property
     def falls_short(self) -> bool:
         is_higher = self.spread.mean > (self.published or 0)
-        return self.is_reproduced is False and is_higher != (BUILT_IN[self.metric].better == "higher")
+        return self.is_reproduced is False and is_higher != (self.row.spec_of(self.metric).better == "higher")
 
     @property
     def sentence(self) -> str:
         spread = self.spread
         text = (
             f"{self.row.title}: {self.metric} {spread.mean:.5g} (95% interval {spread.low:.5g} to {spread.high:.5g}), "
-            f"spread {spread.stdev / spread.mean:.2%} over {spread.runs} runs"
+            f"spread {spread.relative} over {spread.runs} runs"
         )
         if self.published:
             outcome = "reproduced" if self.is_reproduced else "not reproduced"
             text += f"; the published {self.published:g} is {outcome}"
             text += f" ({spread.mean / self.published - 1:+.1%}, tolerance {self.tolerance:.1%})"
         if self.cluster_changed and self.earlier:
-            text += f"; {spread.mean / self.earlier.mean - 1:+.1%} since the last round of this very image, "
+            was = self.earlier.mean
+            change = f"{(spread.mean - was) / abs(was):+.1%}" if was else f"{spread.mean:+.5g}"
+            text += f"; {change} since the last round of this very image, "
             text += "so the cluster has changed"
         return text
 
 
 def reproductions(runs: Sequence[Run], stored: Sequence[Row]) -> tuple[list[Reproduction], list[str]]:
-    """And why a recipe has none, or lacks a published figure."""
+    """Return the runs' reproductions, and why any recipe has none or lacks a published figure."""
     found: list[Reproduction] = []
     troubles = []
     for name, run in {run.recipe.name: run for run in runs if run.request.campaign == "reproducibility"}.items():
@@ -121,13 +121,13 @@ def _of_recipe(run: Run, own: Sequence[Row], earlier: Sequence[Row]) -> Iterator
     settings, by_point = run.recipe.reproducibility, defaultdict(list)
     for row in own:
         by_point[row.point].append(row)
-    figures = sum(len(gates_of(rows[0])) for rows in by_point.values())
+    comparisons = sum(len(rows[0].judged_metrics) for rows in by_point.values())
     for point, rows in by_point.items():
         first = rows[0]
         published = settings.published if (settings.at or At()).names(Point.model_validate(first.model_dump())) else {}
         alike = [row for row in earlier if row.series == first.series and _identity(row) == _identity(first)]
         last_round = [row for row in alike if row.listed_at == max(each.listed_at for each in alike)]
-        for metric in dict.fromkeys([*(gate.metric for gate in gates_of(first)), *published]):
+        for metric in dict.fromkeys([*first.judged_metrics, *published]):
             spread, before, figure = _spread(rows, metric), _spread(last_round, metric), published.get(metric)
             if spread:
                 yield Reproduction(
@@ -140,7 +140,9 @@ def _of_recipe(run: Run, own: Sequence[Row], earlier: Sequence[Row]) -> Iterator
                     tolerance=settings.tolerance,
                     is_reproduced=_is_within(spread, figure, settings.tolerance),
                     earlier=before,
-                    cluster_changed=bool(before and spread.differs_from(before, run.recipe.judge.min_change, figures)),
+                    cluster_changed=bool(
+                        before and spread.differs_from(before, first.min_change_of(metric), comparisons)
+                    ),
                     was_reproduced=_is_within(before, figure, settings.tolerance),
                     row=first,
                 )
@@ -151,7 +153,7 @@ def _identity(row: Row) -> str:
 
 
 def _spread(rows: Sequence[Row], metric: str) -> Spread | None:
-    values = [value for row in rows if (value := row.metrics.get(metric))]
+    values = [row.metrics[metric] for row in rows if metric in row.metrics]
     return Spread.of(values) if len(values) > 1 else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.limits import within_limits
 from benchwatch.campaigns.planning import RunSpec, plan_each
-from benchwatch.judging.assess import assessments, stored_rows_of
+from benchwatch.judging.cache import assessments
 from benchwatch.judging.verdicts import doubtful
 from benchwatch.model.errors import InputError
 from benchwatch.model.row import Row
@@ -14,6 +14,7 @@ from benchwatch.model.run import Run
 from benchwatch.model.site import Site
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.results import open_results
+from benchwatch.steps.judge import stored_rows_of
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def plan_reruns(
     own, rows, costs = stored_rows_of(store, runs), [], Costs()
     for assessment in assessments(store, recipes, own):
         rows += [row for history in assessment.histories.values() for row in doubtful(history, assessment.rows)]
-        costs.learn(assessment.stored)
+        costs.learn(assessment.known.values())
     gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
     left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in own)
     lost = {row.run_id for row in own if row.evicted and evicted}

@@ -31,6 +31,6 @@ def accept(
         return
     for row in assessment.rows:
         print(f"{row.title} is {row.verdict or row.status}: {row.verdict_detail or row.reason}")
-    for regression in assessment.found:
+    for regression in assessment.regressions:
         if regression.is_open:
             print(f"Still open: {regression.sentence}")

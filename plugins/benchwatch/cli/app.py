@@ -23,6 +23,7 @@ from benchwatch.cli import (
     run,
     scale_test,
     slurm,
+    status,
     upkeep,
 )
 from benchwatch.cli.options import Exit, tell
@@ -30,7 +31,17 @@ from benchwatch.model.errors import BenchwatchError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(check.check, plan.plan, run.run, results.results, parse.parse, ingest.ingest, accept.accept, detect.detect),
+    *(
+        check.check,
+        plan.plan,
+        run.run,
+        status.status,
+        results.results,
+        parse.parse,
+        ingest.ingest,
+        accept.accept,
+        detect.detect,
+    ),
     *(campaigns.nightly, campaigns.reproducibility, campaigns.backfill, campaigns.bisect),
     *(
         upkeep.doctor,
@@ -58,7 +69,7 @@ def _print_version(asked: bool) -> None:
 def _program(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Tells whether an image got slower, by how much and since when.
+    """Tells whether an image got worse, by how much and since when.
 
     Exit status: 0 fine, 1 a run failed or is invalid, 2 bad input, 3 a regression or a missed SLO.
     """

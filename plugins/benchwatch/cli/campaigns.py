@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from benchwatch.recipes.recipe_template import RecipeTemplate
 
 Recipes = Annotated[
-    list[str] | None, Argument(metavar="[RECIPE]...", help="Paths, names or globs; else all that list the campaign.")
+    list[str] | None,
+    Argument(metavar="[RECIPE]...", help="Paths, names or globs. The default is all that list the campaign."),
 ]
-ImageList = Annotated[Path | None, Option("--images", metavar="FILE", help="One image a line, oldest first.")]
+ImageList = Annotated[
+    Path | None, Option("--images", metavar="FILE", help="A file with one image a line, oldest first.")
+]
 
 
 def nightly(
@@ -50,8 +53,8 @@ def nightly(
 
 def reproducibility(
     recipes: Recipes = None,
-    image: Annotated[str | None, Option("--image", help="Instead of the recipe's.")] = None,
-    repeat: Annotated[int | None, Option(help="Instead of the recipe's number of runs.")] = None,
+    image: Annotated[str | None, Option("--image", help="The image to run instead of the recipe's.")] = None,
+    repeat: Annotated[int | None, Option(help="How many times to run it, instead of the recipe's number.")] = None,
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -75,12 +78,16 @@ def reproducibility(
 
 def backfill(
     recipes: Recipes = None,
-    image: Annotated[list[str] | None, Option("--image", help="Repeat it, oldest first.")] = None,
+    image: Annotated[
+        list[str] | None, Option("--image", help="An image to measure. Repeat the option, oldest image first.")
+    ] = None,
     images: ImageList = None,
     from_date: Annotated[str | None, Option("--from", metavar="YYYY-MM-DD", help="The first day.")] = None,
-    to_date: Annotated[str | None, Option("--to", metavar="YYYY-MM-DD", help="The last day; else today.")] = None,
-    from_tag: Annotated[str | None, Option(help="The first of the registry's tags; else the oldest.")] = None,
-    to_tag: Annotated[str | None, Option(help="The last; else the newest.")] = None,
+    to_date: Annotated[
+        str | None, Option("--to", metavar="YYYY-MM-DD", help="The last day. The default is today.")
+    ] = None,
+    from_tag: Annotated[str | None, Option(help="The first of the registry's tags. The default is the oldest.")] = None,
+    to_tag: Annotated[str | None, Option(help="The last tag. The default is the newest.")] = None,
     track: options.Track = None,
     force: Annotated[bool, Option("--force", help="Also run what is measured already.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the runs and their GPU-hours.")] = False,
@@ -115,11 +122,12 @@ def bisect(
     recipe: options.RecipeName,
     images: ImageList = None,
     good: Annotated[
-        str | None, Option(help="With --bad, instead of --images: the registry or the dates fill in.")
+        str | None, Option(help="The older, good image. The registry or the dates give those up to --bad.")
     ] = None,
-    bad: Annotated[str | None, Option(help="The newer end.")] = None,
+    bad: Annotated[str | None, Option(help="The newer, bad image.")] = None,
     point: Annotated[str | None, Option(help="Serving: measure only this point.")] = None,
-    max_runs: Annotated[int | None, Option(help="The budget; 30.")] = None,
+    metric: Annotated[str | None, Option(help="Follow only this metric, instead of all that are judged.")] = None,
+    max_runs: Annotated[int | None, Option(help="The most runs to spend. The default is 30.")] = None,
     track: options.Track = None,
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
@@ -133,7 +141,9 @@ def bisect(
 
     stated = {"recipe": recipe, "images": images and read_image_list(images), "good": good, "bad": bad}
     choice = validated(
-        BisectChoice, {**stated, "point": point, "max_runs": max_runs, "track": track}, "benchwatch bisect"
+        BisectChoice,
+        {**stated, "point": point, "metric": metric, "max_runs": max_runs, "track": track},
+        "benchwatch bisect",
     )
     own_site = site_for(site)
     outcome = _bisect(own_site, choice, one_recipe(own_site, recipe))

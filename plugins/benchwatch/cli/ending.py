@@ -31,7 +31,7 @@ def end_run(judgement: Judgement, as_json: bool, markdown: Path | None = None) -
 
 
 def end_campaign(runs: Sequence[Run], judgement: Judgement, as_json: bool, *, with_reports: bool = False) -> NoReturn:
-    """It prints the digest, and sends none: notifiers are Airflow's."""
+    """Print the rows and the digest. No digest is sent, because the notifiers are Airflow's."""
     conclusion, rows = conclusion_of(runs, judgement), [row.model_dump(mode="json") for row in judgement.rows]
     if as_json:
         reports = [each.model_dump(mode="json") for each in conclusion.reports]
@@ -41,7 +41,7 @@ def end_campaign(runs: Sequence[Run], judgement: Judgement, as_json: bool, *, wi
         _print_warnings(judgement)
         for line in (each.sentence for each in conclusion.reports):
             print(line)
-        print(as_text(unheard(conclusion.news, set())) or ("" if rows else "There is nothing to run."))
+        print(as_text(unheard(conclusion.events, set())) or ("" if rows else "There is nothing to run."))
     _exit(conclusion.failures, conclusion.regressions)
 
 
@@ -53,4 +53,8 @@ def _print_warnings(judgement: Judgement) -> None:
 def _exit(failures: Sequence[str], regressions: Sequence[str]) -> NoReturn:
     for line in (*regressions, *failures):
         tell(line)
-    raise typer.Exit(Exit.FAILED if failures else Exit.REGRESSION if regressions else Exit.FINE)
+    raise typer.Exit(exit_status(has_failed=bool(failures), is_worse=bool(regressions)))
+
+
+def exit_status(*, has_failed: bool, is_worse: bool) -> Exit:
+    return Exit.FAILED if has_failed else Exit.REGRESSION if is_worse else Exit.FINE

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from benchwatch.model.row import Row
     from benchwatch.results.store import ResultStore
 
-Recipes = Annotated[list[str] | None, Option("--recipe", metavar="NAME", help="Only this recipe's. Repeatable.")]
+Recipes = Annotated[
+    list[str] | None, Option("--recipe", metavar="NAME", help="Show only this recipe. The option can be repeated.")
+]
 Glob = Annotated[str | None, Option(metavar="GLOB")]
 Day = Annotated[str | None, Option(metavar="YYYY-MM-DD")]
 
@@ -24,7 +26,7 @@ def results(
     cluster: Glob = None,
     model: Glob = None,
     image: Glob = None,
-    kind: Annotated[str | None, Option(help="training or serving.")] = None,
+    kind: Annotated[str | None, Option(help="Show only this kind of recipe: training, serving or job.")] = None,
     status: Annotated[str | None, Option(help="A status or a verdict, like failed or regressed.")] = None,
     since: Day = None,
     until: Day = None,
@@ -74,8 +76,8 @@ def results(
 
 
 def compare(
-    before: Annotated[str, Argument(help="A run's id; with --recipe, an image or its tag.")],
-    after: Annotated[str, Argument(help="Likewise.")],
+    before: Annotated[str, Argument(help="The earlier run's id or, with --recipe, its image or tag.")],
+    after: Annotated[str, Argument(help="The later run, named in the same way.")],
     recipe: Annotated[str | None, Option(metavar="NAME", help="Take this recipe's latest run of each image.")] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write it for a pull request.")] = None,
     site: SiteFile = None,
@@ -122,8 +124,10 @@ def _run_named(store: "ResultStore", name: str, recipe: str | None) -> "list[Row
 def report(
     out: Annotated[Path, Option(metavar="FILE.html")],
     recipes: Recipes = None,
-    days: Annotated[int, Option(min=1, max=4000, help="Of each recipe's history.")] = 90,
-    airflow_url: Annotated[str | None, Option(metavar="URL", help="For links to the runs' tasks.")] = None,
+    days: Annotated[int, Option(min=1, max=4000, help="How many days of each recipe's history to show.")] = 90,
+    airflow_url: Annotated[
+        str | None, Option(metavar="URL", help="Airflow's address, for links to the runs' tasks.")
+    ] = None,
     site: SiteFile = None,
     as_json: AsJson = False,
 ) -> None:

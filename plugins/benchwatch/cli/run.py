@@ -20,7 +20,9 @@ def run(
         str | None, Option(metavar="latest|IMAGE", help="Compare with that image, and rerun what is suspect.")
     ] = None,
     paired: Annotated[bool, Option("--paired", help="Measure that image too, interleaved.")] = False,
-    repeat: Annotated[int | None, Option(min=1, max=100, help=f"Runs an image: 1, or {_PAIRS} if paired.")] = None,
+    repeat: Annotated[
+        int | None, Option(min=1, max=100, help=f"How many times to run each image: 1, or {_PAIRS} if paired.")
+    ] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write the result as Markdown.")] = None,
     track: options.Track = None,
     date: options.Date = None,

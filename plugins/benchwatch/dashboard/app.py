@@ -15,6 +15,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import HTMLResponse, Response
 
 from benchwatch import __version__
+from benchwatch.judging.statuses import statuses
 from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError, InputError
 from benchwatch.model.row import Row
@@ -44,13 +45,17 @@ def _site() -> Site:
     return site_beside(Path(conf.get("core", "dags_folder"), "any.py"))
 
 
+def _nightly() -> Mapping[str, bool]:
+    return _nightly_in(int(time.monotonic() / _RECIPES_KEPT_S))
+
+
 @lru_cache(maxsize=1)
-def _nightly(_period: int) -> Mapping[str, bool]:
+def _nightly_in(_period: int) -> Mapping[str, bool]:
     return nightly_by_name(_site())
 
 
 def _link(view: str, **parameters: Any) -> str:
-    """Relative, since Airflow may be served under any path."""
+    """Return a relative address, since Airflow may be served under any path."""
     query = urlencode({name: value for name, value in parameters.items() if value is not None})
     return "./" if view == "overview" else f"{view}?{query}"
 
@@ -74,8 +79,7 @@ def _rows(stores: Stores, run_id: str) -> list[Row]:
 
 @app.get("/")
 def first_screen() -> HTMLResponse:
-    period = int(time.monotonic() / _RECIPES_KEPT_S)
-    return _page("overview", lambda stores: overview(stores.results, now().date(), _nightly(period)))
+    return _page("overview", lambda stores: overview(stores.results, now().date(), _nightly()))
 
 
 @app.get("/recipe")
@@ -83,9 +87,10 @@ def recipe(
     name: str, track: str | None = None, point: str | None = None, days: Annotated[int, Query(ge=1, le=4000)] = DAYS
 ) -> HTMLResponse:
     def view_from(stores: Stores) -> Any:
-        view = recipe_view(stores, name, now().date(), track, point, days)
+        own = statuses(stores.results, [name], now().date(), _nightly())
+        view = recipe_view(stores, name, now().date(), own, track, point, days)
         if not view and (newest := stores.results.newest_date(name)):
-            view = recipe_view(stores, name, newest, track, point, days)
+            view = recipe_view(stores, name, newest, own, track, point, days)
         if not view:
             raise _MissingError(f"The recipe {name} has no results.")
         return view

@@ -1,73 +1,118 @@
-"""Replays recipes' histories, one recipe at a time: years of a fleet's rows do not fit in a worker's memory."""
+"""Judges one recipe, by a replay of all its rows or by going on from its checkpoints. Nothing here reads a store."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from benchwatch.judging.history import History, histories_of
+from benchwatch.judging.checkpoint import Checkpoint, checkpoint_of
+from benchwatch.judging.history import History, ReplayNeededError, by_subject, histories_of
+from benchwatch.judging.incidents import Found, incidents_of
 from benchwatch.judging.regressions import Regression, regressions_in
+from benchwatch.judging.status import Standing, standing_of
 from benchwatch.judging.verdicts import judged, judged_trials
-from benchwatch.model.row import Acceptance, Row
-from benchwatch.model.run import Run
-from benchwatch.results.query import LIGHT, Query
-from benchwatch.results.store import ResultStore
+from benchwatch.model.incident import Incident
+from benchwatch.model.row import VERDICT_COLUMNS, Acceptance, Row
 
 
-@dataclass(frozen=True)
+@dataclass
 class Assessment:
     rows: list[Row]
-    """Those of the runs that were asked about, in that order."""
-    stored: list[Row]
-    """All of their recipe's."""
+    """The rows of the runs that were asked about, with their verdicts."""
+    known: dict[tuple[str, str], Row]
+    """After a replay, all of the recipe's rows. Otherwise its recent rows and landmarks."""
     changed: list[Row]
-    """Those whose verdict is not the stored one."""
+    """The rows whose verdict is not the stored one."""
     histories: dict[str, History]
-    found: list[Regression]
-    """In those histories, past ones too."""
+    regressions: list[Regression]
+    stored_incidents: Sequence[Incident] = ()
+    resumed_from: Mapping[str, Checkpoint] = field(default_factory=dict)
+
+    @cached_property
+    def found(self) -> list[Found]:
+        return list(incidents_of(self.regressions, self.stored_incidents))
+
+    @property
+    def withdrawn(self) -> list[str]:
+        """The ids of the stored incidents that turned out not to be regressions."""
+        found, recent = {each.incident.incident_id for each in self.found}, self._recent_runs
+        lost = (each for each in self.stored_incidents if each.incident_id not in found)
+        return [
+            each.incident_id
+            for each in lost
+            if not self.resumed_from or each.state in ("open", "ended") or not recent.isdisjoint(each.run_ids)
+        ]
+
+    @property
+    def _recent_runs(self) -> set[str]:
+        return {row.run_id for history in self.histories.values() for row in history.rows}
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        incidents = [each.incident for each in self.found]
+        return [standing_of(history, self.known, incidents) for _, history in sorted(self.histories.items())]
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        return {
+            subject: checkpoint_of(
+                history,
+                [each for each in self.regressions if each.history is history],
+                self.known,
+                self.resumed_from.get(subject),
+            )
+            for subject, history in self.histories.items()
+        }
 
 
-def assess(rows: Sequence[Row], acceptances: Sequence[Acceptance], run_ids: Collection[str]) -> Assessment:
-    """Stores nothing. An earlier trial keeps the verdict that it was given when it ran."""
-    histories, fresh, found = histories_of(rows, acceptances), [], []
-    for history in histories.values():
-        found += (regressions := regressions_in(history))
-        fresh += judged(history, regressions)
-    trials = [row for row in rows if row.trial and row.run_id in run_ids]
+def replay(
+    rows: Sequence[Row], acceptances: Sequence[Acceptance], own: Sequence[Row] = (), incidents: Sequence[Incident] = ()
+) -> Assessment:
+    """Judge all `rows`, and the trials among `own`. An earlier trial keeps the verdict that it was given."""
+    histories = histories_of(rows, acceptances)
+    regressions = {subject: regressions_in(history) for subject, history in histories.items()}
+    fresh = [row for subject, history in histories.items() for row in judged(history, regressions[subject])]
+    trials = [row for row in own if row.trial]
     for subject in {row.subject for row in trials}:
         fresh += judged_trials((row for row in trials if row.subject == subject), histories.get(subject, History([])))
-    before = {row.key: row for row in rows}
-    stored = list((before | {row.key: row for row in fresh}).values())
-    place = {run_id: index for index, run_id in enumerate(run_ids)}
-    own = sorted((row for row in stored if row.run_id in place), key=lambda row: (place[row.run_id], row.point_order))
-    return Assessment(own, stored, [row for row in fresh if row is not before[row.key]], histories, found)
+    found = [each for own_found in regressions.values() for each in own_found]
+    return Assessment(*_merged([*rows, *trials], fresh, own), histories, found, incidents)
 
 
-def assessments(store: ResultStore, recipes: Collection[str], own: Sequence[Row] = ()) -> Iterator[Assessment]:
-    """One for each recipe with rows. `own` are asked about, and outrank the stored ones, which lack bulky columns."""
-    words: Mapping[str, list[Acceptance]] = defaultdict(list)
-    for each in store.acceptances(recipes):
-        words[each.recipe].append(each)
-    asked: dict[str, list[Row]] = defaultdict(list)
+def resume(
+    checkpoints: Mapping[str, Checkpoint],
+    new: Sequence[Row],
+    acceptances: Sequence[Acceptance],
+    own: Sequence[Row] = (),
+    incidents: Sequence[Incident] = (),
+) -> Assessment:
+    """Judge the `new` rows after the checkpoints. A `LookupError` means that only a replay can."""
+    histories, found, fresh, by_track = {}, [], [], by_subject(new)
+    if not checkpoints or by_track.keys() - checkpoints.keys():
+        raise ReplayNeededError
+    for subject, checkpoint in checkpoints.items():
+        histories[subject], regressions = checkpoint.resume(by_track.get(subject, []), acceptances)
+        fresh += judged(histories[subject], regressions)
+        found += regressions
+    if not _keys(own) <= _keys(fresh):
+        raise ReplayNeededError
+    known = [row for history in histories.values() for row in history.known_rows]
+    return Assessment(*_merged(known, fresh, own), histories, found, incidents, checkpoints)
+
+
+def _keys(rows: Collection[Row]) -> set[tuple[str, str]]:
+    return {row.key for row in rows}
+
+
+def _merged(
+    stored: Sequence[Row], fresh: Sequence[Row], own: Sequence[Row]
+) -> tuple[list[Row], dict[tuple[str, str], Row], list[Row]]:
+    """Return the `own` rows with their verdicts, all rows by key, and those whose verdict must be written."""
+    known = {row.key: row for row in stored}
+    changed = {row.key: row for row in fresh if row is not known[row.key]}
+    known |= changed
+    answers = []
     for row in own:
-        asked[row.recipe].append(row)
-    published = store.by_recipe(Query(recipes, columns=LIGHT))
-    for recipe, rows in chain(published, _left_in(asked)):
-        whole = asked.pop(recipe, [])
-        merged = list({row.key: row for row in (*rows, *whole)}.values())
-        yield assess(merged, words[recipe], dict.fromkeys(row.run_id for row in whole))
-
-
-def _left_in(asked: Mapping[str, list[Row]]) -> Iterator[tuple[str, list[Row]]]:
-    """Looks only once the published recipes have been taken out."""
-    yield from ((recipe, []) for recipe in list(asked))
-
-
-def stored_rows_of(store: ResultStore, runs: Sequence[Run | Row]) -> list[Row]:
-    """With all their columns."""
-    requests = [run.request if isinstance(run, Run) else run for run in runs]
-    days = [each.date for each in requests]
-    between = min(days, default=None), max(days, default=None)
-    return store.select(
-        Query(None, {run.run_id for run in runs}, *between, trials=any(each.trial for each in requests))
-    )
+        verdict = {name: getattr(known.get(row.key, row), name) for name in VERDICT_COLUMNS}
+        answers.append(row.with_(**verdict))
+        if any(getattr(row, name) != value for name, value in verdict.items()):
+            changed[row.key] = answers[-1]
+    return answers, known, list(changed.values())

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from benchwatch.model.images import digest_in, without_digest
@@ -11,11 +11,16 @@ from benchwatch.model.row import Row
 from benchwatch.model.tags import names_one_build, tag_date, tag_of, version_places
 
 
-def in_image_order(rows: Iterable[Row]) -> list[list[Row]]:
-    """Each image's rows, oldest image first: by build time or the tag's date, else version, else when first listed."""
-    builds = [sorted(own, key=lambda row: (row.listed_at, bool(row.rerun_of))) for own in _by_build(list(rows))]
+def are_versions(builds: Sequence[list[Row]]) -> bool:
+    """Return whether the builds can be ordered by the versions in their tags."""
     has_times = any(row.built_at for own in builds for row in own)
-    versions = None if has_times else version_places(own[0].image for own in builds)
+    return not has_times and bool(version_places(own[0].image for own in builds))
+
+
+def in_image_order(rows: Iterable[Row], *, by_version: bool = True) -> list[list[Row]]:
+    """Return each build's rows, oldest build first: by build time or the tag's date, else version, else as listed."""
+    builds = [sorted(own, key=lambda row: (row.listed_at, bool(row.rerun_of))) for own in _by_build(list(rows))]
+    versions = version_places(own[0].image for own in builds) if by_version and are_versions(builds) else None
 
     def place(own: list[Row]) -> Any:
         image, built = own[0].image, next((row.built_at for row in own if row.built_at), None)
@@ -27,6 +32,14 @@ def in_image_order(rows: Iterable[Row]) -> list[list[Row]]:
         return date or moment.date(), not date, natural_order(tag_of(image)) if date else [], moment
 
     return sorted(builds, key=place)
+
+
+def build_names(row: Row) -> list[str]:
+    """Return the names by which `in_image_order` can put the row into one build with another run's."""
+    if not names_one_build(row.image):
+        return [row.image_digest or f"{row.image} {row.date}"]
+    tagged = without_digest(row.image or "")
+    return [*filter(None, [digest_in(row.image)]), *[tagged] * names_one_build(tagged)]
 
 
 def _by_build(rows: list[Row]) -> Iterable[list[Row]]:

@@ -1,26 +1,51 @@
-"""A change's runs against one image: its level in the series, or its runs of just now."""
+"""Whether some runs are worse than others: a change's against one image's, or one stored run against another."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
-from benchwatch.analysis.gates import Gate, gates_of
-from benchwatch.analysis.noise import caution, noise_of, settled
+from benchwatch.analysis.noise import caution, noise_of, settled, smallest_real_change
+from benchwatch.analysis.scales import Scale, scale_for
 from benchwatch.analysis.shifts import BASELINE_NIGHTS
 from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS, Tracker
 from benchwatch.judging.history import History
+from benchwatch.judging.series import MetricId
 from benchwatch.judging.verdicts import Finding, with_findings
 from benchwatch.model.images import short_image
-from benchwatch.model.recipe import Judge
 from benchwatch.model.row import Row, Verdict
 
 _ASSUMED_NOISE = 0.01
-_SUSPECT, _CERTAIN = 2.1, 2.8  # standard errors
+_LIKELY, _SUSPECT, _CERTAIN = 2.0, 2.1, 2.8  # standard errors
+
+PairReading = Literal["better", "worse", "changed", "within noise", "noise unknown"]
+
+
+def read_pair(
+    metric: str, before: Row, after: Row, series: Sequence[Row]
+) -> tuple[float | None, float | None, PairReading]:
+    """Compare two runs that have the metric, given one run of each image in their series.
+
+    Return the relative change, how far two runs of one image differ in about 95% of cases, and what that means.
+    """
+    own = MetricId(metric, after.spec_of(metric).source)
+    values = [row.metrics[metric] for row in series if own.is_in(row)][-NOISE_NIGHTS:]
+    scale = scale_for(metric, after.spec_of(metric), [*values, before.metrics[metric], after.metrics[metric]])
+    old, new = (scale.score(row.metrics[metric]) for row in (before, after))
+    if len(values) < MIN_BASELINE or not own.is_in(before):
+        return scale.change(old, new), None, "noise unknown"
+    margin = _LIKELY * noise_of([later - earlier for earlier, later in pairwise(map(scale.score, values))])
+    is_real = abs(new - old) > smallest_real_change(after.min_change_of(metric), margin, 1, 1)
+    direction: PairReading = "changed" if scale.spec.better is None else "better" if new > old else "worse"
+    reading = direction if is_real else "within noise"
+    return scale.change(old, new), scale.share(old, smallest_real_change(0, margin, 1, 1)), reading
 
 
 def compared(changed: Sequence[Row], reference: Sequence[Row], history: History, *, paired: bool) -> list[Row]:
-    """`history` ends at the reference's image, unless the runs are `paired`: it then only tells the noise."""
-    breadth = len({(row.point, gate) for row in changed for gate in gates_of(row)})
+    """Judge the `changed` rows against the `reference`.
+
+    `history` ends at the reference's image, unless the runs are `paired`: it then only tells the noise.
+    """
+    breadth = len({(row.point, metric) for row in changed for metric in row.judged_metrics})
     result = []
     for row in changed:
         own, others = (
@@ -28,22 +53,46 @@ def compared(changed: Sequence[Row], reference: Sequence[Row], history: History,
             for rows in (changed, reference)
         )
         findings = []
-        for gate in gates_of(row):
-            figure = history.figures.get((history.series_of(row), gate))
-            runs, base = ([each for each in rows if gate in gates_of(each)] for rows in (own, others))
-            findings.append(_finding(gate, runs, base, figure.tracker if figure else None, breadth, paired=paired))
-        if findings and all(each.below_floor for each in own) and not any(each.below_floor for each in others):
-            findings.append(Finding("regressed" if len(own) > 1 else "suspect", str(row.below_floor)))
+        for metric in row.judged_metrics:
+            has_it = MetricId(metric, row.spec_of(metric).source).is_in
+            runs, base = list(filter(has_it, own)), list(filter(has_it, others))
+            scale, tracker = scale_in(history, row, metric, [*base, *runs])
+            findings.append(_finding(scale, runs, base, tracker, breadth, paired=paired))
+        if row.status == "ok" and all(each.below_floor for each in own) and not _misses_too(row, others):
+            findings.append(Finding("regressed" if own[1:] else "suspect", str(row.below_floor), row.missed_limit))
         result.append(with_findings(row, findings))
     return result
 
 
+def _misses_too(row: Row, others: Sequence[Row]) -> bool:
+    """A change is not blamed for a limit that the other image misses as well."""
+    if row.missed_limit is None:
+        return any(each.below_floor for each in others)
+    missed = [name for name, spec in row.metric_specs.items() if spec.missed_limit(name, row.metrics.get(name))]
+    return all(any(_is_outside(row, name, other) for other in others) for name in missed)
+
+
+def _is_outside(row: Row, metric: str, other: Row) -> bool:
+    was_read = metric in other.metrics or metric in other.metric_specs
+    return was_read and bool(row.spec_of(metric).missed_limit(metric, other.metrics.get(metric)))
+
+
+def scale_in(history: History | None, row: Row, metric: str, runs: Sequence[Row]) -> tuple[Scale, Tracker | None]:
+    """Return a scale that suits the `runs`, and the tracker of the row's series if its scores are on that scale."""
+    known = history.metric_series_of(row, metric) if history else None
+    scale = scale_for(
+        metric, row.spec_of(metric), [each.metrics[metric] for each in runs], known.sample if known else ()
+    )
+    is_alike = known and (known.scale.size, known.scale.spec.better) == (scale.size, scale.spec.better)
+    return scale, known.tracker if known and is_alike else None
+
+
 def _finding(
-    gate: Gate, runs: Sequence[Row], base: Sequence[Row], tracker: Tracker | None, breadth: int, *, paired: bool
+    scale: Scale, runs: Sequence[Row], base: Sequence[Row], tracker: Tracker | None, breadth: int, *, paired: bool
 ) -> Finding:
     if not base:
-        return Finding("no_baseline", "the other image has no result from the same load generator to compare with")
-    scores, others = [gate.score(row) for row in runs], [gate.score(row) for row in base]
+        return Finding("no_baseline", f"the other image has no result of {scale.title} that was measured the same way")
+    scores, others = ([scale.score(row.metrics[scale.metric]) for row in rows] for rows in (runs, base))
     differences = [after - before for each in (scores, others) for before, after in pairwise(each)]
     differences += tracker.steps[-NOISE_NIGHTS:] if tracker else []
     noise = max(noise_of(differences or [0]), _ASSUMED_NOISE * (len(differences) < MIN_BASELINE - 1))
@@ -51,13 +100,12 @@ def _finding(
     if tracker and not paired:
         level, known = _level_of(tracker) or (level, known)
     value, worth = settled(scores, noise, level)
-    error = noise * math.sqrt(1 / worth + 1 / known)
-    least = math.log1p(runs[0].min_change or Judge().min_change)
-    suspect, certain = (
-        max(least, times * error * caution(breadth, max(len(differences), MIN_BASELINE)))
-        for times in (_SUSPECT, _CERTAIN)
+    wide, min_change = (
+        noise * caution(breadth, max(len(differences), MIN_BASELINE)),
+        runs[0].min_change_of(scale.metric),
     )
-    reruns = [gate.score(row) for row in runs if row.rerun_of]
+    suspect, certain = (smallest_real_change(min_change, times * wide, worth, known) for times in (_SUSPECT, _CERTAIN))
+    reruns = [score for score, row in zip(scores, runs, strict=True) if row.rerun_of]
     gap = level - value
     verdict: Verdict = "improved" if -gap > certain else "steady"
     if not reruns and gap > suspect:
@@ -65,14 +113,14 @@ def _finding(
     # Repeats may all have had the slow node that the rerun avoided.
     elif reruns and gap > certain and level - max(reruns) > gap / 3:
         verdict = "regressed"
-    detail = f"{gate.movement(level, value, 2 * error)}, against {short_image(base[0].image)}"
-    threshold = math.expm1(certain if reruns else suspect)
-    return Finding(verdict, detail, gate.metric, gate.value(level), gate.change(level, value), threshold)
+    movement = scale.movement(level, value, smallest_real_change(0, _LIKELY * noise, worth, known))
+    numbers = scale.value(level), scale.change(level, value), scale.share(level, certain if reruns else suspect)
+    return Finding(verdict, f"{movement}, against {short_image(base[0].image)}", scale.metric, *numbers)
 
 
 def _level_of(tracker: Tracker) -> tuple[float, float] | None:
-    """None if the latest image may have left the level, so that only its own runs speak for it."""
-    latest = tracker.readings[-1]
+    """Return the level and its number of nights, or None if the latest image may have left the level."""
+    latest = tracker.latest
     if not latest.noise or (abs(latest.value - latest.baseline) > latest.threshold and not latest.shift):
         return None
     return tracker.centre_of(tracker.level, latest.noise), min(len(tracker.level), BASELINE_NIGHTS)

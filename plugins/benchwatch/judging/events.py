@@ -1,4 +1,4 @@
-"""What a campaign's judgement has to tell. The keys stay the same whichever judge finds it, and whenever."""
+"""The events that a judgement has for the digest. Their keys stay the same whichever judge finds them, and whenever."""
 
 import re
 from collections import defaultdict
@@ -7,73 +7,81 @@ from typing import Any
 
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.history import earlier_series
-from benchwatch.judging.regressions import Regression
 from benchwatch.judging.slow_nodes import NodeRun, slow_nodes
+from benchwatch.judging.status import missing_metrics
 from benchwatch.model.events import DagRun, Event
 from benchwatch.model.images import short_image
 from benchwatch.model.names import digest
 from benchwatch.model.row import NO_NEW_IMAGE, Row
 
 
-def news_of(assessment: Assessment) -> list[Event]:
-    """Of one recipe. Much of it may have been told before."""
-    rows, stored = [row for row in assessment.rows if not row.may_fail], assessment.stored
+def events_of(assessment: Assessment) -> list[Event]:
+    """Return one recipe's events. Many of them may have been delivered before."""
+    rows, stored = [row for row in assessment.rows if not row.may_fail], list(assessment.known.values())
     return [
-        *_regressions(assessment),
+        *_incidents(assessment),
         *_streaks(rows, stored, "Failed", "Running again", lambda row: row.has_failed and row.reason),
         *_streaks(rows, stored, "SLO missed", "SLO met again", lambda row: row.run_missed_slo and row.slo_detail),
         *_streaks(rows, stored, "Not run", None, _why_left_out(rows)),
+        *_missing(rows, assessment),
         *_new_series(rows, assessment),
     ]
 
 
-def most_urgent_first(news: Iterable[Event]) -> list[Event]:
-    """Any other headline is that of a regression."""
-    later = ("Recovered in ", "Failed", "Running again", "SLO ", "Not run", "Slow nodes", "New series")
-    return sorted(news, key=lambda each: [*(n for n, own in enumerate(later) if each.headline.startswith(own)), -1][0])
+def most_urgent_first(events: Iterable[Event]) -> list[Event]:
+    """A headline that is not listed here is that of a regression, and comes first."""
+    later = ("Recovered in ", "Failed", "Running again", "SLO ", "Not measured", "Not run", "Slow nodes", "New series")
+    return sorted(
+        events, key=lambda each: [*(n for n, own in enumerate(later) if each.headline.startswith(own)), -1][0]
+    )
 
 
 def about(row: Row, headline: str, line: str, **keys: Any) -> Event:
+    """Return an event that links to the row's Airflow run and artifacts."""
     dag_run = DagRun(dag_id=row.airflow_dag_id, run_id=row.airflow_run_id or "") if row.airflow_dag_id else None
     return Event(headline=headline, line=line, dag_run=dag_run, artifacts=row.artifacts_url, **keys)
 
 
-def is_watched(regression: Regression) -> bool:
-    return not max(regression.history.rows, key=lambda row: row.recorded_at).quarantined
-
-
-def _regressions(assessment: Assessment) -> Iterator[Event]:
-    """Its first bad image moves as gaps are filled, so a regression is known by any run that it spans."""
+def _incidents(assessment: Assessment) -> Iterator[Event]:
+    """An incident is known by its id, and by any of its runs, which is how version 1 recorded its deliveries."""
     own = {row.run_id for row in assessment.rows}
-    for regression in filter(is_watched, assessment.found):
-        main, builds = regression.main, regression.history.builds
-        later = [each.main.first for each in assessment.found if each.history is regression.history]
-        end = min(place for place in (*later, regression.closed or len(builds)) if place > regression.confirmed)
-        span = [f"slower/{row.run_id}" for build in builds[main.first : end] for row in build]
-        around = builds[max(0, main.first - 1) : end + 1]
-        is_touched = any(row.run_id in own for build in around for row in build)
-        if regression.is_open or (is_touched and regression.has_recovered):
-            headline = "Drifting slower" if main.is_gradual else f"{short_image(main.first_bad.image)} is slower"
-            key = f"slower/{builds[regression.confirmed][0].run_id}"
-            yield about(main.first_bad, headline, regression.sentence, keys=[key], known_by=span)
-        if regression.closed and regression.has_recovered:
-            row = next(row for row in builds[regression.closed] if row.status == "ok")
-            line = f"{row.subject} is back at its level from before {short_image(main.first_bad.image)}"
-            ended = [f"over/{key}" for key in span]
-            keys = {
-                "keys": [f"over/slower/{builds[regression.confirmed][0].run_id}"],
-                "known_by": ended,
-                "follows": span,
-            }
-            yield about(row, f"Recovered in {short_image(row.image)}", line, **keys)
+    quarantined = {each.status.track for each in assessment.standings if each.status.quarantined}
+    for regression, incident in (each for each in assessment.found if each.incident.track not in quarantined):
+        main, closing = regression.main, regression.closing_row
+        names = [f"incident/{incident.incident_id}", *(f"slower/{run_id}" for run_id in incident.run_ids)]
+        around = regression.history.rows_between(main.first - 1, (regression.closed or 0) + 1)
+        if incident.state == "open" or (incident.state == "recovered" and any(row.run_id in own for row in around)):
+            # A metric of the recipe's own need not be a speed.
+            is_speed = main.metric.source is None if main.metric else incident.metric is None
+            worse = "slower" if is_speed else "worse"
+            headline = f"Drifting {worse}" if main.is_gradual else f"{short_image(incident.first_bad_image)} is {worse}"
+            yield about(main.first_bad, headline, incident.description, keys=names[:2], known_by=names)
+        if closing and incident.state == "recovered":
+            line = f"{closing.subject} is back at its level from before {short_image(incident.first_bad_image)}"
+            ended = [f"over/{name}" for name in names]
+            headline = f"Recovered in {short_image(closing.image)}"
+            yield about(closing, headline, line, keys=ended[:2], known_by=ended, follows=names)
+
+
+def _missing(rows: Sequence[Row], assessment: Assessment) -> Iterator[Event]:
+    """A metric that has stopped appearing is reported once, and anew if it comes back and stops again."""
+    for row in (row for row in rows if row.is_in_a_series):
+        history = assessment.histories[row.subject]
+        for name in missing_metrics(row, history):
+            had_it = (each for each in history.known_rows if each.status == "ok" and name in each.metrics)
+            since = [each.run_id for each in had_it if each.point == row.point and not each.rerun_of][-1:]
+            line = f"{row.subject} on {short_image(row.image)} did not measure {name}"
+            yield about(row, "Not measured", line, keys=[f"missing/{digest([row.subject, name, since])}"])
 
 
 def _why_left_out(rows: Sequence[Row]) -> Callable[[Row], str | None]:
     failed = {row.run_id for row in rows if row.has_failed}
 
     def why(row: Row) -> str | None:
-        is_news = row.status == "not_run" and row.run_id not in failed and not str(row.reason).startswith(NO_NEW_IMAGE)
-        return row.reason if is_news else None
+        is_notable = (
+            row.status == "not_run" and row.run_id not in failed and not str(row.reason).startswith(NO_NEW_IMAGE)
+        )
+        return row.reason if is_notable else None
 
     return why
 
@@ -81,7 +89,7 @@ def _why_left_out(rows: Sequence[Row]) -> Callable[[Row], str | None]:
 def _streaks(
     rows: Sequence[Row], stored: Sequence[Row], headline: str, ending: str | None, fault: Callable[[Row], Any]
 ) -> Iterator[Event]:
-    """A recipe that goes wrong in the same way night after night is told once, and again when that ends."""
+    """A recipe that goes wrong in the same way night after night is reported once, and again when that ends."""
     by_run = defaultdict(list)
     for row in stored:
         by_run[row.run_id].append(row)
@@ -111,7 +119,7 @@ def _streaks(
             )
 
 
-def news_of_nodes(runs: Sequence[NodeRun]) -> Iterator[Event]:
+def events_of_nodes(runs: Sequence[NodeRun]) -> Iterator[Event]:
     for node in slow_nodes(runs):
         keys = [f"node/{node.name}/{row.run_id}" for row in node.slow_runs]
         recipes = ", ".join(sorted({row.recipe for row in node.slow_runs}))
@@ -122,10 +130,11 @@ def news_of_nodes(runs: Sequence[NodeRun]) -> Iterator[Event]:
 def _new_series(rows: Sequence[Row], assessment: Assessment) -> Iterator[Event]:
     own, lines = {row.key for row in rows}, {}
     for history in assessment.histories.values():
-        earlier = earlier_series(history.rows)
-        measured = sorted((row for row in history.rows if row.status == "ok"), key=lambda row: row.recorded_at)
-        for series, row in {row.series: row for row in reversed(measured)}.items():
-            if row.key in own and series in earlier and history.series_of(row) == series:
+        earlier = earlier_series(history.known_rows)
+        firsts = {row.series: row for row in reversed(history.known_rows) if row.status == "ok"}
+        for series, row in firsts.items():
+            is_new = series in earlier and series not in history.past.series and history.series_of(row) == series
+            if row.key in own and is_new:
                 changed = ", ".join(earlier[series].keys_changed_in(row)) or "the load generator"
                 lines[f"{row.subject} has no baseline since these changed: {changed}"] = row
     for line, row in lines.items():

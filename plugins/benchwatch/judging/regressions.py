@@ -1,42 +1,51 @@
-"""A recipe's regressions. One image that slows several of its figures is one regression."""
+"""A recipe's regressions. One image that worsens several of its points or metrics is one regression."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 from benchwatch.analysis.changepoints import step_of
 from benchwatch.analysis.shifts import SETTLING_NIGHTS
-from benchwatch.judging.history import History, MetricSeries
+from benchwatch.judging.history import History
+from benchwatch.judging.series import LimitSeries, MetricId, MetricSeries
 from benchwatch.model.images import short_image
-from benchwatch.model.row import TRAINING_POINT, Row, Series
+from benchwatch.model.row import Row, Series, at_point
+
+SlowdownKey = tuple[Series, MetricId | None, int]
 
 
 @dataclass(frozen=True)
 class Slowdown:
-    """Of one figure, or below a floor. Its numbers are places among the history's builds."""
+    """A fall of one metric in one series, or a breach of its limits. Its numbers are places among the builds."""
 
     series: Series
-    figure: MetricSeries | None
+    metric: MetricId | None
+    """It is None for a breach of limits."""
     first: int
     confirmed: int
     closed: int | None
-    last_good: Row | None
+    last_good_image: str | None
     first_bad: Row
+    closing_row: Row | None
     what: str
-    clarity: float
+    clarity: float = 0
     """Its size in margins of error."""
     baseline: float | None = None
     is_gradual: bool = False
     is_accepted: bool = False
+    is_final: bool = True
+    """Whether further builds at the same level leave its description as it is."""
+
+    @property
+    def key(self) -> SlowdownKey:
+        return self.series, self.metric, self.confirmed
 
     def holds(self, place: int) -> bool:
         return self.first <= place and (self.closed is None or place < self.closed)
 
     @property
     def images(self) -> tuple[str | None, str | None]:
-        """The last good one and the first bad one."""
-        return self.last_good.image if self.last_good else None, self.first_bad.image
+        """The last good image and the first bad one."""
+        return self.last_good_image, self.first_bad.image
 
     @property
     def sentence(self) -> str:
@@ -50,8 +59,7 @@ class Slowdown:
 class Regression:
     history: History
     slowdowns: list[Slowdown]
-    """In the order in which they were confirmed."""
-    is_open: bool = True
+    """They are in the order in which they were confirmed."""
 
     @property
     def confirmed(self) -> int:
@@ -59,7 +67,7 @@ class Regression:
 
     @property
     def main(self) -> Slowdown:
-        """The clearest of those that begin at the image with most evidence against it."""
+        """The clearest of the slowdowns that begin at the image with most evidence against it."""
         early = [each for each in self.slowdowns if each.first <= self.confirmed]
         votes = {each.first: sum(other.clarity**2 for other in early if other.first == each.first) for each in early}
         return max(early, key=lambda each: (votes[each.first], each.clarity))
@@ -70,18 +78,29 @@ class Regression:
         return None if None in places else max(place or 0 for place in places)
 
     @property
+    def closing_row(self) -> Row | None:
+        closed = self.closed
+        return None if closed is None else next(each.closing_row for each in self.slowdowns if each.closed == closed)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it lasts, in a series and a metric that the recipe still judges."""
+        current = self.history.current_rows
+        lasting = (each for each in self.slowdowns if each.closed is None and each.series in current)
+        return any(each.metric is None or each.metric.is_judged_in(current[each.series]) for each in lasting)
+
+    @property
     def has_recovered(self) -> bool:
         return self.closed is not None and not any(each.is_accepted for each in self.slowdowns)
 
     @property
     def sentence(self) -> str:
         row = self.main.first_bad
-        where = "" if row.point == TRAINING_POINT else f" at {row.point}"
         more = f" (with {len(self.slowdowns) - 1} more of its figures)" if self.slowdowns[1:] else ""
-        return f"{row.subject}{where}: {self.main.sentence}{more}"
+        return f"{row.subject}{at_point(row.point)}: {self.main.sentence}{more}"
 
     def explains(self, slowdown: Slowdown) -> bool:
-        """A faint figure is confirmed late and placed badly, so only a sharp new step is news."""
+        """A faint slowdown is confirmed late and placed badly, so only a sharp new step is another regression."""
         if self.closed is not None and slowdown.first >= self.closed:
             return False
         is_sharp = slowdown.confirmed - slowdown.first < SETTLING_NIGHTS
@@ -89,62 +108,41 @@ class Regression:
 
 
 def regressions_in(history: History) -> list[Regression]:
-    slowdowns = [*(each for figure in history.figures.values() for each in _of_figure(figure)), *_of_floors(history)]
+    """Return the history's regressions, without those that were over within its past."""
+    slowdowns = [each for own in history.metric_series.values() for each in _drops_in(own)]
+    slowdowns += [each for own in history.limit_series.values() for each in _breaches_in(own)]
     found: list[Regression] = []
-    for slowdown in sorted(slowdowns, key=lambda each: (each.confirmed, -each.clarity)):
+    for slowdown in sorted(slowdowns, key=lambda each: (each.confirmed, -each.clarity, str(each.key))):
         if same := [each for each in found if each.explains(slowdown)]:
             min(same, key=lambda each: abs(each.main.first - slowdown.first)).slowdowns.append(slowdown)
         else:
             found.append(Regression(history, [slowdown]))
-    measured = _still_measured(history) if found else set()
-    for regression in found:
-        regression.is_open = any(each.closed is None and each.series in measured for each in regression.slowdowns)
     return found
 
 
-def _still_measured(history: History) -> set[Series]:
-    """An edit ends a series, and with it what was open there."""
-    whole = [row for row in history.rows if row.fingerprint and not row.rerun_of and row.campaign != "bisect"]
-    latest = max(whole, key=lambda row: row.recorded_at, default=None)
-    points = {row.point for row in whole if latest and (row.image, row.date) == (latest.image, latest.date)}
-    measured = sorted((row for row in whole if row.status == "ok" and row.point in points), key=lambda r: r.recorded_at)
-    return set({row.point: history.series_of(row) for row in measured}.values())
-
-
-def _of_figure(figure: MetricSeries) -> Iterator[Slowdown]:
-    for drop in figure.tracker.drops:
-        step = step_of(drop, figure.tracker)
+def _drops_in(own: MetricSeries) -> Iterator[Slowdown]:
+    for drop in own.tracker.drops:
+        step = step_of(drop, own.tracker)
         yield Slowdown(
-            series=figure.series,
-            figure=figure,
-            first=figure.places[step.first],
-            confirmed=figure.places[drop.confirmed],
-            closed=None if drop.closed is None else figure.places[drop.closed],
-            last_good=figure.nights[step.first - 1][0],
-            first_bad=figure.nights[step.first][0],
-            what=figure.gate.movement(step.before, step.after, step.margin),
+            series=own.series,
+            metric=own.metric,
+            first=own.places[step.first],
+            confirmed=own.places[drop.confirmed],
+            closed=None if drop.closed is None else own.places[drop.closed],
+            last_good_image=own.nights[step.first - 1][0].image,
+            first_bad=own.nights[step.first][0],
+            closing_row=None if drop.closed is None else own.nights[drop.closed][0],
+            what=own.scale.movement(step.before, step.after, step.margin),
             clarity=(step.before - step.after) / step.margin,
             baseline=step.before,
             is_gradual=step.is_gradual,
             is_accepted=drop.is_accepted,
+            is_final=step.is_final,
         )
 
 
-def _of_floors(history: History) -> Iterator[Slowdown]:
-    """Like any slowdown, one below a floor takes two runs to confirm."""
-    if not any(row.below_floor for row in history.rows):
-        return
-    by_series: dict[Series, dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for place, build in enumerate(history.builds):
-        for row in (row for row in build if row.status == "ok"):
-            by_series[history.series_of(row)][place].append(row)
-    for series, nights in by_series.items():
-        for is_below, stretch in groupby(nights.items(), key=lambda night: all(row.below_floor for row in night[1])):
-            runs = [(place, row) for place, rows in stretch for row in rows]
-            if not is_below or len(runs) < 2:
-                continue
-            (first, row), (confirmed, _), (last, _) = runs[0], runs[1], runs[-1]
-            good = [rows[0] for place, rows in nights.items() if place < first]
-            closed = next((place for place in nights if place > last), None)
-            last_good = good[-1] if good else None
-            yield Slowdown(series, None, first, confirmed, closed, last_good, row, str(row.below_floor), 0)
+def _breaches_in(own: LimitSeries) -> Iterator[Slowdown]:
+    for each in own.breaches:
+        if each.confirmed is not None:
+            places, rows = (each.first, each.confirmed, each.closed), (each.first_bad, each.closing_row)
+            yield Slowdown(own.series, None, *places, each.last_good_image, *rows, str(each.first_bad.below_floor))

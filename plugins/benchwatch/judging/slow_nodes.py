@@ -15,14 +15,14 @@ class SlowNode(NamedTuple):
     cluster: str | None
     name: str
     slow_runs: list[Row]
-    """A row of each, oldest first."""
+    """One row of each slow run, oldest first."""
 
 
 class NodeRun(NamedTuple):
     row: Row
     is_slow: bool
     was_rerun: bool
-    """Another run of its image was fast, rather than only the next image."""
+    """Whether another run of its image was fast, rather than only the next image."""
 
 
 def recent_runs(history: History) -> list[NodeRun]:
@@ -56,11 +56,12 @@ def slow_nodes(runs: Collection[NodeRun]) -> list[SlowNode]:
 
 
 def _slow_runs(history: History) -> Iterator[tuple[str, bool]]:
-    for figure in history.figures.values():
-        readings = figure.tracker.readings
-        for night, (rows, reading) in enumerate(zip(figure.nights, readings, strict=True)):
+    for own in history.metric_series.values():
+        readings = own.tracker.readings
+        for night, reading in readings.items():
+            rows = own.nights[night]
             was_rerun = len(rows) > 1
-            possible = reading.value if was_rerun else readings[min(night + 1, len(readings) - 1)].value
+            possible = reading.value if was_rerun else readings.get(night + 1, reading).value
             for row, score in zip(rows, reading.runs, strict=True):
                 if score < min(reading.baseline, possible) - 2 * reading.threshold:
                     yield row.run_id, was_rerun

@@ -18,7 +18,7 @@ class Incident(Record):
     recipe: str
     track: str | None = None
     date: dt.date
-    """The date of the run that confirmed it."""
+    """The date of the first bad image's run."""
     state: IncidentState
     """An incident has `ended` if an edit of the recipe ended its series while it was open."""
     point: str
@@ -28,7 +28,6 @@ class Incident(Record):
     last_good_image: str | None = None
     first_bad_image: str | None = None
     closing_image: str | None = None
-    is_gradual: bool = False
     run_ids: list[str] = []
     """Its first runs, by which it is recognised after a replay."""
     recorded_at: dt.datetime

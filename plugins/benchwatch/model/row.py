@@ -2,14 +2,15 @@
 
 import datetime as dt
 import json
+from collections.abc import Mapping
 from typing import Literal, Self
 
-from pydantic import field_serializer
+from pydantic import SerializationInfo, field_serializer
 
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Basis, ReplicaColumns
-from benchwatch.model.metrics import BUILT_IN, JUDGED_IN_VERSION_1, Metrics, MetricSpec, with_nulls
+from benchwatch.model.metrics import BUILT_IN, DEFAULT_MIN_CHANGE, JUDGED_IN_VERSION_1, Metrics, MetricSpec, with_nulls
 from benchwatch.model.names import natural_order
 
 SCHEMA_VERSION = 2
@@ -24,6 +25,7 @@ VERDICT_COLUMNS = (
     *("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold"),
     *("last_good_image", "first_bad_image"),
 )
+_VERSION_1_SPECS = {name: BUILT_IN[name].with_(judged=True) for name in JUDGED_IN_VERSION_1}
 
 
 def at_point(point: str) -> str:
@@ -106,19 +108,37 @@ class Row(Basis, ReplicaColumns):
     schema_version: int = SCHEMA_VERSION
 
     @field_serializer("metrics")
-    def _with_nulls(self, values: dict[str, float]) -> dict[str, float | None]:
-        return {**with_nulls({}), **dict.fromkeys(self.metric_specs), **values}
+    def _with_nulls(self, values: dict[str, float], info: SerializationInfo) -> Mapping[str, float | None]:
+        return values if info.exclude_none else {**with_nulls({}), **dict.fromkeys(self.metric_specs), **values}
 
     def spec_of(self, metric: str) -> MetricSpec:
         """Return the metric's spec as the recipe gave it, or else the built-in one."""
         return self.metric_specs.get(metric) or BUILT_IN.get(metric) or MetricSpec()
 
+    def min_change_of(self, metric: str) -> float:
+        return self.spec_of(metric).min_change or self.min_change or DEFAULT_MIN_CHANGE
+
     @property
     def judged_metrics(self) -> list[str]:
         """The metrics that were judged when this row was recorded, and that it has a value for."""
+        return [name for name in self.judged_specs if name in self.metrics] if self.status == "ok" else []
+
+    @property
+    def judged_specs(self) -> Mapping[str, MetricSpec]:
+        """The specs of the metrics that were judged when this row was recorded, measured or not."""
         specs = self.metric_specs
-        names = [name for name in specs if specs[name].judged] if specs else JUDGED_IN_VERSION_1
-        return [name for name in names if name in self.metrics and self.status == "ok"]
+        return {name: spec for name, spec in specs.items() if spec.judged} if specs else _VERSION_1_SPECS
+
+    @property
+    def missed_limit(self) -> str | None:
+        """The first metric that is outside the limits of its spec."""
+        specs = self.metric_specs
+        return next((name for name in specs if specs[name].missed_limit(name, self.metrics.get(name))), None)
+
+    @property
+    def recording_order(self) -> tuple[dt.datetime, dt.datetime, str, str]:
+        """A sort key that puts the latest recorded row last, whatever order a store gave the rows in."""
+        return self.recorded_at, self.listed_at, self.run_id, self.point
 
     @property
     def key(self) -> tuple[str, str]:
@@ -143,7 +163,7 @@ class Row(Basis, ReplicaColumns):
         return title + at_point(self.point)
 
     def keys_changed_in(self, other: "Row") -> list[str]:
-        """Of the fingerprint."""
+        """Return the fingerprint keys that differ."""
         before, after = (json.loads(row.fingerprint_json or "{}") for row in (self, other))
         return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
 
@@ -174,11 +194,11 @@ class Rows(Record):
 
 
 class Acceptance(Record):
-    """Someone's word about the image of a run. It has a table of its own, since a row can be written again."""
+    """A user's approval of a new baseline. It has a table of its own, since a row can be written again."""
 
     run_id: str
     carry_over: bool = False
-    """Joins the image's series to the one before it, instead of making the image the level."""
+    """If set, it joins the image's series to the one before it, instead of making the image the level."""
     date: dt.date
     recipe: str
     image: str | None = None

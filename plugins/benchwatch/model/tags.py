@@ -34,7 +34,7 @@ def tag_date(image: str | None) -> dt.date | None:
 
 @lru_cache(maxsize=_IMAGES_KEPT)
 def _version(image: str | None) -> tuple[str, Any] | None:
-    """The tag's family, such as `nightly-`, and its place in that family."""
+    """Return the tag's family, such as `nightly-`, and its place in that family."""
     if not (match := _VERSION.fullmatch(tag_of(image))):
         return None
     rest = match[3] or ""
@@ -43,12 +43,13 @@ def _version(image: str | None) -> tuple[str, Any] | None:
 
 
 def version_places(images: Iterable[str | None]) -> dict[str | None, Any] | None:
-    """A sort key for each image, if their tags are versions of one family."""
+    """Return a sort key for each image, if their tags are versions of one family."""
     versions = {image: _version(image) for image in images}
     families = {version and version[0] for version in versions.values()}
     return versions if len(families) == 1 and None not in families and not any(map(tag_date, versions)) else None
 
 
+@lru_cache(maxsize=_IMAGES_KEPT)
 def names_one_build(image: str | None) -> bool:
-    """A tag such as `latest` names many."""
+    """Return False for a moving tag such as `latest`, which names many builds."""
     return bool(tag_date(image) or _version(image) or re.search(r"[0-9a-f]{7}", image or ""))

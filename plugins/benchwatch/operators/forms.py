@@ -29,11 +29,11 @@ def _lines(description: str, **schema: Any) -> Param:
 
 
 def _recipes(campaign: str) -> Param:
-    return _lines(f"Names or globs, one a line. Else all that list `{campaign}`.")
+    return _lines(f"Recipe names or globs, one a line. The default is every recipe that lists `{campaign}`.")
 
 
 def _track() -> Param:
-    return _optional("string", "One of the recipe's tracks; else its first.")
+    return _optional("string", "One of the recipe's tracks. The default is its first.")
 
 
 def nightly_form() -> dict[str, Any]:
@@ -47,8 +47,10 @@ def janitor_form() -> dict[str, Any]:
 def reproducibility_form() -> dict[str, Any]:
     return {
         "recipes": _recipes("reproducibility"),
-        "image": _optional("string", "Instead of the recipe's."),
-        "repeats": _optional("integer", "Instead of the recipe's number of runs.", minimum=2, maximum=100),
+        "image": _optional("string", "The image to run instead of the recipe's."),
+        "repeats": _optional(
+            "integer", "How many times to run it, instead of the recipe's number.", minimum=2, maximum=100
+        ),
     }
 
 
@@ -59,11 +61,11 @@ def backfill_form() -> dict[str, Any]:
         "track": _track(),
         "force": Param(False, type="boolean", description="Also run what is measured already."),
         "dry_run": Param(False, type="boolean", description="Only log the runs and their GPU-hours."),
-        "images": _lines("One a line, oldest first.", section="A list of images"),
+        "images": _lines("The images to measure, one a line, oldest first.", section="A list of images"),
         "from_date": _optional("string", "The first day.", **dates),
-        "to_date": _optional("string", "The last day; else today.", **dates),
-        "from_tag": _optional("string", "Else the oldest.", **tags),
-        "to_tag": _optional("string", "Else the newest.", **tags),
+        "to_date": _optional("string", "The last day. The default is today.", **dates),
+        "from_tag": _optional("string", "The first tag. The default is the oldest.", **tags),
+        "to_tag": _optional("string", "The last tag. The default is the newest.", **tags),
     }
 
 
@@ -77,13 +79,14 @@ def _round() -> dict[str, Any]:
 
 def bisect_form() -> dict[str, Any]:
     return {
-        "recipe": _optional("string", "Its name. Required."),
-        "good": _optional("string", "The older end. The registry, or the dates, give the images between."),
-        "bad": _optional("string", "The newer end."),
-        "images": _lines("Instead of the two ends: one a line, oldest first."),
+        "recipe": _optional("string", "The recipe's name. It is required."),
+        "good": _optional("string", "The older, good image. The registry, or the dates, give the images between."),
+        "bad": _optional("string", "The newer, bad image."),
+        "images": _lines("A list of images to use instead of the two ends, one a line, oldest first."),
         "track": _track(),
         "point": _optional("string", "Serving: measure only this point, like isl4000-osl150-c64."),
-        "max_runs": Param(30, type="integer", minimum=2, description="The budget."),
+        "metric": _optional("string", "Follow only this metric, instead of all that the recipe judges."),
+        "max_runs": Param(30, type="integer", minimum=2, description="The most runs to spend."),
         **_round(),
     }
 
@@ -91,34 +94,36 @@ def bisect_form() -> dict[str, Any]:
 def profile_form() -> dict[str, Any]:
     sections = {
         None: {
-            "model": ("string", "A Hugging Face name or an absolute folder; else what `config` deploys."),
+            "model": ("string", "A Hugging Face name or an absolute folder. The default is what `config` deploys."),
             "cluster": ("string", "One of the site's Kubernetes clusters."),
-            "isl": ("integer", "Input tokens of a request; 4000."),
-            "osl": ("integer", "Its output tokens; 150."),
+            "isl": ("integer", "The input tokens of a request. The default is 4000."),
+            "osl": ("integer", "The output tokens of a request. The default is 150."),
             "ttft_ms": ("number", "The target for the time to the first token. Required."),
             "tpot_ms": ("number", "The target for the time per output token. Required."),
-            "percentile": ("integer", "That the targets are for: 50 or 99; 99."),
+            "percentile": ("integer", "The percentile that the targets are for, 50 or 99. The default is 99."),
             "request_rate": ("number", "Requests a second to find the replicas for."),
-            "utilization": ("number", "Of a replica's measured capacity, at that rate; 0.8."),
-            "gpu_hour_price": ("number", "Else the cluster's."),
+            "utilization": ("number", "The share of a replica's measured capacity to use. The default is 0.8."),
+            "gpu_hour_price": ("number", "The price of a GPU-hour. The default is the cluster's."),
         },
         "The search": {
-            "gpu_hours": ("number", "The most that it may spend."),
-            "timeout": ("number", "Seconds for one run; 3600."),
+            "gpu_hours": ("number", "The most GPU-hours that the search may spend."),
+            "timeout": ("number", "The most seconds that one run may take. The default is 3600."),
             "fresh": ("boolean", "Measure anew what earlier profiles have measured."),
-            "max_concurrency": ("integer", "For one worker; 2000."),
-            "tokenizer": ("string", "Else the model's."),
-            "gpu": ("string", "Like h100; else the cluster's."),
-            **dict.fromkeys(("gpu_memory_mib", "min_gpus", "max_gpus", "gpus_per_node"), ("integer", "As in `size`.")),
+            "max_concurrency": ("integer", "The highest concurrency to try on one worker. The default is 2000."),
+            "tokenizer": ("string", "The tokenizer. The default is the model's."),
+            "gpu": ("string", "The GPU type, like h100. The default is the cluster's."),
+            **dict.fromkeys(
+                ("gpu_memory_mib", "min_gpus", "max_gpus", "gpus_per_node"), ("integer", "See `benchwatch size`.")
+            ),
         },
         "The deployment": {
-            "backend": ("string", "vllm, sglang or trtllm."),
+            "backend": ("string", "The engine: vllm, sglang or trtllm."),
             "config": ("string", "Your DynamoGraphDeployment, instead of a shipped one."),
-            "image": ("string", "For the frontend and the workers."),
-            "dynamo_version": ("string", "In that image, if its tag is no version."),
-            "served_model_name": ("string", "Else the model's own."),
+            "image": ("string", "The image for the frontend and the workers."),
+            "dynamo_version": ("string", "The version of Dynamo in that image, if its tag is no version."),
+            "served_model_name": ("string", "The name in requests. The default is the model's own."),
             "model_cache_pvc_name": ("string", "A claim that holds the weights."),
-            "model_cache_pvc_mount_path": ("string", "Else /opt/model-cache."),
+            "model_cache_pvc_mount_path": ("string", "Where the claim is mounted. The default is /opt/model-cache."),
             "model_cache_pvc_path": ("string", "The weights' folder on the claim."),
         },
     }

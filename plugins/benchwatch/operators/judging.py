@@ -102,7 +102,7 @@ class JudgeCampaignOperator(BaseOperator):
             digest = Digest(
                 campaign=ti.dag_id.removeprefix("benchwatch_"),
                 date=request.date,
-                news=[*map(Event.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.news],
+                news=[*map(Event.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.events],
                 open_regressions=conclusion.open_regressions,
                 dag_run=DagRun(dag_id=ti.dag_id, run_id=ti.run_id),
             )

@@ -1,4 +1,4 @@
-"""Figures for Plotly, as plain data. A colour is a name like `@accent`, which the page fills in for its theme."""
+"""Charts for Plotly, as plain data. A colour is a name like `@accent`, which the page fills in for its theme."""
 
 import datetime as dt
 from collections import defaultdict
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from benchwatch.model.images import short_image, split_image
 from benchwatch.model.measurement import Measurement
+from benchwatch.model.metrics import FRACTION, MetricSpec
 from benchwatch.model.row import Row
 from benchwatch.model.scaling import Timeline
-from benchwatch.report.metrics import SHOWN, title_of
+from benchwatch.report.metrics import title_of
 
 # Lines differ in more than their colour.
 _LOOKS = (("@accent", "solid", "circle"), ("@second", "dash", "square"), ("@muted", "dot", "diamond"))
@@ -24,7 +25,7 @@ class Chart(NamedTuple):
 
 
 def text(words: object) -> str:
-    """Plotly reads tags, and fills in `%{...}`."""
+    """Escape text for Plotly, which would read tags in it and fill in `%{...}`."""
     return escape(str(words), quote=False).replace("%{", "%&#123;")
 
 
@@ -36,14 +37,12 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
     return {"title": {"text": text(title)}, **more}
 
 
-def metric_axis(metric: str, **more: Any) -> dict[str, Any]:
-    if metric == "mfu":
-        return axis("of the peak", tickformat=".1%", **more)
-    return axis(SHOWN[metric].unit if metric in SHOWN else metric, **more)
+def metric_axis(spec: MetricSpec) -> dict[str, Any]:
+    return axis("", tickformat=".1%") if spec.unit == FRACTION else axis(spec.unit)
 
 
 def rule(at: Any, words: str, *, across: str = "x", colour: str = "@bad", dash: str = "dash") -> dict[str, Any]:
-    """A line through the whole plot, at that place on the axis `across`."""
+    """Return a line through the whole plot, at that place on the axis `across`."""
     other = "y" if across == "x" else "x"
     label = {"text": text(words), "textposition": "end", "xanchor": "right", "font": {"size": 11, "color": colour}}
     return {
@@ -82,7 +81,7 @@ def steps(measurement: Measurement | None) -> Chart | None:
 
 
 def frontiers(sweeps: Sequence[list[Row]], slo: Mapping[str, float]) -> list[Chart]:
-    """One chart for each latency that has a limit, else for the medians."""
+    """Return a chart for each latency that has a limit, or else for the medians."""
     if not any(len(sweep) > 1 and not sweep[0].phase for sweep in sweeps):
         return []
     found = []
@@ -119,7 +118,7 @@ def repeats(rounds: Sequence[list[Row]], metric: str) -> Chart:
         "jitter": 0.4,
         "line": {"color": "@accent"},
     }
-    layout = {"xaxis": {"type": "category"}, "yaxis": metric_axis(metric), "showlegend": False}
+    layout = {"xaxis": {"type": "category"}, "yaxis": metric_axis(rounds[-1][0].spec_of(metric)), "showlegend": False}
     return Chart(f"{title_of(metric)} of one image, repeated", [{**box, "fillcolor": "@band"}], layout)
 
 

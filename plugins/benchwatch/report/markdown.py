@@ -9,7 +9,7 @@ from benchwatch.report.views.comparison import Comparison, cells_of
 
 
 def _text(text: str | None) -> str:
-    """A code span, in which nothing is a link, a mention or markup."""
+    """Return the text as a code span, in which nothing is a link, a mention or markup."""
     if not text:
         return ""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
@@ -41,8 +41,10 @@ def comparison_as_markdown(found: Comparison) -> str:
     lines += [*(f"- {_text(warning)}" for warning in found.warnings), *[""] * bool(found.warnings)]
     lines += ["| Point | Metric | Before | After | Change | Noise | |", "|---|---|--:|--:|--:|--:|---|"]
     for each in found.changes:
-        point, *figures, reading = cells_of(each)
-        lines.append(f"| {' | '.join([_text(point), *figures, f'**{reading}**' if reading == 'worse' else reading])} |")
+        point, metric, *numbers, reading = cells_of(each)
+        # A metric of the recipe's own has a name and a unit that the user wrote.
+        cells = [_text(cell) if each.spec.source else cell for cell in (metric, *numbers)]
+        lines.append(f"| {' | '.join([_text(point), *cells, f'**{reading}**' if reading == 'worse' else reading])} |")
     lines += ["", "| Differs | Before | After |", "|---|---|---|"] if found.differences else []
     lines += [
         f"| {each.area}: {' | '.join(map(_text, (each.key, each.before, each.after)))} |" for each in found.differences

@@ -1,38 +1,30 @@
-"""How metrics are titled and written for people."""
+"""Which of a row's metrics are shown, and how they are titled and written for people."""
 
-from benchwatch.analysis.gates import GATES, Gate, in_digits
+from collections.abc import Iterable
+
+from benchwatch.model.metrics import BUILT_IN, MetricSpec
 from benchwatch.model.row import Row
-
-# Shown beside the judged ones.
-OTHERS = (
-    Gate("tokens_per_s", "training throughput", "tokens/s"),
-    Gate("tflops_per_gpu", "compute", "TFLOP/s/GPU"),
-    Gate("mfu", "MFU", ""),
-    Gate("ttft_p99_ms", "p99 TTFT", "ms"),
-    Gate("tpot_p99_ms", "p99 TPOT", "ms"),
-    Gate("latency_p50_ms", "median latency", "ms"),
-    Gate("latency_p99_ms", "p99 latency", "ms"),
-    Gate("cost_per_million_tokens", "cost", "a million tokens"),
-    Gate("time_to_ready_s", "time to ready", "s"),
-    Gate("time_to_scale_s", "time to scale", "s"),
-)
-SHOWN = {gate.metric: gate for gate in (*GATES, *OTHERS)}
 
 
 def title_of(metric: str) -> str:
-    return SHOWN[metric].title if metric in SHOWN else metric
+    return (metric in BUILT_IN and BUILT_IN[metric].title) or metric
 
 
-def written(metric: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    if metric in ("mfu", "error_rate"):
-        return f"{value:.1%}"
-    number = in_digits(value)
-    return f"{number} {SHOWN[metric].unit}" if metric in SHOWN else number
+def written(spec: MetricSpec, value: float | None) -> str:
+    return "" if value is None else spec.written(value)
 
 
-def measured_in(row: Row) -> dict[str, float]:
-    """Those with a title first."""
-    values = row.metrics
-    return {metric: values[metric] for metric in (*SHOWN, *values) if metric in values}
+def specs_in(rows: Iterable[Row]) -> dict[str, MetricSpec]:
+    """Return the specs of all that the rows measured or should have: judged metrics first, then those with a chart."""
+    ranked = {
+        name: (name not in row.judged_specs, not is_charted(name, row), row.spec_of(name))
+        for row in rows
+        for name in (*BUILT_IN, *row.metric_specs, *row.metrics)
+        if name in row.metrics or (row.spec_of(name).source and row.status == "ok")
+    }
+    return {name: ranked[name][-1] for name in sorted(ranked, key=lambda name: ranked[name][:2])}
+
+
+def is_charted(metric: str, row: Row) -> bool:
+    """A metric gets a chart and a line in `compare` if it has a title, or if the recipe names it."""
+    return metric in row.metric_specs or bool(row.spec_of(metric).title)

@@ -23,7 +23,7 @@ def _anchor(view: str, **parameters: Any) -> str:
 
 
 def _pages_of(view: RecipeView, stores: Stores, airflow_url: str | None) -> Iterator[tuple[str, str, Any]]:
-    """The latest runs and failures, and one comparison."""
+    """Yield the pages of the latest runs and failures, and one comparison."""
     pair = view.pair or ()
     wanted = [*view.runs[:_LATEST_RUNS], *[row for row in view.runs if row.has_failed][:_LATEST_RUNS], *pair]
     runs = {run_id: whole_run(stores.results, run_id) for run_id in dict.fromkeys(row.run_id for row in wanted)}
@@ -42,17 +42,19 @@ def _pages_of(view: RecipeView, stores: Stores, airflow_url: str | None) -> Iter
 def report(site: Site, today: dt.date, recipes: Collection[str], days: int, airflow_url: str | None = None) -> str:
     stores = Stores.of(site)
     first = overview(stores.results, today, nightly_by_name(site))
-    first = replace(first, lines=[line for line in first.lines if not recipes or line.recipe in recipes])
+    first = replace(first, lines=[line for line in first.lines if not recipes or line.status.recipe in recipes])
     pages: dict[str, tuple[str, Any]] = {"overview": ("overview", first)}
-    for line in first.lines:
-        if not (view := recipe_view(stores, line.recipe, first.until, line.track, days=days)):
+    for status in (line.status for line in first.lines):
+        if not (view := recipe_view(stores, status.recipe, first.until, [status], status.track, days=days)):
             continue
-        pages[_anchor("recipe", name=line.recipe, track=line.track)] = "recipe", view
+        pages[_anchor("recipe", name=status.recipe, track=status.track)] = "recipe", view
         for point in view.points if view.points[1:] else ():
             own = (
-                view if point == view.point else recipe_view(stores, line.recipe, first.until, line.track, point, days)
+                view
+                if point == view.point
+                else recipe_view(stores, status.recipe, first.until, [status], status.track, point, days)
             )
-            pages[_anchor("recipe", name=line.recipe, track=line.track, point=point)] = "recipe", own
+            pages[_anchor("recipe", name=status.recipe, track=status.track, point=point)] = "recipe", own
         pages |= {anchor: (kind, page) for anchor, kind, page in _pages_of(view, stores, airflow_url)}
 
     def link(view: str, **parameters: Any) -> str | None:

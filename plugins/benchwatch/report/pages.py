@@ -1,6 +1,7 @@
 """Renders the views as HTML. Jinja escapes every value, and nothing here marks one as safe."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from benchwatch.judging.status import Concern
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row
 from benchwatch.report.charts import Chart
 from benchwatch.report.metrics import title_of, written
-from benchwatch.report.views.overview import STATUSES
+from benchwatch.report.views.overview import STATUSES, label_of
 
 Link = Callable[..., str | None]
 """From a view's name and its parameters to its address; None if there is no such page."""
@@ -33,13 +35,13 @@ _SIGNS = {
     "silent": "…",
 }
 _SIGNS |= {"improved": "▲", "better": "▲", "steady": "✓", "ok": "✓"}
-_LEAST_SPAN = 0.1  # Of a sparkline's height, as a share of its values: noise must not look like a cliff.
+_LEAST_SPAN = 0.1  # A sparkline spans at least this share of its values, so that noise does not look like a cliff.
 
 
 def _sparkline(values: Sequence[float]) -> list[tuple[float, float]]:
-    """Points in a box of 120 by 24."""
+    """Return the points in a box of 120 by 24."""
     middle = (max(values) + min(values)) / 2
-    span = max(max(values) - min(values), _LEAST_SPAN * middle)
+    span = max(max(values) - min(values), _LEAST_SPAN * abs(middle)) or 1
     step = 114 / max(1, len(values) - 1)
     return [
         (round(117 - step * back, 1), round(12 - 18 * (value - middle) / span, 1))
@@ -47,10 +49,15 @@ def _sparkline(values: Sequence[float]) -> list[tuple[float, float]]:
     ]
 
 
-def _brief(words: str | None, row: Row | None) -> str:
-    """Without the registry before each of its recipe's images."""
+def _brief(words: str | None, row: Row | Concern | None) -> str:
+    """Return the text without the registry before each of the recipe's images."""
     registry = ((row and row.image) or "").rpartition("/")[0]
     return (words or "").replace(f" {registry}/", " ").removeprefix(f"{registry}/") if registry else words or ""
+
+
+def _capitalised(text: str) -> str:
+    """Start a sentence with a capital, unless it starts with a name such as `p99` or `peak_memory_gb`."""
+    return text if re.match(r"\w*[\d_]", text) else text[:1].upper() + text[1:]
 
 
 def _figure(chart: Chart) -> str:
@@ -68,11 +75,12 @@ _JINJA = Environment(
 _JINJA.filters |= {
     "image": short_image,
     "brief": _brief,
+    "label": label_of,
     "metric": title_of,
     "sparkline": _sparkline,
     "figure": _figure,
     "signed": lambda share: "" if share is None else f"{share:+.1%}",
-    "sentence": lambda words: words if words[1:2].isdigit() else words[:1].upper() + words[1:],
+    "sentence": lambda words: _capitalised,
 }
 _JINJA.globals |= {"written": written, "SIGNS": _SIGNS, "STATUSES": STATUSES}
 

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 from benchwatch.model.row import Row
@@ -17,8 +17,11 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def write_csv(rows: Iterable[Row], file: TextIO) -> None:
+def write_csv(rows: Sequence[Row], file: TextIO) -> None:
     """All text is quoted, since a spreadsheet that splits at semicolons would otherwise find a formula inside it."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(values[name]) for name in COLUMNS] for values in map(to_columns, rows))
+    others = sorted({name for row in rows for name in (*row.metrics, *row.metric_specs)} - COLUMNS.keys())
+    writer.writerow(map(_cell, [*COLUMNS, *others]))
+    for row in rows:
+        values = to_columns(row)
+        writer.writerow([*(_cell(values[name]) for name in COLUMNS), *map(row.metrics.get, others)])

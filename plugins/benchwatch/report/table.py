@@ -9,10 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.status import Status
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
-from benchwatch.model.row import Row
+from benchwatch.model.row import Row, at_point
+from benchwatch.report.metrics import written
 from benchwatch.report.views.comparison import Comparison, cells_of
+from benchwatch.report.views.overview import label_of
 
 _STYLES = {
     "failed": "red",
@@ -23,24 +26,33 @@ _STYLES = {
 }
 
 
-def _figure(value: float | None, pattern: str) -> str:
+def _number(value: float | None, pattern: str) -> str:
     return "" if value is None else format(value, pattern)
 
 
-_FIGURES: dict[str, Callable[[Row], str]] = {
-    "step s": lambda row: _figure(row.metrics.get("step_time_s"), "#.4g"),
-    "tokens/s": lambda row: _figure(row.metrics.get("tokens_per_s"), ",.0f"),
-    "TFLOP/s/GPU": lambda row: _figure(row.metrics.get("tflops_per_gpu"), ".4g"),
-    "MFU": lambda row: _figure(row.metrics.get("mfu"), ".1%"),
-    "out tok/s": lambda row: _figure(row.metrics.get("output_tokens_per_s"), ",.0f"),
-    "TTFT ms": lambda row: _figure(row.metrics.get("ttft_p50_ms"), ",.1f"),
-    "TPOT ms": lambda row: _figure(row.metrics.get("tpot_p50_ms"), ",.2f"),
+_SHOWN = {
+    *("step_time_s", "tokens_per_s", "tflops_per_gpu", "mfu"),
+    *("output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms", "time_to_scale_s"),
+}
+"""These have a short heading below. Any other metric that a recipe judges or names is shown under its name."""
+_COLUMNS: dict[str, Callable[[Row], str]] = {
+    "step s": lambda row: _number(row.metrics.get("step_time_s"), "#.4g"),
+    "tokens/s": lambda row: _number(row.metrics.get("tokens_per_s"), ",.0f"),
+    "TFLOP/s/GPU": lambda row: _number(row.metrics.get("tflops_per_gpu"), ".4g"),
+    "MFU": lambda row: _number(row.metrics.get("mfu"), ".1%"),
+    "out tok/s": lambda row: _number(row.metrics.get("output_tokens_per_s"), ",.0f"),
+    "TTFT ms": lambda row: _number(row.metrics.get("ttft_p50_ms"), ",.1f"),
+    "TPOT ms": lambda row: _number(row.metrics.get("tpot_p50_ms"), ",.2f"),
     "SLO": lambda row: {True: "met", False: "missed", None: ""}[row.slo_met],
     "replicas": lambda row: row.replicas or "",
-    "scaled in s": lambda row: _figure(row.metrics.get("time_to_scale_s"), ",.0f"),
-    "flaps": lambda row: _figure(row.flaps, "d"),
-    "change": lambda row: _figure(row.change, "+.1%"),
+    "scaled in s": lambda row: _number(row.metrics.get("time_to_scale_s"), ",.0f"),
+    "flaps": lambda row: _number(row.flaps, "d"),
 }
+_CHANGE: dict[str, Callable[[Row], str]] = {"change": lambda row: _number(row.change, "+.1%")}
+
+
+def _own_cell(metric: str) -> Callable[[Row], str]:
+    return lambda row: written(row.spec_of(metric), row.metrics.get(metric))
 
 
 def in_reading_order(rows: Iterable[Row]) -> list[Row]:
@@ -51,14 +63,12 @@ def in_reading_order(rows: Iterable[Row]) -> list[Row]:
 
 
 def print_rows(rows: Sequence[Row], console: Console) -> None:
-    """Training in one table; serving in one for each run, with its best point and its frontier."""
+    """Print runs of a single point in one table, and each sweep in its own, with its best point and its frontier."""
     sweeps = defaultdict(list)
     for row in rows:
-        sweeps[row.run_id if row.kind == "serving" else None].append(row)
-    if training := sweeps.pop(None, None):
-        console.print(
-            _table(training, {"recipe": lambda row: row.subject, "image": lambda row: short_image(row.image)})
-        )
+        sweeps[row.run_id if at_point(row.point) else None].append(row)
+    if single := sweeps.pop(None, None):
+        console.print(_table(single, {"recipe": lambda row: row.subject, "image": lambda row: short_image(row.image)}))
     for sweep in sweeps.values():
         first = sweep[0]
         console.print(
@@ -72,19 +82,34 @@ def print_rows(rows: Sequence[Row], console: Console) -> None:
 
 
 def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table:
-    figures = {title: cell for title, cell in _FIGURES.items() if any(map(cell, rows))}
+    named = {name: _own_cell(name) for row in rows for name in row.metric_specs if name not in _SHOWN}
+    columns = {title: cell for title, cell in (_COLUMNS | named | _CHANGE).items() if any(map(cell, rows))}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for title in (*names, "status", *figures, "verdict"):
-        table.add_column(title, justify="right" if title in figures else "left", overflow="fold")
+    for title in (*names, "status", *columns, "verdict"):
+        table.add_column(Text(title), justify="right" if title in columns else "left", overflow="fold")
     for row in rows:
         verdict = (row.verdict or "").upper() if row.is_regression else row.verdict or ""
         table.add_row(
             *(Text(cell(row)) for cell in names.values()),
             Text(row.status + " (rerun)" * bool(row.rerun_of) + " (trial)" * row.trial, _STYLES.get(row.status, "")),
-            *(Text(cell(row)) for cell in figures.values()),
+            *(Text(cell(row)) for cell in columns.values()),
             Text(verdict, _STYLES.get(verdict, "")),
         )
     return table
+
+
+def print_statuses(statuses: Sequence[Status], console: Console) -> None:
+    table = Table("recipe", "status", "newest image", "date", box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for each in statuses:
+        states = ", ".join(map(label_of, each.states)) + " (quarantined)" * each.quarantined
+        cells = each.subject, states, short_image(each.image), str(each.date or "")
+        table.add_row(*map(Text, cells), style="red" if each.concerns and not each.quarantined else None)
+    console.print(table if statuses else "There are no recipes and no recent results.")
+    for each in statuses:
+        for concern in each.concerns:
+            console.print(Text(f"{each.subject}: {label_of(concern.state)}: {concern.detail}"), soft_wrap=True)
 
 
 def print_measurement(measurement: Measurement, console: Console) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from benchwatch.analysis.changepoints import changes_in
-from benchwatch.analysis.gates import Gate
-from benchwatch.judging.history import History, MetricSeries
+from benchwatch.judging.history import History
+from benchwatch.judging.series import MetricSeries
 from benchwatch.model.images import short_image
+from benchwatch.model.metrics import MetricSpec
 from benchwatch.model.row import Row
 from benchwatch.report.charts import Chart, label_of, metric_axis, rule, text
-from benchwatch.report.metrics import written
 
 _TICKS = 5
 _MARKS = {
@@ -22,62 +22,67 @@ _MARKS = {
 }
 
 
-def trend(history: History, point: str, since: dt.date, judged: Sequence[Row]) -> Iterator[Chart]:
-    """A chart for each of the history's metrics. Marks come from the stored verdicts, which know the whole series."""
+def trend(history: History, point: str, since: dt.date) -> Iterator[Chart]:
+    """Yield a chart for each tracked metric. Marks come from the stored verdicts, which know the whole series."""
     shown = [place for place, build in enumerate(history.builds) if any(row.date >= since for row in build)]
-    by_gate: dict[Gate, list[MetricSeries]] = defaultdict(list)
-    for figure in history.figures.values():
-        if figure.nights[0][0].point == point and shown and figure.places[-1] >= shown[0]:
-            by_gate[figure.gate].append(figure)
-    first_bad = {row.first_bad_image for row in judged if row.point == point and row.first_bad_image}
-    for gate, figures in by_gate.items():
-        ticks = shown[:: -math.ceil(len(shown) / _TICKS)]
+    by_metric: dict[str, list[MetricSeries]] = {metric.name: [] for metric in history.tracked}
+    for own in history.metric_series.values():
+        if own.nights[0][0].point == point and shown and max(own.places.values()) >= shown[0]:
+            by_metric[own.metric.name].append(own)
+    first_bad = {row.first_bad_image for row in history.rows if row.point == point and row.first_bad_image}
+    for all_series in filter(None, by_metric.values()):
+        scale, ticks = all_series[-1].scale, shown[:: -math.ceil(len(shown) / _TICKS)]
         labels = [label_of(history.builds[place][0].image)[-22:] for place in ticks]
         layout = {
             "xaxis": {"tickvals": ticks, "ticktext": labels, "range": [shown[0] - 1, shown[-1] + 1], "showgrid": False},
-            "yaxis": metric_axis(gate.metric),
+            "yaxis": metric_axis(scale.spec),
             "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
-            "shapes": list(_events(history, figures, first_bad, shown[0])),
+            "shapes": [*_events(history, all_series, first_bad, shown[0]), *_limits(scale.spec)],
             "showlegend": True,
         }
-        data = [trace for figure in figures for trace in _band_and_line(figure, shown[0], figure is figures[-1])]
-        yield Chart(gate.title, [*data, *_runs(figures, shown[0]), *_failures(history, point, shown)], layout)
+        data = [trace for own in all_series for trace in _band_and_line(own, shown[0], own is all_series[-1])]
+        yield Chart(scale.title, [*data, *_runs(all_series, shown[0]), *_failures(history, point, shown)], layout)
 
 
-def _band_and_line(figure: MetricSeries, first: int, is_in_legend: bool) -> Iterator[dict[str, Any]]:
-    nights = [(place, own) for place, own in zip(figure.places, figure.tracker.readings, strict=True) if place >= first]
-    known = [(place, own) for place, own in nights if own.noise]
+def _limits(spec: MetricSpec) -> Iterator[dict[str, Any]]:
+    for words, limit in (("at least", spec.at_least), ("at most", spec.at_most)):
+        if limit is not None:
+            yield rule(limit, f"{words} {spec.written(limit)}", across="y", colour="@warn")
+
+
+def _band_and_line(own: MetricSeries, first: int, is_in_legend: bool) -> Iterator[dict[str, Any]]:
+    readings = {own.places[night]: each for night, each in own.tracker.readings.items() if own.places[night] >= first}
+    known = {place: each for place, each in readings.items() if each.noise}
     plain = {"mode": "lines", "hoverinfo": "skip", "showlegend": False}
     for side in (-1, 1) if known else ():
-        edge = [figure.gate.value(own.baseline + side * own.threshold) for _, own in known]
+        edge = [own.scale.value(each.baseline + side * each.threshold) for each in known.values()]
         filled = {"fill": "tonexty", "fillcolor": "@band", "name": "noise band", "showlegend": is_in_legend}
-        yield {**plain, "x": [place for place, _ in known], "y": edge, "line": {"width": 0, "shape": "hvh"}} | (
+        yield {**plain, "x": list(known), "y": edge, "line": {"width": 0, "shape": "hvh"}} | (
             filled if side > 0 else {}
         )
-    values = [figure.gate.value(own.value) for _, own in nights]
-    yield {**plain, "x": [place for place, _ in nights], "y": values, "line": {"color": "@accent", "width": 1}}
+    values = [own.scale.value(each.value) for each in readings.values()]
+    yield {**plain, "x": list(readings), "y": values, "line": {"color": "@accent", "width": 1}}
 
 
-def _runs(figures: Sequence[MetricSeries], first: int) -> Iterator[dict[str, Any]]:
-    metric, by_mark = figures[0].gate.metric, defaultdict(list)
-    for figure in figures:
-        for night, (place, rows) in enumerate(zip(figure.places, figure.nights, strict=True)):
+def _runs(all_series: Sequence[MetricSeries], first: int) -> Iterator[dict[str, Any]]:
+    metric, by_mark = all_series[0].metric.name, defaultdict(list)
+    for own in all_series:
+        for night, place in own.places.items():
             # A row's verdict is that of its worst metric, and says nothing against the others.
-            has_fallen = any(drop.first <= night < (drop.closed or math.inf) for drop in figure.tracker.drops)
-            for row in rows if place >= first else ():
+            has_fallen = any(drop.first <= night < (drop.closed or math.inf) for drop in own.tracker.drops)
+            for row in own.nights[night] if place >= first else ():
                 is_marked = row.is_regression and (has_fallen or row.verdict_metric in (None, metric))
                 by_mark[row.verdict if is_marked else "run"].append((place, row))
     for mark, runs in by_mark.items():
         values = [row.metrics[metric] for _, row in runs]
         notes = [
-            f"{written(metric, value)}{', rerun' * bool(row.rerun_of)}"
-            for value, (_, row) in zip(values, runs, strict=True)
+            f"{row.spec_of(metric).written(row.metrics[metric])}{', rerun' * bool(row.rerun_of)}" for _, row in runs
         ]
         yield _markers(str(mark), runs, values, notes) | {"marker": _MARKS[str(mark)], "showlegend": mark != "run"}
 
 
 def _failures(history: History, point: str, shown: Sequence[int]) -> Iterator[dict[str, Any]]:
-    """Along the bottom, since they have no value. A run that could not be planned has no point."""
+    """Mark failed runs along the bottom, since they have no value. A run that could not be planned has no point."""
     own = ((place, row) for place in shown for row in history.builds[place] if row.point == point or not row.kind)
     if failed := [(place, row) for place, row in own if row.has_failed]:
         notes = [(row.reason or "").partition("\n")[0][:80] for _, row in failed]
@@ -96,12 +101,12 @@ def _markers(
 
 
 def _events(
-    history: History, figures: Sequence[MetricSeries], first_bad: set[str], first: int
+    history: History, all_series: Sequence[MetricSeries], first_bad: set[str], first: int
 ) -> Iterator[dict[str, Any]]:
-    """Of several at one image, the last is drawn."""
-    changes = (figure.places[night] for figure in figures for night in changes_in(figure.tracker))
+    """Draw a line for each event. Of several at one image, only the last is drawn."""
+    changes = (own.places[night] for own in all_series for night in changes_in(own.tracker))
     events = dict.fromkeys(changes, ("change", "@muted", "dot"))
-    events |= {figure.places[0]: ("new series", "@muted", "longdash") for figure in figures[1:]}
+    events |= {own.places[0]: ("new series", "@muted", "longdash") for own in all_series[1:]}
     bad = (place for place, build in enumerate(history.builds) if any(row.image in first_bad for row in build))
     events |= dict.fromkeys(bad, ("first bad", "@bad", "dash"))
     for place, (words, colour, dash) in events.items():

@@ -1,13 +1,15 @@
 """Brings the verdicts of the recipes that some runs touched up to date, and says what needs attention."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from benchwatch.judging.assess import assessments, stored_rows_of
-from benchwatch.judging.events import is_watched, most_urgent_first, news_of, news_of_nodes
-from benchwatch.judging.slow_nodes import recent_runs
+from benchwatch.judging.assess import Assessment
+from benchwatch.judging.cache import update
+from benchwatch.judging.events import events_of, events_of_nodes, most_urgent_first
+from benchwatch.judging.slow_nodes import NodeRun, recent_runs
+from benchwatch.judging.status import WORSE, Status, problems_in
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.events import Event
 from benchwatch.model.row import Row
@@ -26,35 +28,44 @@ _ABOUT_THE_PAST = ("backfill", "bisect")
 @dataclass
 class Judgement:
     rows: list[Row]
-    """Those of the runs that were judged."""
+    """The rows of the runs that were judged."""
     troubles: list[str] = field(default_factory=list)
     """What went wrong around the runs, such as a failed release."""
     is_stored: bool = True
-    """Else the store was away, and the rows have no verdicts."""
-    news: list[Event] = field(default_factory=list)
-    open_regressions: int = 0
+    """If the store could not be reached, the rows have no verdicts."""
+    events: list[Event] = field(default_factory=list)
+    statuses: list[Status] = field(default_factory=list)
+    """The statuses of the runs' recipes, as far as they do not depend on today's date."""
     repeats: list[Row] = field(default_factory=list)
     """All that the recipes' reproducibility campaigns have measured."""
 
     @property
+    def open_regressions(self) -> int:
+        return sum(len(status.incidents) for status in self.statuses if not status.quarantined)
+
+    @property
     def failures(self) -> list[str]:
-        failed = (row for row in self.rows if row.has_failed and not row.may_fail)
-        return _by_reason((row, row.reason) for row in failed) + self.troubles
+        """The reasons for exit status 1."""
+        problems = problems_in([row for row in self.rows if not row.may_fail])
+        return _by_reason((row, detail) for state, row, detail in problems if state == "failed") + self.troubles
 
     @property
     def regressions(self) -> list[str]:
-        """Missed SLOs too."""
+        """The reasons for exit status 3: regressions, suspected or confirmed, and missed SLOs."""
         rows = [row for row in self.rows if not row.quarantined and row.campaign not in _ABOUT_THE_PAST]
-        reran = {(row.rerun_of, row.point) for row in rows if row.verdict}
-        slower = (row for row in rows if row.is_regression and row.key not in reran)
-        missed = (row for row in rows if row.run_missed_slo and row.slo_detail)
-        return _by_reason((row, f"{row.verdict}: {row.verdict_detail}") for row in slower) + _by_reason(
-            (row, f"SLO missed: {row.slo_detail}") for row in missed
+        problems = sorted(
+            (each for each in problems_in(rows) if each.state in WORSE), key=lambda p: p.state == "slo_missed"
         )
+        lines = _by_reason((row, f"{state.replace('slo_', 'SLO ')}: {detail}") for state, row, detail in problems)
+        # A night answers for its recipes' open incidents even where it measured nothing.
+        silent = {row.subject for row in rows if row.campaign == "nightly"}
+        silent -= {row.subject for state, row, _ in problems if state == "regressed"}
+        incidents = (each for status in self.statuses if status.subject in silent for each in status.incidents)
+        return lines + [f"Still open: {incident.description}" for incident in incidents]
 
 
 def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
-    """What is the same for several points of a run is said once."""
+    """Return a line for each run and reason, however many of the run's points share it."""
     grouped = defaultdict(list)
     for row, reason in findings:
         grouped[row.run_id, reason].append(row)
@@ -64,38 +75,36 @@ def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
     ]
 
 
-def judge(runs: Sequence[Run], refusals: Sequence[UnlaunchedRuns] = ()) -> Judgement:
-    """Also writes the row of each planned run that has none."""
+def judge(runs: Sequence[Run], unlaunched: Sequence[UnlaunchedRuns] = ()) -> Judgement:
+    """Judge the runs' recipes and store the verdicts. A planned run that has no row yet gets one first."""
     whole, runs = Judgement([]), list({run.run_id: run for run in runs}.values())  # An evicted run comes twice.
-    for where in dict.fromkeys([*(run.results for run in runs), *(refusal.results for refusal in refusals)]):
+    for where in dict.fromkeys([*(run.results for run in runs), *(each.results for each in unlaunched)]):
         own_runs = [run for run in runs if run.results == where]
-        own_refusals = [refusal for refusal in refusals if refusal.results == where]
-        with _keeping(own_refusals):
-            for artifacts in {*(run.store for run in own_runs), *(refusal.artifacts for refusal in own_refusals)}:
-                with suppress(ServiceError):  # They stay kept.
+        own_unlaunched = [each for each in unlaunched if each.results == where]
+        with _keeping(own_unlaunched):
+            for artifacts in {*(run.store for run in own_runs), *(each.artifacts for each in own_unlaunched)}:
+                with suppress(ServiceError):  # Unwritten rows are retried later.
                     write_what_was_kept(artifacts, where)
-            _judge_in(open_results(where), own_runs, [row for each in own_refusals for row in each.rows], whole)
-    whole.news = most_urgent_first(whole.news)
+            _judge_in(open_results(where), own_runs, [row for each in own_unlaunched for row in each.rows], whole)
+    whole.events = most_urgent_first(whole.events)
     whole.troubles = leaks_among(runs, whole.rows)
     return whole
 
 
 @contextmanager
-def _keeping(refusals: Sequence[UnlaunchedRuns]) -> Iterator[None]:
-    """A run that was launched keeps its own rows, but what was not has no other step."""
+def _keeping(unlaunched: Sequence[UnlaunchedRuns]) -> Iterator[None]:
+    """Keep the rows of unlaunched runs for later if the store is down. Launched runs keep their own."""
     try:
         yield
     except ServiceError:
-        for refusal in (refusal for refusal in refusals if refusal.rows):
+        for each in (each for each in unlaunched if each.rows):
             with suppress(ServiceError):
-                UNWRITTEN.add(
-                    refusal.artifacts, refusal.rows[0].run_id, Unwritten(results=refusal.results, rows=refusal.rows)
-                )
+                UNWRITTEN.add(each.artifacts, each.rows[0].run_id, Unwritten(results=each.results, rows=each.rows))
         raise
 
 
 def write_what_was_kept(artifacts: str, results: str) -> list[Row]:
-    """Rows that could not be written when they were made. A row that is there by now stays if it is newer."""
+    """Write and judge the rows that the store did not take when they were made, unless it has newer ones by now."""
     kept = {name: each for name, each in UNWRITTEN.all(artifacts).items() if each.results == results}
     rows = [row for each in kept.values() for row in each.rows]
     if not rows:
@@ -105,14 +114,14 @@ def write_what_was_kept(artifacts: str, results: str) -> list[Row]:
     stored = {row.key: row.recorded_at for row in store.select(query)}
     rows = [row for row in rows if row.key not in stored or stored[row.key] < row.recorded_at]
     store.write(rows)
-    rejudge(store, {row.recipe for row in rows}, rows)
+    update(store, {row.recipe for row in rows}, rows)
     for name in kept:
         UNWRITTEN.remove(artifacts, name)
     return rows
 
 
 def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row], whole: Judgement) -> None:
-    """Adds to `whole`. The number of queries does not depend on the number of recipes."""
+    """Add to `whole`. The number of queries does not depend on the number of recipes."""
     asked: list[Run | Row] = [*runs, *refused]
     stored = stored_rows_of(store, asked)
     recorded, results = {row.run_id for row in stored}, {row.run_id for row in stored if row.status == "ok"}
@@ -120,22 +129,30 @@ def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row], whole
     # A plan that is made again may leave out a run that it had launched.
     missing += [row for row in refused if row.run_id not in results]
     store.write(missing)
-    own, changed, node_runs = [*stored, *missing], [], []
-    for assessment in assessments(store, {row.recipe for row in own}, own):
-        changed += assessment.changed
-        node_runs += [run for history in assessment.histories.values() for run in recent_runs(history)]
+    own = list({row.key: row for row in (*stored, *missing)}.values())
+    node_runs: list[NodeRun] = []
+
+    def take_in(assessment: Assessment) -> None:
+        node_runs.extend(run for history in assessment.histories.values() for run in recent_runs(history))
         whole.rows += assessment.rows
-        whole.news += news_of(assessment)
-        whole.open_regressions += sum(each.is_open and is_watched(each) for each in assessment.found)
-        whole.repeats += [row for row in assessment.stored if row.campaign == "reproducibility"]
-    store.write_verdicts(changed)
-    whole.news += news_of_nodes(node_runs)
+        whole.events += events_of(assessment)
+        whole.statuses += [standing.status for standing in assessment.standings]
+        whole.repeats += [row for row in assessment.known.values() if row.campaign == "reproducibility"]
+
+    update(store, {row.recipe for row in own}, own, take_in)
+    whole.events += events_of_nodes(node_runs)
     place = {each.run_id: index for index, each in enumerate(asked)}
-    whole.rows.sort(key=lambda row: place.get(row.run_id, -1))
+    whole.rows.sort(key=lambda row: (place.get(row.run_id, -1), row.point_order))
 
 
-def rejudge(store: ResultStore, recipes: Collection[str], own: Sequence[Row] = ()) -> None:
-    store.write_verdicts([row for assessment in assessments(store, recipes, own) for row in assessment.changed])
+def stored_rows_of(store: ResultStore, runs: Sequence[Run | Row]) -> list[Row]:
+    """Return the runs' stored rows, with all their columns."""
+    requests = [run.request if isinstance(run, Run) else run for run in runs]
+    days = [each.date for each in requests]
+    between = min(days, default=None), max(days, default=None)
+    return store.select(
+        Query(None, {run.run_id for run in runs}, *between, trials=any(each.trial for each in requests))
+    )
 
 
 def leaks_among(runs: Sequence[Run], rows: Sequence[Row]) -> list[str]:

@@ -11,6 +11,7 @@ from benchwatch.artifacts.store import NoSuchSourceError
 from benchwatch.clusters.access import Access
 from benchwatch.fleet import budget, fleet_of
 from benchwatch.fleet.base import Leftover
+from benchwatch.judging.cache import unjudged_recipes, update
 from benchwatch.launchers import launcher_for
 from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError, explain
@@ -19,10 +20,13 @@ from benchwatch.model.files import stays_inside
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import Opened
 from benchwatch.model.site import Cluster, Site
+from benchwatch.results import open_results
 from benchwatch.runs.indexes import LEFT_FILES, OPEN_RUNS, UNWRITTEN, LeftFiles, OpenRun
 from benchwatch.runs.run_state import RunState
 from benchwatch.steps.judge import write_what_was_kept
 from benchwatch.upkeep.dead_runs import HasEnded, finish, why_dead
+
+_LATE_ROWS = dt.timedelta(days=7)
 
 
 class Chore(Record):
@@ -43,7 +47,7 @@ class Chore(Record):
 
 
 class Janitor:
-    """One chore that fails leaves the others alone. A dry run lists the same chores, and does none."""
+    """Cleans up after dead runs. A chore that fails leaves the others alone, and a dry run only lists them."""
 
     def __init__(
         self,
@@ -75,6 +79,8 @@ class Janitor:
                     self._remove_if_old(run_id, kept)
         with self._trying(Chore(subject=self._site.results, action="write the rows that were kept")):
             self._write_what_was_kept()
+        with self._trying(Chore(subject=self._site.results, action="judge the rows that nobody has judged")):
+            self._judge_what_is_new()
         return self._chores
 
     def _looks_after(self, cluster: str) -> bool:
@@ -94,7 +100,7 @@ class Janitor:
                 self._chores.append(chore)
 
     def _run_in(self, folder: str | None) -> Run | None:
-        """Only in this site's store: anyone who may write to the namespace can write an annotation."""
+        """Read a run's description only from this site's store, since anyone in the namespace can forge `folder`."""
         inside = (folder or "").removeprefix(f"{self._site.artifacts}/")
         described = folder and inside != folder and stays_inside(inside) and open_store(folder).read("run.json")
         return Run.model_validate_json(described) if described else None
@@ -156,6 +162,16 @@ class Janitor:
             count = sum(len(each.rows) for each in kept.values() if each.results == results)
             chore = Chore(subject=results, action=f"write {count} rows", why="it was down when they were made")
             self._do(chore, partial(self._write, results))
+
+    def _judge_what_is_new(self) -> None:
+        """Pick up rows from a worker of an older version, or from a DAG that ended before its judge.
+
+        This only refreshes a cache, so it is no chore to report. The janitor never upgrades a store for it.
+        """
+        store = open_results(self._site.results)
+        if not self._dry_run and store.is_current():
+            update(store, unjudged_recipes(store))
+            store.copy_measurements(since=now().date() - _LATE_ROWS)
 
     def _write(self, results: str) -> None:
         write_what_was_kept(self._site.artifacts, results)

@@ -2,25 +2,21 @@
 
 import datetime as dt
 import json
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any, Literal
 
-from benchwatch.analysis.noise import noise_of
-from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS
+from benchwatch.analysis.tracker import MIN_BASELINE
 from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.comparison import PairReading, read_pair
 from benchwatch.model.fields import Record
-from benchwatch.model.metrics import BUILT_IN
-from benchwatch.model.recipe import Judge
+from benchwatch.model.metrics import MetricSpec
 from benchwatch.model.row import Row
-from benchwatch.report.metrics import SHOWN, measured_in, title_of, written
+from benchwatch.report.metrics import is_charted, specs_in, title_of, written
 from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
 
 _HISTORY = dt.timedelta(90)
-_OF_A_DIFFERENCE = 2 * math.sqrt(2)  # standard deviations of one run, for about 95%
 _SERIES = {"image", "image_digest", "track", "built_at", "rerun_of", "campaign", "fingerprint", "load_generator"}
 _FACTS = {
     "image": ("image", "image_digest", "built_at"),
@@ -36,8 +32,9 @@ class Change(Record):
     after: float | None
     change: float | None
     noise: float | None
-    """Two runs of one image differ by less in about 95% of cases. None without enough history."""
-    reading: Literal["better", "worse", "within noise", "noise unknown", "not in both"]
+    """Two runs of one image differ by less in about 95% of cases. It is None without enough history."""
+    reading: PairReading | Literal["not in both"]
+    spec: MetricSpec
 
 
 class Difference(Record):
@@ -58,7 +55,16 @@ class Comparison(Record):
 def comparison(results: ResultStore, before: Sequence[Row], after: Sequence[Row]) -> Comparison:
     first, second = before[0], after[0]
     since, until = min(first.date, second.date) - _HISTORY, max(first.date, second.date)
-    history = results.select(Query({first.recipe, second.recipe}, None, since, until, {*_SERIES, *SHOWN}, trials=False))
+    history = results.select(
+        Query(
+            {first.recipe, second.recipe},
+            None,
+            since,
+            until,
+            {*_SERIES, "metrics", "metric_specs", "schema_version"},
+            trials=False,
+        )
+    )
     old, new = ({row.point: row for row in rows} for rows in (before, after))
     pairs = [(old[point], new[point]) for point in old if point in new]
     warnings = [f"{row.title} is {row.status}: {row.reason}".splitlines()[0] for row in (*before, *after) if row.reason]
@@ -76,33 +82,23 @@ def comparison(results: ResultStore, before: Sequence[Row], after: Sequence[Row]
 
 
 def _series_of(row: Row, history: Sequence[Row]) -> list[Row]:
-    """Each image's first result, oldest image first."""
+    """Return each image's first result, oldest image first."""
     own = (each for each in history if each.series == row.series and each.is_in_a_series and each.status == "ok")
     return [build[0] for build in in_image_order(own)]
 
 
-def _noise(series: Sequence[Row], metric: str) -> float | None:
-    values = [value for row in series if (value := row.metrics.get(metric))][-NOISE_NIGHTS:]
-    steps = [math.log(later / earlier) for earlier, later in pairwise(values)]
-    return math.expm1(_OF_A_DIFFERENCE * noise_of(steps)) if len(values) >= MIN_BASELINE else None
-
-
 def _changes(one: Row, other: Row, history: Sequence[Row]) -> Iterator[Change]:
-    old, new = measured_in(one), measured_in(other)
-    old_series, new_series = _series_of(one, history), _series_of(other, history)
-    for metric in (metric for metric in SHOWN if metric in old or metric in new):
-        before, after = old.get(metric), new.get(metric)
-        noise = _noise(old_series, metric) or _noise(new_series, metric)
-        change = Change(
-            point=one.point, metric=metric, before=before, after=after, change=None, noise=noise, reading="not in both"
-        )
-        if not (before and after):
-            yield change
-            continue
-        reading = "better" if (after > before) == (BUILT_IN[metric].better == "higher") else "worse"
-        if abs(math.log(after / before)) <= math.log1p(max(noise or 0, other.min_change or Judge().min_change)):
-            reading = "within noise"
-        yield change.with_(change=after / before - 1, reading=reading if noise else "noise unknown")
+    series = max(_series_of(one, history), _series_of(other, history), key=lambda own: min(len(own), MIN_BASELINE))
+    for metric, spec in specs_in([one, other]).items():
+        if is_charted(metric, one) or is_charted(metric, other):
+            before, after = one.metrics.get(metric), other.metrics.get(metric)
+            change, noise, reading = (
+                (None, None, "not in both") if None in (before, after) else read_pair(metric, one, other, series)
+            )
+            numbers = {"before": before, "after": after, "change": change, "noise": noise}
+            yield Change.model_validate(
+                {"point": one.point, "metric": metric, "spec": spec, "reading": reading, **numbers}
+            )
 
 
 def _flat(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -118,7 +114,7 @@ def _text(value: Any) -> str:
 
 
 def _settings(row: Row) -> dict[str, str]:
-    """Its recipe, without the names that are each run's own."""
+    """Return the row's recipe, without the names that are each run's own."""
     settings = defaultdict(str)
     for key, value in _flat(json.loads(row.recipe_json or "{}")):
         text = _text(value)
@@ -141,9 +137,9 @@ def _differences(one: Row, other: Row) -> Iterator[Difference]:
 
 
 def cells_of(change: Change) -> list[str]:
-    """Point, metric, before, after, change, noise and reading."""
+    """Return the point, metric, before, after, change, noise and reading."""
     return [
-        *(change.point, title_of(change.metric), written(change.metric, change.before)),
-        *(written(change.metric, change.after), "" if change.change is None else f"{change.change:+.1%}"),
+        *(change.point, title_of(change.metric), written(change.spec, change.before)),
+        *(written(change.spec, change.after), "" if change.change is None else f"{change.change:+.1%}"),
         *("" if change.noise is None else f"±{change.noise:.1%}", change.reading),
     ]

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchwatch.analysis.gates import gates_of
 from benchwatch.analysis.spread import Spread
 from benchwatch.artifacts import open_store
 from benchwatch.judging.builds import in_image_order
 from benchwatch.judging.history import History
+from benchwatch.judging.series import MetricId
+from benchwatch.judging.status import Status
+from benchwatch.model.metrics import MetricSpec
 from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.serving import Slo
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
-from benchwatch.report.metrics import OTHERS
+from benchwatch.report.metrics import is_charted, specs_in
 from benchwatch.report.trend import trend
 from benchwatch.report.views.stores import Stores, whole_run
 from benchwatch.results.query import LIGHT, Query
@@ -44,6 +46,8 @@ class RecipeView:
     points: list[str]
     days: int
     newest: Row
+    status: Status | None
+    """It is None for a recipe that has only trials."""
     trends: list[Chart]
     frontiers: list[Chart]
     repeats: list[Repeats]
@@ -54,7 +58,7 @@ class RecipeView:
     gpu_hours: float
     acceptances: list[Acceptance]
     runs: list[Row]
-    """At the point, newest first."""
+    """The runs at the point, newest first."""
 
     @property
     def pair(self) -> tuple[Row, Row] | None:
@@ -66,9 +70,15 @@ class RecipeView:
 
 
 def recipe_view(
-    stores: Stores, name: str, until: dt.date, track: str | None = None, point: str | None = None, days: int = DAYS
+    stores: Stores,
+    name: str,
+    until: dt.date,
+    statuses: Sequence[Status],
+    track: str | None = None,
+    point: str | None = None,
+    days: int = DAYS,
 ) -> RecipeView | None:
-    """None if it has no rows in those days."""
+    """Return the recipe's page, or None if it has no rows in those days."""
     since = until - dt.timedelta(days)
     read = stores.results.select(Query([name], since=since - _LEAD_IN, columns=LIGHT))
     tracks = sorted({row.track for row in read if row.date >= since}, key=lambda each: each or "")
@@ -77,8 +87,8 @@ def recipe_view(
     if not (rows := [row for build in in_image_order(read) for row in build if row.date >= since]):
         return None
     acceptances = stores.results.acceptances([name], since - _LEAD_IN)
-    history = History(in_image_order(row for row in read if row.is_in_a_series), acceptances)
-    unjudged = History(history.builds, acceptances, gates=OTHERS)
+    published = sorted((row for row in read if row.is_in_a_series), key=lambda row: row.recording_order)
+    history = History(in_image_order(published), acceptances, tracked=_charted(published))
     sweeps = _sweeps([row for row in rows if row.is_in_a_series] or rows)
     latest = whole_run(stores.results, sweeps[-1][0].run_id) if sweeps else []
     points = list(dict.fromkeys(row.point for row in sorted(rows, key=lambda row: row.point_order)))
@@ -95,8 +105,9 @@ def recipe_view(
         point=point,
         points=points,
         days=days,
+        status=next((each for each in statuses if each.track == track and each.date), None),
         newest=next((row for row in reversed(at_point) if row.is_in_a_series), at_point[-1]),
-        trends=[chart for each in (history, unjudged) for chart in trend(each, point, since, history.rows)],
+        trends=list(trend(history, point, since)),
         frontiers=charts.frontiers(_worth_comparing(sweeps), _slo_of(latest)),
         repeats=[each for each, _ in repeats],
         repeats_chart=charts.repeats([own for _, own in repeats], repeats[0][0].metric) if repeats else None,
@@ -109,8 +120,20 @@ def recipe_view(
     )
 
 
+def _charted(rows: Sequence[Row]) -> dict[MetricId, MetricSpec]:
+    """Return the latest spec of each metric that gets a chart, in the order of the charts."""
+    latest = {
+        MetricId(name, row.spec_of(name).source): row.spec_of(name).with_(min_change=row.min_change_of(name))
+        for row in {(row.point, *row.metrics, *row.metric_specs.values()): row for row in rows}.values()
+        for name in row.metrics
+        if is_charted(name, row)
+    }
+    order = list(specs_in(rows))
+    return dict(sorted(latest.items(), key=lambda item: order.index(item[0].name)))
+
+
 def _sweeps(rows: Sequence[Row]) -> list[list[Row]]:
-    """The measured points of each whole run."""
+    """Return the measured points of each whole run."""
     by_run = defaultdict(list)
     for row in rows:
         if (row.status == "ok" or row.replicas) and not row.rerun_of and row.campaign != "bisect":
@@ -119,7 +142,7 @@ def _sweeps(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _worth_comparing(sweeps: Sequence[list[Row]]) -> list[list[Row]]:
-    """Newest first, with the last good image if the newest has regressed."""
+    """Return the latest sweeps, newest first, with the last good image if the newest has regressed."""
     good = {row.last_good_image for sweep in sweeps[-1:] for row in sweep} - {None}
     before = [sweep for sweep in sweeps[:-1] if sweep[0].image in good][-1:]
     others = [sweep for sweep in reversed(sweeps) if sweep not in before]
@@ -134,8 +157,8 @@ def _slo_of(run: Sequence[Row]) -> dict[str, float]:
 def _repeats(rows: Sequence[Row]) -> list[tuple[Repeats, list[Row]]]:
     rounds = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.listed_at):
-        if row.campaign == "reproducibility" and gates_of(row):
-            rounds[row.listed_at, gates_of(row)[0].metric].append(row)
+        if row.campaign == "reproducibility" and row.judged_metrics:
+            rounds[row.listed_at, row.judged_metrics[0]].append(row)
     return [
         (Repeats(own[0], metric, Spread.of([row.metrics[metric] for row in own])), own)
         for (_, metric), own in rounds.items()

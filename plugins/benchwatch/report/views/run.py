@@ -1,4 +1,4 @@
-"""One run."""
+"""The page of one run."""
 
 import shlex
 from collections.abc import Sequence
@@ -10,21 +10,22 @@ from benchwatch.artifacts.logs import RunLogs
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.links import airflow_run_url, browser_url
 from benchwatch.model.measurement import Measured
+from benchwatch.model.metrics import MetricSpec
 from benchwatch.model.row import TRAINING_POINT, Row
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
-from benchwatch.report.metrics import measured_in
+from benchwatch.report.metrics import specs_in
 from benchwatch.runs.run_state import read_note
 
 
 @dataclass(frozen=True)
 class RunView:
     rows: Sequence[Row]
-    metrics: list[str]
+    metrics: dict[str, MetricSpec]
     charts: list[Chart]
     last_lines: str
     links: dict[str, str]
-    """By title. One that no browser can open is shown as text."""
+    """The links by their titles. One that no browser can open is shown as text."""
     command: str | None
 
     @property
@@ -50,7 +51,7 @@ def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
     }
     return RunView(
         rows=rows,
-        metrics=list(dict.fromkeys(metric for row in rows for metric in measured_in(row))),
+        metrics=specs_in(rows),
         charts=list(filter(None, [steps, charts.replicas(rows), *charts.frontiers([list(rows)], {})])),
         last_lines=last_lines,
         links={title: place for title, place in places.items() if place},
@@ -59,7 +60,7 @@ def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
 
 
 def _task_url(row: Row, airflow_url: str | None) -> str | None:
-    """The task that waited for it, in a campaign; in another DAG the one that recorded it."""
+    """Link to the task that waited for the run in a campaign, or that recorded it in any other DAG."""
     if airflow_url is None or not (row.airflow_dag_id and row.airflow_run_id):
         return None
     run = airflow_run_url(airflow_url, row.airflow_dag_id, row.airflow_run_id)

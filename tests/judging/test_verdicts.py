@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchwatch.judging.assess import assess
+from benchwatch.judging.assess import replay
 from benchwatch.judging.slow_nodes import recent_runs, slow_nodes
 from benchwatch.judging.verdicts import doubtful
+from benchwatch.model.metrics import BUILT_IN, MetricSpec
 from benchwatch.model.row import Acceptance
 from tests.support.rows import START, row
 from tests.support.simulation import sweep_history
@@ -27,7 +28,7 @@ def nights(times, **fields):
 
 
 def judgement(rows, *acceptances):
-    return assess(rows, acceptances, [each.run_id for each in rows])
+    return replay(rows, acceptances, rows)
 
 
 def verdicts(rows, *acceptances):
@@ -76,13 +77,13 @@ def test_what_follows_a_calm_series(times, expected):
 
 
 def test_a_regression_is_one_alarm_and_stays_open_however_long_it_lasts():
-    [regression] = (found := judgement(nights(noisy([1] * 12 + [1.1] * 100, 0.01)))).found
+    [regression] = (found := judgement(nights(noisy([1] * 12 + [1.1] * 100, 0.01)))).regressions
     assert (regression.is_open, regression.main.images) == (True, (image(11), image(12)))
     assert {each.verdict for each in found.rows[12:]} == {"regressed"}
 
 
 def test_a_further_drop_is_another_alarm_and_each_recovers_by_itself():
-    found = judgement(nights([*CALM, *[1.1] * 4, *[1.3] * 4, *[1.1] * 3])).found
+    found = judgement(nights([*CALM, *[1.1] * 4, *[1.3] * 4, *[1.1] * 3])).regressions
     assert [(each.main.first, each.is_open, each.has_recovered) for each in found] == [
         (8, True, False),
         (12, False, True),
@@ -118,11 +119,11 @@ def test_the_threshold_follows_the_series_own_noise():
 def test_slow_nodes_in_the_past_hide_no_regression():
     times = noisy([1] * 20, 0.005)
     times[6], times[11], times[17] = 1.3, 1.15, 1.4
-    assert [each.main.first for each in judgement(nights([*times, 1.04, 1.04])).found] == [20]
+    assert [each.main.first for each in judgement(nights([*times, 1.04, 1.04])).regressions] == [20]
 
 
 def test_a_slow_drift_is_one_alarm_of_its_whole_size():
-    [regression] = judgement(nights(noisy([1] * 15 + [1 + night / 600 for night in range(60)], 0.004))).found
+    [regression] = judgement(nights(noisy([1] * 15 + [1 + night / 600 for night in range(60)], 0.004))).regressions
     assert (regression.is_open, "drift" in regression.sentence, "step time +9." in regression.sentence) == (True,) * 3
 
 
@@ -141,7 +142,7 @@ def test_a_floor_needs_no_baseline_but_two_runs():
     assert verdicts([row(image(0), **low), row(image(0))]) == ["no_baseline"] * 2
     found = judgement([row(image(0)), row(image(1), **low), row(image(2), **low), row(image(3))])
     assert [each.verdict for each in found.rows] == ["no_baseline", "regressed", "regressed", "no_baseline"]
-    assert [(each.has_recovered, "below its floor" in each.sentence) for each in found.found] == [(True, True)]
+    assert [(each.has_recovered, "below its floor" in each.sentence) for each in found.regressions] == [(True, True)]
 
 
 def test_older_images_correct_the_first_bad_one():
@@ -156,16 +157,16 @@ def test_an_accepted_image_is_the_new_level(accepted):
     found = judgement(rows, acceptance(rows[accepted]))
     assert [each.verdict for each in found.rows[accepted:13]] == ["steady"] * (13 - accepted)
     assert "accepted by me: a fix" in found.rows[accepted].verdict_detail
-    assert [each.main.first for each in found.found if each.is_open] == [13]
-    assert not any(each.has_recovered for each in found.found)
+    assert [each.main.first for each in found.regressions if each.is_open] == [13]
+    assert not any(each.has_recovered for each in found.regressions)
 
 
 def test_an_edit_ends_a_series_and_its_regression_unless_it_is_carried_over():
     rows = nights([*CALM, 1.2, 1.2, 1.2])
     rows[-1] = rows[-1].with_(fingerprint="edited", recorded_at=START + dt.timedelta(1))
     split, joined = judgement(rows), judgement(rows, acceptance(rows[-1], carry_over=True))
-    assert (split.rows[-1].verdict, split.found[0].is_open) == ("no_baseline", False)
-    assert (joined.rows[-1].verdict, joined.found[0].is_open) == ("regressed", True)
+    assert (split.rows[-1].verdict, split.regressions[0].is_open) == ("no_baseline", False)
+    assert (joined.rows[-1].verdict, joined.regressions[0].is_open) == ("regressed", True)
 
 
 def test_only_the_published_rows_of_its_own_series_are_a_baseline():
@@ -227,7 +228,87 @@ def test_any_series_has_verdicts_that_do_not_depend_on_when_its_runs_ended(times
     rows = nights(times)
     words = [acceptance(each) for each in rows[accepted : accepted + 1]]
     found = judgement(rows, *words)
-    shuffled = assess(rng.sample(rows, len(rows)), words, [each.run_id for each in rows])
+    shuffled = replay(rng.sample(rows, len(rows)), words, rows)
     assert shuffled.rows == found.rows
     assert all(each.verdict and "nan" not in each.verdict_detail for each in found.rows)
-    assert all(each.main.first <= each.confirmed < (each.closed or math.inf) for each in found.found)
+    assert all(each.main.first <= each.confirmed < (each.closed or math.inf) for each in found.regressions)
+
+
+def own(values, better="lower", name="mine", **spec):
+    """A history of a recipe's own metric. The step time is calm throughout."""
+    specs = {name: MetricSpec(better=better, unit="GiB", **{"judged": True, "source": "a", **spec})}
+    return [
+        each.with_(metrics={name: value}, metric_specs=specs)
+        for each, value in zip(nights(values), values, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("better", "level", "then", "expected"),
+    [
+        ("lower", 10, 12, "regressed"),
+        ("higher", 10, 12, "improved"),
+        ("higher", 10, 0, "regressed"),
+        ("higher", 10, -5, "regressed"),
+        ("lower", 10, 0, "improved"),
+        ("lower", 0, 3, "regressed"),
+        ("lower", 0, 0, "steady"),
+        ("lower", 0, -3, "improved"),
+        ("higher", -100, -110, "regressed"),
+        ("lower", -100, -110, "improved"),
+        ("higher", -100, -100.5, "steady"),
+        ("higher", -0.002, -0.0022, "regressed"),
+    ],
+)
+def test_the_spec_gives_the_direction_and_any_sign_can_be_judged(better, level, then, expected):
+    last = judgement(own([level * each for each in CALM] + [then] * 2, better, "tokens_per_second")).rows[-1]
+    assert (last.verdict, last.verdict_metric) == (expected, "tokens_per_second")
+    if expected == "regressed":
+        assert last.baseline == pytest.approx(level, rel=0.01)
+        assert last.change == (pytest.approx((then - level) / abs(level), rel=0.02) if level else None)
+
+
+def test_a_change_from_zero_is_given_in_the_unit():
+    assert judgement(own([0] * 8 + [3, 3])).rows[-1].verdict_detail.startswith("mine +3 GiB (95% interval +2.99")
+
+
+def test_noise_around_zero_is_no_alarm_and_hides_none():
+    found = []
+    for seed in range(20):
+        rng = random.Random(seed)
+        rows = own([rng.gauss(0, 1) + 8 * (night >= 50) for night in range(55)])
+        found.append([each.main.first for each in judgement(rows).regressions])
+    assert found.count([50]) >= 18
+
+
+def test_each_metric_has_its_own_smallest_change():
+    values = [*CALM, *[1.04] * 5]
+    assert (verdicts(own(values))[-1], verdicts(own(values, min_change=0.05))[-1]) == ("regressed", "steady")
+
+
+def test_reading_a_metric_another_way_starts_its_history_anew_and_no_other():
+    before, after = own([*CALM, 2, 2])[:8], own([*CALM, 2, 2], source="b")[8:]
+    assert verdicts([*before, *after])[-2:] == ["no_baseline"] * 2
+    timed = {"step_time_s": BUILT_IN["step_time_s"]}
+    rows = [
+        each.with_(metrics={**each.metrics, "step_time_s": 1}, metric_specs=each.metric_specs | timed)
+        for each in (*before, *after)
+    ]
+    assert verdicts(rows)[-2:] == ["steady"] * 2
+
+
+def test_a_newly_judged_metric_has_a_baseline_but_no_incident_for_earlier_nights():
+    def history(*values):
+        rows = [row(image(n), metrics={"step_time_s": 1, "ttft_p99_ms": value}) for n, value in enumerate(values)]
+        judged = {name: BUILT_IN[name].with_(judged=True) for name in ("step_time_s", "ttft_p99_ms")}
+        return judgement([*rows[:-2], *(each.with_(metric_specs=judged) for each in rows[-2:])])
+
+    found = history(*CALM, *[1.5] * 8)
+    assert (found.regressions, {each.verdict for each in found.rows[5:]}) == ([], {"steady"})
+    assert [each.main.first for each in history(*CALM, *[1.5] * 6, 2, 2).regressions] == [14]
+
+
+def test_a_regression_ends_when_its_metric_is_no_longer_judged():
+    rows = own([*CALM, 2, 2, 2])
+    found = judgement([*rows[:-1], own([2] * 11, judged=False)[-1]])
+    assert ([each.verdict for each in found.rows[-2:]], found.found[0].incident.state) == (["regressed", None], "ended")

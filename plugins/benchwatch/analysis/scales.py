@@ -1,0 +1,85 @@
+"""Turns a metric's values into scores, so that every metric is judged alike.
+
+A higher score is always better, and a difference of 0.01 is a change of about 1%.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from benchwatch.model.metrics import MetricSpec
+
+_SAMPLE_SIZE = 5
+
+
+class Scale(NamedTuple):
+    metric: str
+    spec: MetricSpec
+    size: float = 0
+    """Scores are logarithms. For a metric that reaches zero, they are multiples of this typical size instead."""
+
+    @property
+    def title(self) -> str:
+        return self.spec.title or self.metric
+
+    @property
+    def _sign(self) -> int:
+        return -1 if self.spec.better == "lower" else 1
+
+    def score(self, value: float) -> float:
+        return self._sign * (value / self.size if self.size else math.log(value))
+
+    def value(self, score: float) -> float:
+        return self._sign * score * self.size + 0.0 if self.size else math.exp(self._sign * score)
+
+    def change(self, before: float, after: float) -> float | None:
+        """Return the metric's relative change between two scores, or None if it starts from about zero."""
+        if not self.size:
+            return math.expm1(self._sign * (after - before))
+        start = self.value(before)
+        return (self.value(after) - start) / abs(start) if abs(before) >= 0.1 else None
+
+    def share(self, level: float, distance: float) -> float | None:
+        """Return a distance between scores as a fraction of the metric's value at `level`."""
+        if not self.size:
+            return math.expm1(distance)
+        change = self.change(level, level - distance)
+        return None if change is None else abs(change)
+
+    def written(self, score: float) -> str:
+        return self.spec.written(self.value(score))
+
+    def written_change(self, before: float, after: float) -> str:
+        """Return the change as a percentage or, from a level of about zero, in the metric's unit."""
+        if (change := self.change(before, after)) is not None:
+            return f"{change:+.1%}"
+        difference = self.value(after) - self.value(before)
+        return "+" * (difference >= 0) + self.spec.written(difference)
+
+    def movement(self, before: float, after: float, margin: float) -> str:
+        """Return a sentence on a change between two scores, with its confidence interval."""
+        low, high = (self.written_change(before, after + self._sign * side) for side in (-margin, margin))
+        return (
+            f"{self.title} {self.written_change(before, after)} (95% interval {low} to {high}), "
+            f"from {self.written(before)} to {self.written(after)}"
+        )
+
+
+def sample_of(values: Iterable[float], earlier: Sequence[float] = ()) -> list[float]:
+    """Return the few values up to the first that is not positive. `earlier` is the sample of the values before."""
+    sample = list(earlier)
+    for value in values:
+        if len(sample) == _SAMPLE_SIZE and min(sample) <= 0:
+            break
+        sample = [*sample[1 - _SAMPLE_SIZE :], value]
+    return sample
+
+
+def scale_for(metric: str, spec: MetricSpec, values: Iterable[float], earlier: Sequence[float] = ()) -> Scale:
+    """Return the scale for a series of values. Once the series has reached zero, later values do not change it."""
+    sample = sample_of(values, earlier)
+    if min(sample, default=1) > 0:
+        return Scale(metric, spec)
+    sizes = [abs(value) for value in sample]
+    return Scale(metric, spec, median(sizes) or max(sizes) or 1.0)

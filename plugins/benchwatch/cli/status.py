@@ -1,0 +1,37 @@
+"""`benchwatch status`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchwatch.cli import options
+from benchwatch.cli.options import print_json
+
+
+def status(
+    recipes: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RECIPE]...", help="Paths, names or globs. The default is every recipe."),
+    ] = None,
+    site: options.SiteFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print what is true of each recipe now: its open incidents, failures, missed SLOs and silence."""
+    from rich.console import Console
+
+    from benchwatch.cli.ending import exit_status
+    from benchwatch.judging.status import WORSE
+    from benchwatch.judging.statuses import statuses
+    from benchwatch.model.clock import now
+    from benchwatch.recipes.site import load_site
+    from benchwatch.report.table import print_statuses
+    from benchwatch.report.views.stores import nightly_by_name, recipes_named
+    from benchwatch.results import open_results
+
+    own_site, today = load_site(site, Path()), now().date()
+    store, is_nightly = open_results(own_site.results), nightly_by_name(own_site)
+    found = statuses(store, recipes_named(own_site, store, recipes or [], today), today, is_nightly)
+    print_json([each.model_dump(mode="json") for each in found]) if as_json else print_statuses(found, Console())
+    states = {state for each in found if not each.quarantined for state in each.states}
+    raise typer.Exit(exit_status(has_failed="failed" in states, is_worse=not states.isdisjoint(WORSE)))

@@ -1,0 +1,194 @@
+"""A history in a form whose size does not depend on its length: its last builds' rows, and a summary of the rest.
+
+Going on from a checkpoint gives the same verdicts as a replay. Where new rows could change a build whose rows are no
+longer kept, it raises a `LookupError` instead, and the caller replays the history.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from benchwatch.analysis.changepoints import step_of
+from benchwatch.judging.builds import are_versions, build_names, in_image_order
+from benchwatch.judging.history import History, Past, ReplayNeededError
+from benchwatch.judging.regressions import Regression, SlowdownKey, regressions_in
+from benchwatch.judging.series import MetricSeries
+from benchwatch.model.names import digest
+from benchwatch.model.row import Acceptance, Row
+
+RECENT_BUILDS = 20
+"""The rows of this many builds are kept. That covers a rerun, a late run, and the sharpening of a sudden step."""
+
+
+@dataclass
+class Checkpoint:
+    past: Past
+    rows: list[Row]
+    """The rows after the past, with the verdicts that are stored for them."""
+    build_hashes: str
+    """A hash of each name of the past's builds. A false match only costs a replay."""
+    past_has_versions: bool
+    is_by_version: bool
+    assumptions: str
+    """A digest of what the verdicts of the past's rows take from later builds."""
+
+    def resume(self, new: Sequence[Row], acceptances: Sequence[Acceptance]) -> tuple[History, list[Regression]]:
+        """Return the history with the `new` rows, which replace any of the same run and point, and its regressions."""
+        rows = list({row.key: row for row in (*self.rows, *new)}.values())
+        carried = {each.run_id for each in acceptances if each.carry_over}
+        is_rewritten = len(rows) < len(self.rows) + len(new)
+        if carried and (is_rewritten or not carried.isdisjoint(row.run_id for row in new)):
+            raise ReplayNeededError
+        history = History(self._builds_of(rows, new), acceptances, self.past)
+        regressions = regressions_in(history)
+        if self.past.builds and _assumptions(history, regressions, self.past.builds) != self.assumptions:
+            raise ReplayNeededError
+        return history, regressions
+
+    def _builds_of(self, rows: list[Row], new: Sequence[Row]) -> list[list[Row]]:
+        """Order the rows, and make sure that they all come after the past."""
+        anchor = self.past.landmarks[-1] if self.past.builds else []
+        ordered = sorted([*anchor, *rows], key=lambda row: row.recording_order)
+        builds = in_image_order(ordered, by_version=self.past_has_versions)
+        if not anchor:
+            return builds
+        run_ids = {None, *(row.run_id for row in rows)}
+        ended = self.past.series - {row.series for row in self.rows if row.status == "ok"}
+        if (
+            builds[0] != anchor
+            or len(builds) <= RECENT_BUILDS
+            or self.is_by_version != (self.past_has_versions and are_versions(builds))
+            or any(name in self.build_hashes for name in _hashes(new))
+            or any(row.rerun_of not in run_ids or (row.series in ended and row.status == "ok") for row in new)
+        ):
+            raise ReplayNeededError
+        return builds[1:]
+
+
+def checkpoint_of(
+    history: History, regressions: Sequence[Regression], judged: Mapping[Any, Row], earlier: Checkpoint | None
+) -> Checkpoint:
+    """Summarise the history, which went on from the `earlier` checkpoint. `judged` has its rows by their keys."""
+    # While a slowdown still sharpens, the verdicts of its rows change, so they are kept from its last good build on.
+    changing = [each.first - 1 for regression in regressions for each in regression.slowdowns if not each.is_final]
+    boundary = max(history.past.builds, min([history.length - RECENT_BUILDS, *changing]))
+    leaving, recent = history.builds[: boundary - history.past.builds], history.rows_between(boundary, history.length)
+    before = _history_until(history, boundary)
+    closed = set(_closed_slowdowns(before))
+    lasting = [each for each in regressions if not closed.issuperset(own.key for own in each.slowdowns)]
+    kept = {own.key for each in lasting for own in each.slowdowns}
+    has_versions, anchor = earlier is None or earlier.past_has_versions, history.past.landmarks[-1:]
+    return Checkpoint(
+        past=_past_of(before, history, kept, recent, judged),
+        rows=[judged[row.key] for row in recent],
+        build_hashes=(earlier.build_hashes if earlier else "") + "".join(_hashes(before.rows)),
+        past_has_versions=has_versions and (not leaving or are_versions([*anchor, *leaving])),
+        is_by_version=has_versions and are_versions([*anchor, *history.builds]),
+        assumptions=_assumptions(history, lasting, boundary),
+    )
+
+
+def _hashes(rows: Iterable[Row]) -> list[str]:
+    return sorted({f"{zlib.crc32(name.encode()):08x}" for row in rows for name in build_names(row)})
+
+
+def _history_until(history: History, boundary: int) -> History:
+    """Replay the builds before the boundary, on the scales that the whole history has."""
+    return History(
+        history.builds[: boundary - history.past.builds],
+        history.acceptances,
+        history.past,
+        history.tracked,
+        {key: own.scale for key, own in history.metric_series.items()},
+    )
+
+
+def _closed_slowdowns(history: History) -> Iterator[SlowdownKey]:
+    for own in history.metric_series.values():
+        closed = (drop for drop in own.tracker.drops if drop.closed is not None)
+        yield from ((own.series, own.metric, own.places[drop.confirmed]) for drop in closed)
+    for limits in history.limit_series.values():
+        yield from ((limits.series, None, each.confirmed or 0) for each in limits.breaches if each.closed is not None)
+
+
+def _assumptions(history: History, regressions: Sequence[Regression], boundary: int) -> str:
+    """Digest all that the verdicts before the boundary depend on, but for their own builds."""
+    slowdowns = [
+        (each.key, each.first, each.sentence, each.baseline, min(boundary, each.closed or boundary))
+        for regression in regressions
+        for each in regression.slowdowns
+        if each.first < boundary
+    ]
+    # The verdict on a slow night says whether the next one was slow too.
+    after_slow_nights = [
+        (key, night in own.tracker.low_nights)
+        for key, own in history.metric_series.items()
+        for night in [night for night in own.tracker.readings if own.places[night] >= boundary][:1]
+        if night - 1 in own.tracker.low_nights
+    ]
+    specs = [(metric, spec.model_dump()) for metric, spec in history.tracked.items()]
+    return digest([sorted(map(str, slowdowns)), sorted(map(str, after_slow_nights)), specs])
+
+
+def _past_of(
+    before: History, whole: History, kept: set[SlowdownKey], recent: Sequence[Row], judged: Mapping[Any, Row]
+) -> Past:
+    """Strip the history `before` the boundary of all that the `recent` rows and the `kept` slowdowns do not need."""
+    alive = {whole.series_of(row) for row in recent if row.status == "ok"}
+    wanted = alive | {series for series, _, _ in kept}
+    for key, own in before.metric_series.items():
+        _forget(own, whole.metric_series[key], kept, is_alive=own.series in alive)
+    for limits in before.limit_series.values():
+        limits.breaches = [
+            each for each in limits.breaches if each.closed is None or (limits.series, None, each.confirmed) in kept
+        ]
+    return Past(
+        builds=before.length,
+        metric_series=[own for own in before.metric_series.values() if own.series in wanted],
+        limit_series=[own for own in before.limit_series.values() if own.series in wanted],
+        joins=before.past.joins,
+        series=before.past.series | {row.series for row in before.rows if row.status == "ok"},
+        landmarks=[[judged.get(row.key, row) for row in build] for build in _landmarks(before.known_builds)],
+    )
+
+
+def _forget(own: MetricSeries, whole: MetricSeries, kept: set[SlowdownKey], *, is_alive: bool) -> None:
+    drops = [drop for drop in whole.tracker.drops if (own.series, own.metric, whole.places[drop.confirmed]) in kept]
+    values, named = {own.tracker.nights - 1}, set[int | None]()
+    for drop in drops:
+        step = step_of(drop, whole.tracker)
+        values.update(step.nights)
+        named.update((step.first - 1, step.first, drop.confirmed, drop.closed))
+    own.tracker.drops = [drop for drop in own.tracker.drops if drop.confirmed in {each.confirmed for each in drops}]
+    own.tracker.level = own.tracker.level if is_alive else []
+    own.tracker.forget(values)
+    own.nights = {night: rows[:1] for night, rows in own.nights.items() if night in named}
+    own.places = {night: place for night, place in own.places.items() if night in named}
+
+
+def _landmarks(builds: Sequence[list[Row]]) -> list[list[Row]]:
+    """Keep the last build, and each run that could be the answer to a question about the latest run of some sort."""
+    by_run = defaultdict(list)
+    for row in (row for build in builds for row in build):
+        by_run[row.run_id].append(row)
+    latest: dict[Any, tuple[Any, str]] = {}
+    for position, (run_id, rows) in enumerate(by_run.items()):
+        for sort in _sorts_of(rows):
+            orders = position, rows[0].listed_at, rows[0].date, max(row.recording_order for row in rows)
+            for kind, order in enumerate(orders):
+                latest[sort, kind] = max(latest.get((sort, kind), (order, run_id)), (order, run_id))
+    run_ids = {run_id for _, run_id in latest.values()}
+    earlier = [own for build in builds[:-1] if (own := [row for row in build if row.run_id in run_ids])]
+    return [*earlier, *builds[-1:]]
+
+
+def _sorts_of(run: Sequence[Row]) -> Iterator[Any]:
+    first = run[0]
+    purpose = first.campaign, bool(first.rerun_of), bool(first.fingerprint), bool(first.min_change)
+    outcome = frozenset((row.status, row.run_missed_slo, bool(row.slo_detail)) for row in run)
+    yield purpose, first.status, outcome
+    for row in (row for row in run if row.status == "ok"):
+        yield from ((purpose, row.point, name) for name in (None, *row.metric_specs) if not name or name in row.metrics)
+    yield from ((name, spec.source) for name, spec in first.judged_specs.items())

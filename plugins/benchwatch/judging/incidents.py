@@ -1,0 +1,72 @@
+"""Gives each regression an identity that lasts, as an incident."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from benchwatch.judging.regressions import Regression
+from benchwatch.model.clock import now
+from benchwatch.model.incident import Incident, IncidentState
+from benchwatch.model.names import digest
+
+_MOST_RUNS = 40
+
+
+class Found(NamedTuple):
+    regression: Regression
+    incident: Incident
+    """It is the very record that was stored, if nothing about it has changed."""
+
+
+def incidents_of(regressions: Sequence[Regression], stored: Sequence[Incident]) -> Iterator[Found]:
+    """A regression takes the id of the stored incident that it shares a run with."""
+    unclaimed = sorted(stored, key=lambda each: (each.date, each.incident_id))
+    taken = {each.incident_id for each in stored}
+    spans = [_runs_of(regression, regressions) for regression in regressions]
+    for regression, runs in zip(regressions, spans, strict=True):
+        same = [each for each in unclaimed if not set(runs).isdisjoint(each.run_ids)]
+        earlier = min(same, key=lambda each: runs[0] not in each.run_ids[:1], default=None)
+        if earlier:
+            unclaimed.remove(earlier)
+        incident = _incident_of(regression, runs, earlier)
+        while not earlier and incident.incident_id in taken:
+            incident = incident.with_(incident_id=digest(incident.incident_id, 12))
+        taken.add(incident.incident_id)
+        yield Found(regression, incident)
+
+
+def _runs_of(regression: Regression, all_found: Sequence[Regression]) -> list[str]:
+    """Return the runs from its first bad build until it closed or another regression began."""
+    history, main = regression.history, regression.main
+    later = [each.main.first for each in all_found if each.history is history]
+    closed = max(regression.closed or history.length, regression.confirmed + 1)
+    end = min(place for place in (*later, closed) if place > regression.confirmed)
+    return list(dict.fromkeys(row.run_id for row in (main.first_bad, *history.rows_between(main.first, end))))
+
+
+def _state_of(regression: Regression) -> IncidentState:
+    if regression.closed is None:
+        return "open" if regression.is_open else "ended"
+    return "recovered" if regression.has_recovered else "accepted"
+
+
+def _incident_of(regression: Regression, runs: list[str], earlier: Incident | None) -> Incident:
+    main, closing = regression.main, regression.closing_row
+    row = main.first_bad
+    if earlier and main.first < regression.history.past.builds:
+        runs = list(dict.fromkeys([*earlier.run_ids, *runs]))
+    incident = Incident(
+        incident_id=earlier.incident_id if earlier else digest([row.run_id, row.point], 12),
+        recipe=row.recipe,
+        track=row.track,
+        date=row.date,
+        state=_state_of(regression),
+        point=row.point,
+        metric=main.metric.name if main.metric else row.missed_limit,
+        description=regression.sentence,
+        last_good_image=main.last_good_image,
+        first_bad_image=row.image,
+        closing_image=closing.image if closing else None,
+        run_ids=runs[:_MOST_RUNS],
+        recorded_at=earlier.recorded_at if earlier else now(),
+    )
+    return earlier if incident == earlier and earlier else incident.with_(recorded_at=now())

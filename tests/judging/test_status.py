@@ -1,0 +1,103 @@
+"""`benchwatch status`, and that pages and exit statuses agree with it."""
+
+import datetime as dt
+
+import pytest
+
+from benchwatch.cli.run_specs import site_for
+from benchwatch.model.clock import now
+from benchwatch.report.views.overview import label_of, overview
+from benchwatch.report.views.stores import nightly_by_name
+from benchwatch.results import open_results
+from tests.support.project import march
+from tests.support.rows import row
+
+TODAY = now().date()
+FAILED = {"status": "failed", "reason": "it broke\nlog"}
+NOT_RUN = {"status": "not_run", "reason": "no new image"}
+MISSED = {"run_missed_slo": True, "slo_detail": "ttft_p99_ms is 900, above 500"}
+
+
+def nights(*runs, recipe="demo", until=0):
+    """A run is its step time, or its fields."""
+    rows = []
+    for ago, run in enumerate(reversed(runs), until):
+        date, fields = TODAY - dt.timedelta(ago), run if isinstance(run, dict) else {"seconds": run}
+        at = dt.datetime.combine(date, dt.time(), dt.UTC)
+        known = {"recipe": recipe, "date": date, "recorded_at": at, "campaign": "nightly"}
+        rows.append(row(f"demo:{date}", **known | fields))
+    return rows[::-1]
+
+
+def store(*rows):
+    open_results(site_for(None).results).write(rows)
+
+
+CALM = [1.0] * 8
+
+
+@pytest.mark.parametrize(
+    ("rows", "states", "exit_status"),
+    [
+        (nights(1, 1), ["no_baseline"], 0),
+        (nights(*CALM), ["steady"], 0),
+        (nights(*CALM, 1.2), ["suspect"], 3),
+        (nights(*CALM, 1.2, 1.2), ["regressed"], 3),
+        (nights(*CALM, 1.2, 1.2, 1), ["steady"], 0),
+        (nights(*CALM, 1.2, 1.2, NOT_RUN), ["regressed"], 3),
+        (nights(*CALM, 1.2, 1.2, FAILED), ["regressed", "failed"], 1),
+        (nights(*CALM, FAILED, NOT_RUN), ["failed"], 1),
+        (nights(*CALM, FAILED, 1), ["steady"], 0),
+        (nights(*CALM, MISSED), ["slo_missed"], 3),
+        (nights(*CALM, {"fingerprint": "edited"}), ["no_baseline"], 0),
+        (nights(*CALM, FAILED | {"trial": True}), ["steady"], 0),
+        (nights(*CALM, FAILED | {"quarantined": True}), ["failed"], 0),
+        (nights(*CALM, until=3), ["silent"], 0),
+        (nights(*CALM, 1.2, 1.2, until=45), ["regressed", "silent"], 3),
+    ],
+)
+def test_the_command_and_the_first_screen_give_one_status(project, rows, states, exit_status):
+    project.recipe(campaigns=["nightly"])
+    store(*rows)
+    outcome = project.cli("status", "--json")
+    assert ([(each["recipe"], each["states"]) for each in outcome.json], outcome.status) == (
+        [("demo", states)],
+        exit_status,
+    )
+    site = site_for(None)
+    [line] = overview(open_results(site.results), TODAY, nightly_by_name(site)).lines
+    assert (line.status.states, line.label) == (states, label_of(states[0]))
+
+
+def test_it_names_the_incident_and_takes_names_globs_and_recipes_without_a_file(project):
+    project.recipe()
+    project.recipe("unrun")
+    store(*nights(*CALM, 1.2, 1.2), *nights(*CALM, recipe="gone [old]"))
+    outcome = project.cli("status")
+    assert f"last good demo:{TODAY - dt.timedelta(2)}, first bad demo:{TODAY - dt.timedelta(1)}" in outcome.out
+    [incident] = project.cli("status", "de*", "--json").json[0]["incidents"]
+    assert (incident["metric"], incident["state"]) == ("step_time_s", "open")
+    others = project.cli("status", "gone [old]", "unrun", "--json")
+    assert ([each["states"] for each in others.json], others.status) == ([["steady"], ["no_baseline"]], 0)
+    assert "Did you mean 'demo'?" in project.refusal("status", "dmeo")
+
+
+def test_it_creates_no_store_and_judges_nothing_for_good(project):
+    project.recipe(campaigns=["nightly"])
+    assert project.cli("status", "--json").json[0]["states"] == ["silent"]
+    assert not (project.folder / "var").exists()
+    store(*nights(*CALM))
+    assert project.cli("status").status == 0
+    assert {each["verdict"] for each in project.rows()} == {None}
+    assert project.cli("janitor").status == 0
+    assert project.rows()[-1]["verdict"] == "steady"
+
+
+def test_an_acceptance_clears_the_status(project):
+    project.recipe()
+    project.history([*march(1, 8), *march(9, 10, "~0.6")])
+    assert project.cli("status").status == 3
+    project.cli("accept", "demo", "--image", "demo:2026-03-10~0.6", "--why", "a fix")
+    [status] = project.cli("status", "--json").json
+    assert (status["states"], status["incidents"]) == (["steady"], [])
+    assert [each.state for each in open_results(site_for(None).results).incidents(None)] == ["accepted"]
