@@ -1,6 +1,7 @@
 """Today's code goes on from the stores that a release wrote. released.py describes their history.
 
-The BigQuery emulator takes seconds for each write, so only what depends on the result store runs on both back ends.
+The BigQuery emulator takes seconds for each write, so one test takes both back ends through an upgrade, and the
+others use SQLite.
 """
 
 import asyncio
@@ -10,10 +11,9 @@ import pkgutil
 import pytest
 from airflow.sdk.exceptions import AirflowFailException
 
+from benchwatch.operators import WaitOperator
 from tests.compatibility.driver import DagRunStandIn
 from tests.support.project import column
-
-sqlite_only = pytest.mark.parametrize("released", ["sqlite"], indirect=True)
 
 
 def as_released(row, old):
@@ -30,9 +30,48 @@ def rows_on(project, day, recipe):
     return project.cli("results", "--recipe", recipe, "--image", f"*-03-{day:02}", "--json").json
 
 
-def test_every_row_opens_with_every_field_unchanged(released, project):
+async def events_of(trigger):
+    return [event.payload async for event in trigger.run()]
+
+
+def assert_the_run_in_flight_is_finished(released, project):
+    run = released.pinned("in_flight")["run"]
+    [row] = rows_on(project, 8, "finetune")
+    assert (row["run_id"], row["status"], row["verdict"], row["released"]) == (run["run_id"], "ok", "steady", True)
+    assert (row["metrics"]["step_time_s"], json.loads(row["fingerprint_json"])) == (2.201, run["fingerprint_parts"])
+    assert [*released.artifacts.glob("_open/*"), *released.folder.glob("state/work/jobs/*")] == []
+
+
+def resume_the_run_in_flight(released):
+    """Do as Airflow does after the upgrade, with the trigger and the XComs that it has in its database."""
+    in_flight = released.pinned("in_flight")
+    run, deferral = in_flight["run"], in_flight["trigger"]
+    dag_run = DagRunStandIn(released.folder, 8, {"plan": in_flight["plan_xcoms"]})
+    [event] = asyncio.run(events_of(pkgutil.resolve_name(deferral["path"])(**deferral["arguments"])))
+    getattr(WaitOperator(task_id="wait", run=run), deferral["resumes_with"])(dag_run.context("wait"), event=event)
+    dag_run.finish(run)
+    dag_run.execute("JudgeCampaignOperator", plans=["plan"])
+
+
+@pytest.mark.parametrize("released", ["sqlite", "bigquery"], indirect=True)
+def test_a_store_opens_whole_and_goes_on_beside_a_worker_that_is_still_on_the_release(released, project):
     pinned = released.pinned("results")
     assert [as_released(new, old) for new, old in zip(project.rows(), pinned, strict=True)] == pinned
+
+    resume_the_run_in_flight(released)
+    assert_the_run_in_flight_is_finished(released, project)
+
+    status, rows = night(project, 8, "pretrain")
+    assert (status, column(rows, "verdict", "first_bad_image")) == (3, [("regressed", "trainer:2026-03-07")])
+
+    released.old_worker("night")
+    released.old_worker("acceptance")
+    status, rows = night(project, 10, "distill", "pretrain")
+    assert (status, column(rows, "recipe", "verdict", "first_bad_image")) == (
+        3,
+        [("distill", "regressed", "trainer:2026-03-09"), ("pretrain", "steady", None)],
+    )
+    assert [row["metrics"]["step_time_s"] for row in rows_on(project, 9, "distill")] == [2.203, 2.203]
 
 
 def test_the_next_night_goes_on_with_every_series(released, project):
@@ -63,22 +102,6 @@ def test_the_next_night_goes_on_with_every_series(released, project):
         assert {name for name in old if new[name] != old[name]} <= {"verdict_detail"}, old["run_id"]
 
 
-def test_what_a_worker_on_the_release_writes_after_the_upgrade_is_picked_up(released, project):
-    status, rows = night(project, 8, "distill", "pretrain")
-    assert (status, column(rows, "verdict")) == (3, ["steady", "regressed"])
-
-    released.old_worker("night")
-    released.old_worker("acceptance")
-
-    assert [row["metrics"]["step_time_s"] for row in rows_on(project, 9, "distill")] == [2.203, 2.203]
-    status, rows = night(project, 10, "distill", "pretrain")
-    assert (status, column(rows, "recipe", "verdict", "first_bad_image")) == (
-        3,
-        [("distill", "regressed", "trainer:2026-03-09"), ("pretrain", "steady", None)],
-    )
-
-
-@sqlite_only
 def test_the_open_regression_recovers_against_its_old_baseline(released, project):
     project.publish("trainer:2026-03-08~2.001", "trainer:2026-03-09~2.002", recipe="pretrain")
     outcome = project.publish("trainer:2026-03-10~2.001", recipe="pretrain")
@@ -86,54 +109,21 @@ def test_the_open_regression_recovers_against_its_old_baseline(released, project
     assert column(rows_on(project, 7, "pretrain"), "verdict") == ["regressed"] * 2
 
 
-@sqlite_only
 def test_what_the_release_told_is_not_told_again(inbox, released, project):
     released.site_file.write_text(f"{released.site_file.read_text()}notify: {{slack: {{}}}}\n")
-    dag_run = DagRunStandIn(project.folder, 9, recipes=["distill", "finetune", "pretrain"])
-    runs = dag_run.execute("PlanNightlyOperator", "plan")
-    for run in runs:
-        dag_run.benchmark(run)
-    for run in dag_run.execute("PlanRerunsOperator", "plan_reruns", runs=runs):
+    dag_run = DagRunStandIn(project.folder, 8, recipes=["distill", "finetune", "pretrain"])
+    for run in dag_run.execute("PlanNightlyOperator", "plan"):
         dag_run.benchmark(run)
 
     with pytest.raises(AirflowFailException, match=r"pretrain .*first bad trainer:2026-03-07"):
-        dag_run.execute("JudgeCampaignOperator", plans=["plan", "plan_reruns"])
+        dag_run.execute("JudgeCampaignOperator", plans=["plan"])
 
-    # distill's news shows that a digest was sent. Its recovery is news only to those who were told of its failure.
-    [items] = inbox.items()
-    assert [item for item in items if "pretrain" in item or "finetune" in item] == []
-    assert any("trainer:2026-03-09 is slower" in item for item in items)
-    assert any("Running again" in item for item in items)
-
-
-async def events_of(trigger):
-    return [event.payload async for event in trigger.run()]
+    # The end of distill's failures is news only because the release had told of them.
+    [[item]] = inbox.items()
+    assert "Running again" in item
+    assert "distill" in item
 
 
-def assert_the_run_in_flight_is_finished(released, project):
-    run = released.pinned("in_flight")["run"]
-    [row] = rows_on(project, 8, "finetune")
-    assert (row["run_id"], row["status"], row["verdict"], row["released"]) == (run["run_id"], "ok", "steady", True)
-    assert (row["metrics"]["step_time_s"], json.loads(row["fingerprint_json"])) == (2.201, run["fingerprint_parts"])
-    assert [*released.artifacts.glob("_open/*"), *released.folder.glob("state/work/jobs/*")] == []
-
-
-def test_a_run_in_flight_is_finished_from_its_trigger_and_xcoms(released, project):
-    from benchwatch.operators import WaitOperator
-
-    in_flight = released.pinned("in_flight")
-    run, deferral = in_flight["run"], in_flight["trigger"]
-    dag_run = DagRunStandIn(project.folder, 8, {"plan": in_flight["plan_xcoms"]})
-
-    [event] = asyncio.run(events_of(pkgutil.resolve_name(deferral["path"])(**deferral["arguments"])))
-    getattr(WaitOperator(task_id="wait", run=run), deferral["resumes_with"])(dag_run.context("wait"), event=event)
-    dag_run.finish(run)
-    dag_run.execute("JudgeCampaignOperator", plans=["plan"])
-
-    assert_the_run_in_flight_is_finished(released, project)
-
-
-@sqlite_only
 def test_the_janitor_finishes_a_run_in_flight_from_its_folder_alone(released, project):
     [status] = released.artifacts.glob("finetune/*-20260308-*/notes/status.json")
     # The run is long past its deadline, whatever today's date is.
@@ -145,7 +135,6 @@ def test_the_janitor_finishes_a_run_in_flight_from_its_folder_alone(released, pr
     assert column(rows_on(project, 8, "distill"), "status", "verdict") == [("ok", "steady")]
 
 
-@sqlite_only
 @pytest.mark.parametrize("recipe", ["chat", "pretrain"])
 def test_a_finished_run_is_measured_again_from_its_folder(released, project, recipe):
     [folder] = released.artifacts.glob(f"{recipe}/*")
@@ -161,7 +150,6 @@ def test_a_finished_run_is_measured_again_from_its_folder(released, project, rec
     assert column([as_released(*pair) for pair in zip(rows, pinned, strict=True)], *kept) == column(pinned, *kept)
 
 
-@sqlite_only
 def test_the_report_shows_the_history(released, project):
     page = project.folder / "report.html"
     assert project.cli("report", "--out", page, "--days", 4000).status == 0
