@@ -1,4 +1,4 @@
-"""An Airflow of this checkout's own, over the shipped DAGs."""
+"""Sets up an Airflow that belongs to this checkout and runs the shipped DAGs."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 
 
 def use_a_private_airflow(home: Path, site: Path) -> None:
-    """Whatever Airflow this shell is set up for must not be migrated or written to."""
+    """Replace this process's Airflow settings, so that the user's own Airflow is never migrated or written to."""
     for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
         del os.environ[name]
     os.environ.update(

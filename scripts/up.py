@@ -1,6 +1,6 @@
 """`make up [PORT=8080]`: a private Airflow on this machine, with the DAGs, the dashboard and a demo history.
 
-Not `airflow standalone`, which serves task logs on every network interface.
+It does not use `airflow standalone`, which serves task logs on every network interface.
 """
 
 import json
@@ -72,7 +72,7 @@ def answers(url: str) -> bool:
 
 
 def main(port: int) -> str | None:
-    """Returns what went wrong."""
+    """Run Airflow until Ctrl-C. Return a message if something went wrong."""
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             return f"The port {port} is taken. Name another, as in: make up PORT=8081"
@@ -83,9 +83,9 @@ def main(port: int) -> str | None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if start("db migrate", stack).wait():
             return f"Airflow's database could not be set up. See {STATE}/db.log"
-        parts, is_told = {words.split()[0]: start(words, stack) for words in PARTS}, False
+        parts, is_announced = {words.split()[0]: start(words, stack) for words in PARTS}, False
         while not (ended := [name for name, process in parts.items() if process.poll() is not None]):
-            if not is_told and (is_told := answers(url)):
+            if not is_announced and (is_announced := answers(url)):
                 print(f"Dashboard: {url}/plugin/benchwatch\nUser:      admin")
                 print(f"Password:  {json.loads(PASSWORDS.read_text())['admin']}\nCtrl-C stops it.", flush=True)
             time.sleep(1)

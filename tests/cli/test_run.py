@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -102,7 +103,18 @@ def test_a_bad_run_has_a_reason_its_last_lines_and_no_numbers(project, env, stat
     assert set(row["metrics"].values()) == {None}
 
 
-def test_a_timeout_ends_even_what_ignores_sigterm_or_left_the_group(project):
+def test_a_workload_has_five_seconds_to_end_after_sigterm(project):
+    project.recipe(env={"AFTER": "trap '' TERM; touch deaf; sleep 600"})
+    with project.start("run", "demo") as process:
+        eventually((project.folder / "recipes/deaf").exists)
+        [job] = project.folder.glob("var/**/job.json")
+        grace_s, asked = json.loads(job.read_text())["grace_s"], time.monotonic()
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert (grace_s, time.monotonic() - asked >= 5, project.processes()) == (5, True, [])
+
+
+def test_a_timeout_ends_even_what_ignores_sigterm_or_left_the_group(project, short_waits):
     detached = f"{sys.executable} -c 'import os, time; os.setsid(); time.sleep(600)' &"
     project.recipe(env={"BEFORE": f"{detached} trap '' TERM; {FOREVER}"})
     status, row = project.run("--timeout", "1s")

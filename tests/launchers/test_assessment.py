@@ -56,6 +56,10 @@ def test_a_lasting_symptom_fails_the_run_well_within_30_seconds(state, limit, re
     assert (second, reason in said) == (limit, True)
 
 
+def test_a_test_can_shorten_a_grace_period(short_waits):
+    assert seconds_to_fail(lambda _: pod(waiting("ImagePullBackOff", "i/o timeout")))[0] == 2
+
+
 @pytest.mark.parametrize("error", ["ErrImagePull", "RegistryUnavailable", "SignatureValidationFailed"])
 def test_back_off_between_pulls_does_not_restart_the_clock(error):
     assert seconds_to_fail(lambda second: pod(waiting([error, "ImagePullBackOff"][second % 2])))[0] == 20

@@ -122,7 +122,9 @@ def edited_chart(project, edits):
         *("crash loop", "crash loop of pods", "crash beside a sidecar", "install fails half-way"),
     ],
 )
-def test_a_launch_that_cannot_succeed_fails_with_its_cause(project, lab, values, edits, reasons):
+def test_a_launch_that_cannot_succeed_fails_with_its_cause(project, lab, request, values, edits, reasons):
+    if any("not found" in reason for reason in reasons):  # In the other cases, one symptom gives way to another.
+        request.getfixturevalue("short_waits")
     project.helm_recipe(env={"BEFORE": "echo NCCL error; exit 7"}, values=values, helm=edited_chart(project, edits))
     status, row = project.run()
     assert (status, row["status"], row["released"]) == (1, "failed", True)

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
 import pytest
+import typer.main
 import yaml
 
 from benchwatch.campaigns.planning import plan_all
@@ -25,6 +27,8 @@ TRAINER = Path(__file__).with_name("trainer.sh")
 SLOW_ONCE = {"BEFORE": "if rm slow-once 2>/dev/null; then STEP_S=0.8; fi"}
 """A slow node for the one run that finds recipes/slow-once."""
 BENCHWATCH = str(Path(sys.executable).with_name("benchwatch"))
+# Typer builds every command anew at each call, which is half of the time of a short test.
+_build_commands_once = cache(typer.main.get_command)
 
 
 @dataclass
@@ -46,6 +50,7 @@ class Project:
         self.settings = {"clusters": {"local": {"kind": "local"}}}
         (folder / "recipes").mkdir(parents=True)
         self.site()
+        monkeypatch.setattr(typer.main, "get_command", _build_commands_once)
         monkeypatch.setenv("BENCHWATCH_SITE", str(self.site_file))
         monkeypatch.setenv("XDG_CACHE_HOME", str(folder.parent / "cache"))
 
@@ -154,6 +159,12 @@ def project(tmp_path, capsys, monkeypatch):
     yield made
     for process in made.processes():
         process.kill()
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    """Cut grace periods to a tenth, also in subprocesses. Use it only where waiting longer would change nothing."""
+    monkeypatch.setenv("BENCHWATCH_TIME_SCALE", "0.1")
 
 
 def eventually(check, within_s=120, pause_s=0.2):

@@ -1,1 +1,1 @@
-"""Talking to Kubernetes and to local processes."""
+"""The clients for Kubernetes, Slurm and local processes."""

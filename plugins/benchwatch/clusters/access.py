@@ -20,7 +20,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True)
 class Access:
-    """A local cluster needs none of these."""
+    """The address and the credentials of a cluster. A local cluster needs none of these fields."""
 
     kubeconfig_path: str | None = None
     kubeconfig_text: str | None = field(default=None, repr=False)
@@ -30,7 +30,7 @@ class Access:
     ssh: Ssh | None = None
 
     async def with_a_fresh_token(self) -> "Access":
-        """Call it before each use of `kubeconfig`: a wait outlasts Google's tokens."""
+        """Return this access with a valid GKE token. Call it before each `kubeconfig`, since waits outlast tokens."""
         if self.gke is None:
             return self
         from benchwatch.clusters.gke import login_to
@@ -39,18 +39,18 @@ class Access:
 
     @contextmanager
     def kubeconfig(self) -> Iterator[str]:
-        """A value for $KUBECONFIG."""
+        """Yield a value for $KUBECONFIG, which stays valid until the block ends."""
         if self.kubeconfig_text is None:
             yield self.kubeconfig_path or os.devnull
             return
-        with tempfile.NamedTemporaryFile("w", prefix="benchwatch-kubeconfig-") as file:  # mode 0600
+        with tempfile.NamedTemporaryFile("w", prefix="benchwatch-kubeconfig-") as file:  # Only its owner can read it.
             file.write(self.kubeconfig_text)
             file.flush()
             yield file.name
 
 
 def in_cluster_kubeconfig() -> str:
-    """Names the token's file, not the token, since the kubelet rotates it."""
+    """Return a kubeconfig for this pod's service account. It names the token's file, which the kubelet renews."""
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if not host:
         raise InputError("The connection says `in_cluster`, but this process does not run in a Kubernetes pod.")
@@ -73,7 +73,7 @@ def _kubeconfig_of(cluster: Mapping[str, str], user: Mapping[str, str]) -> str:
 
 
 def ambient_access(context: str | None) -> Access:
-    """This user's kubeconfig, pinned to a context, so that switching it mid-run cannot strand a workload."""
+    """Return access through the user's kubeconfig. The context is fixed, so a later switch cannot strand a workload."""
     paths = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
     configs = [_read_kubeconfig(Path(path)) for path in paths.split(os.pathsep) if Path(path).is_file()]
     if not configs and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
@@ -109,6 +109,7 @@ def _login_node(name: str, cluster: SlurmCluster) -> Ssh | None:
 
 
 def access_outside_airflow(name: str, cluster: Cluster) -> Access:
+    """Return the access to a site's cluster for the command line, which cannot read Airflow's connections."""
     if isinstance(cluster, SlurmCluster):
         return Access(ssh=_login_node(name, cluster))
     if not isinstance(cluster, KubernetesCluster):

@@ -11,11 +11,11 @@ from benchwatch.model.files import stays_inside
 
 
 def unpack(archive: IO[bytes], target: Path, what: str) -> None:
-    """Only plain files, and none outside `target`: the workload chose their names."""
+    """Extract only plain files, and none outside `target`, since the workload chose their names."""
     try:
         with gzip.GzipFile(fileobj=archive, mode="rb") as plain, tarfile.open(fileobj=plain, mode="r|") as tar:
             tar.extractall(target, filter=_plain_file)
-            plain.read()  # The checksum is at the very end.
+            plain.read()  # gzip verifies its checksum only at the very end.
     except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
         raise ServiceError(f"The copy of {what} is damaged: {error}") from None
 

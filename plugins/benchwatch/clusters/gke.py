@@ -16,7 +16,7 @@ from benchwatch.model.site import Gke
 
 # Without the e-mail scope, RBAC sees a service account's number, and bindings to its address do not match.
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
-# One `helm install` must not outlast the token that it was given.
+# A token is renewed this long before it expires, so that a `helm install` does not outlast the one it was given.
 _GOOD_FOR = dt.timedelta(minutes=10)
 _refreshing = threading.Lock()
 
@@ -27,7 +27,7 @@ def _credentials() -> Any:
 
 
 def login_to(gke: Gke) -> tuple[dict[str, str], dict[str, str]]:
-    """A kubeconfig's cluster and user."""
+    """Return the `cluster` and `user` entries of a kubeconfig for a GKE cluster."""
     try:
         with _refreshing:
             credentials = _credentials()
@@ -51,7 +51,7 @@ def _server_of(gke: Gke) -> dict[str, str]:
     with AuthorizedSession(_credentials()) as session:
         response = session.get(f"{api}/v1/{path}", timeout=30)
     if not response.ok:
-        hint = {403: " It takes the permission container.clusters.get.", 404: " Check the site's `gke`."}
+        hint = {403: " The credentials need the permission container.clusters.get.", 404: " Check the site's `gke`."}
         raise ServiceError(f"GKE answered {response.status_code} for {path}.{hint.get(response.status_code, '')}")
     cluster = response.json()
     endpoints = cluster.get("controlPlaneEndpointsConfig")
@@ -59,7 +59,7 @@ def _server_of(gke: Gke) -> dict[str, str]:
     if by_name.get("endpoint") and (
         by_name.get("allowExternalTraffic") or dig(endpoints, "ipEndpointsConfig", "enabled") is False
     ):
-        return {"server": f"https://{by_name['endpoint']}"}  # Its certificate is a public one.
+        return {"server": f"https://{by_name['endpoint']}"}  # A public authority signs its certificate.
     if not cluster.get("endpoint"):
         raise ServiceError(f"The GKE cluster {gke.name} has no endpoint yet: it is {cluster.get('status')}")
     authority = cluster["masterAuth"]["clusterCaCertificate"]

@@ -1,4 +1,4 @@
-"""One question to a cluster at a time, for all that wait on it in this process."""
+"""Polls a cluster with one query at a time, on behalf of all the runs that wait on it in this process."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
@@ -47,17 +47,21 @@ async def answers(
     every_s: float,
     close: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncGenerator[Answer | ServiceError]:
-    """Until it is closed. All with one `key` share the first one's `ask`. A cluster that is away ends no wait."""
+    """Yield the cluster's answers to a question until the generator is closed.
+
+    All callers with the same `key` share the `ask` of the first. A ServiceError is yielded and not raised, so that an
+    outage of the cluster ends no wait.
+    """
     place, inbox = (asyncio.get_running_loop(), key), asyncio.Queue[Answer | Exception](1)
     poll, close = _polls[place] = _polls.get(place) or (_Poll(ask, every_s), close)
     poll.waiting[inbox] = question
     poll.newcomer.set()
     try:
         while True:
-            news = await inbox.get()
-            if isinstance(news, Exception) and not isinstance(news, ServiceError):
-                raise news
-            yield news
+            answer = await inbox.get()
+            if isinstance(answer, Exception) and not isinstance(answer, ServiceError):
+                raise answer
+            yield answer
     finally:
         del poll.waiting[inbox]
         if not poll.waiting:

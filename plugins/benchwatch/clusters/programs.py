@@ -1,4 +1,4 @@
-"""Runs programs such as `helm` and `ssh`: with argument lists, a time limit, and never past the caller's own end."""
+"""Runs programs such as `helm` and `ssh` without a shell, and kills them at a time limit or when cancelled."""
 
 import asyncio
 import os
@@ -25,11 +25,11 @@ async def run_program(
     limit_s: float = 330,
     action: str | None = None,
 ) -> str:
-    """Returns its output, unless that goes to `stdout`. The arguments may hold secrets, and are not quoted."""
+    """Return the program's output, unless it goes to `stdout`. Errors omit the arguments, which may hold secrets."""
     if not shutil.which(arguments[0]):
         raise MissingProgramError(f"`{arguments[0]}` is not on PATH. Install it where benchwatch runs.")
     action = action or f"{Path(arguments[0]).name} {arguments[1]}"
-    # In a session of its own, a second Ctrl-C does not reach the `helm uninstall` that the first one caused.
+    # The program gets its own session, so that a second Ctrl-C cannot stop the `helm uninstall` that the first began.
     process = await asyncio.create_subprocess_exec(
         *arguments,
         env={**os.environ, **(env or {})},

@@ -22,7 +22,7 @@ class Ssh:
     key_file: str | None = None
     private_key: str | None = field(default=None, repr=False)
     secret: str | None = field(default=None, repr=False)
-    """A password, or the key's passphrase."""
+    """The user's password, or the passphrase of the key."""
     host_key: str | None = None
     host_key_checking: str | None = None
 
@@ -31,7 +31,7 @@ class Ssh:
 
     @contextmanager
     def command(self) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """The arguments before the remote command, and the environment that they need."""
+        """Yield the `ssh` arguments that come before the remote command, and the environment that they need."""
         with tempfile.TemporaryDirectory(prefix="benchwatch-ssh-") as folder:
 
             def file(name: str, content: str) -> str:

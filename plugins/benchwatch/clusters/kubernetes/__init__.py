@@ -1,1 +1,1 @@
-"""Talking to a Kubernetes cluster."""
+"""The client for a Kubernetes cluster."""

@@ -28,7 +28,7 @@ class ApiError(ServiceError):
         self.status = status
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     return isinstance(error, ApiError) and (error.status in (None, 401, 429) or (error.status or 0) >= 500)
 
 
@@ -52,7 +52,7 @@ class Api:
 
     async def _client(self) -> client.ApiClient:
         async with self._connecting:
-            # Streams may still use the earlier clients, so those stay open; hence the limit on new ones.
+            # Earlier clients stay open, since streams may still use them. New ones are therefore made only rarely.
             if not self._clients or (self._expired and time.monotonic() - self._connected_at > _RECONNECT_AFTER_S):
                 self._clients.append(client.ApiClient(await self._configuration()))
                 self._expired, self._connected_at = False, time.monotonic()
@@ -107,7 +107,7 @@ class Api:
             raise ApiError(f"Kubernetes at {api.configuration.host} is unreachable: {explain(error)}") from None
 
     @retry(
-        retry=retry_if_exception(_may_pass),
+        retry=retry_if_exception(_is_transient),
         wait=wait_exponential(0.5),
         stop=stop_after_attempt(3),
         reraise=True,
@@ -129,7 +129,7 @@ class Api:
             raise
 
     async def find(self, kind: str, selectors: Mapping[str, str]) -> tuple[list[Object], str]:
-        """The objects, and the version from which to watch them."""
+        """Return the matching objects, and the resource version from which to watch them."""
         items: list[Object] = []
         page = None
         while True:
@@ -142,11 +142,11 @@ class Api:
         return await self._request("POST", self._path(thing["kind"]), {}, thing)
 
     async def patch(self, kind: str, name: str, changes: Object) -> None:
-        """With a `resourceVersion` among the changes, it fails with 409 if someone else came first."""
+        """Merge changes into an object. If they name a `resourceVersion` that is out of date, this fails with 409."""
         await self._request("PATCH", self._path(kind, name), {}, changes)
 
     async def ensure(self, thing: Object) -> Object:
-        """Creates it, or returns the one of that name."""
+        """Create an object, or return the existing object of that name."""
         try:
             return await self.create(thing)
         except ApiError as error:
@@ -155,7 +155,7 @@ class Api:
             raise
 
     async def delete(self, kind: str, name: str, uid: str, *, version: str | None = None, force: bool = False) -> bool:
-        """By UID, so that a later object of the same name is safe. Returns whether it was there."""
+        """Delete an object and return whether it existed. The UID protects a later object of the same name."""
         options = {
             "preconditions": {"uid": uid, "resourceVersion": version},
             "propagationPolicy": "Background",
@@ -184,7 +184,7 @@ class Api:
     async def log(
         self, pod: str, container: str, since: str | None, *, follow: bool, timestamps: bool = True
     ) -> AsyncGenerator[bytes]:
-        """Chunks of a log. An empty chunk says that time has passed."""
+        """Yield chunks of a container's log, and an empty chunk whenever it has been silent for two seconds."""
         query = {
             "container": container,
             "timestamps": timestamps and "true",

@@ -7,7 +7,7 @@ _CONSOLE = "https://console.cloud.google.com/kubernetes"
 
 
 def console_url(cluster: KubernetesCluster, workload: Object) -> str | None:
-    """A JobSet is shown by its first Job, and a graph by the list of workloads."""
+    """Return a workload's page. A JobSet gets that of its first Job, and a Dynamo graph the list of all workloads."""
     if not (gke := cluster.gke):
         return None
     kind, name = workload["kind"], name_of(workload)

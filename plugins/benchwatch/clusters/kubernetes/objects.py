@@ -9,11 +9,11 @@ Object = dict[str, Any]
 RUN_LABEL = "benchwatch/run"
 ATTEMPT_LABEL = "benchwatch/attempt"
 DEADLINE_LABEL = "benchwatch/deadline"
-"""Seconds since 1970, after which the janitor needs to know nothing else of the run."""
+"""This label holds a Unix time, after which the janitor removes the object whatever the state of its run."""
 FOLDER_ANNOTATION = "benchwatch/folder"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 ROLE_LABEL = "benchwatch/role"
-"""On benchwatch's own pods, as against the workload's."""
+"""This label marks benchwatch's own helper pods. The workload's pods do not have it."""
 GRAPH_KINDS = ("DynamoGraphDeployment.v1alpha1", "DynamoGraphDeployment.v1beta1")
 KUEUE_VERSIONS = ("v1beta2", "v1beta1")
 PATHS = {
@@ -42,7 +42,7 @@ SERVER_KINDS = ("Deployment", "StatefulSet", *GRAPH_KINDS)
 
 
 def kind_of(thing: Object) -> str:
-    """With its version where two are in use: a graph must be read back in the shape that it was written in."""
+    """Return an object's kind. A Dynamo graph's includes its version, since it must be read back in the same one."""
     versioned = f"{thing.get('kind')}.{str(thing.get('apiVersion')).rpartition('/')[2]}"
     return versioned if versioned in GRAPH_KINDS else str(thing.get("kind"))
 
@@ -70,7 +70,10 @@ def condition(thing: Object, *types: str, status: str = "True") -> Object | None
 
 
 def is_stranded(pod: Object) -> bool:
-    """Its node has stopped answering: the control plane then marks it unready, over what the node last said."""
+    """Return whether a pod's node has stopped answering.
+
+    The control plane then marks the pod as not ready, although the node last reported its containers as ready.
+    """
     is_overruled = condition(pod, "Ready", status="False") and condition(pod, "ContainersReady")
     return bool(is_overruled) and not pod["spec"].get("readinessGates")
 
@@ -84,7 +87,7 @@ def gpus_of(container: Object) -> int:
 
 
 def main_container(template: Object) -> Object:
-    """The trainer among a pod's containers: the declared default, else the one with GPUs, else the first."""
+    """Return the workload's container: the declared default, else one with GPUs, else `workload`, else the first."""
     default = dig(template, "metadata", "annotations", "kubectl.kubernetes.io/default-container")
     containers: list[Object] = template["spec"]["containers"]
     return max(containers, key=lambda c: (c["name"] == default, gpus_of(c) > 0, c["name"] == "workload"))

@@ -15,7 +15,7 @@ STRANDED_FOR = dt.timedelta(seconds=30)
 
 
 async def find_labelled(api: Api, kind: str, selector: str, needed: Collection[str] = ()) -> list[Object]:
-    """A kind that the cluster lacks, or that benchwatch may not see, is not one that it created."""
+    """Return the matching objects. benchwatch has created none of a kind that is unknown or that it may not list."""
     try:
         return (await api.find(kind, {"labelSelector": selector}))[0]
     except ApiError as error:
@@ -25,7 +25,7 @@ async def find_labelled(api: Api, kind: str, selector: str, needed: Collection[s
 
 
 async def delete_labelled(api: Api, kinds: Sequence[str], selector: str, needed: Collection[str] = ()) -> None:
-    """Returns once they are gone: a GPU is free only then. `kinds` has owners before their pods."""
+    """Delete the objects and wait until they are gone, which frees their GPUs. List owners before pods in `kinds`."""
     lingering = []
     for kind in kinds:
         things = await find_labelled(api, kind, selector, needed)
@@ -47,6 +47,9 @@ async def delete_labelled(api: Api, kinds: Sequence[str], selector: str, needed:
 
 
 def _will_never_go(pod: Object) -> bool:
-    """Only its node could confirm its end. If that comes back, it kills the pod that it no longer finds."""
+    """Return whether a deleted pod waits for a lost node to confirm its end.
+
+    Deleting it by force is safe: if the node comes back, it kills any pod that the cluster no longer knows.
+    """
     due = pod["metadata"].get("deletionTimestamp")
     return bool(due) and is_stranded(pod) and now() > dt.datetime.fromisoformat(due) + STRANDED_FOR

@@ -21,7 +21,7 @@ _ROLE_LABELS = (
     *("nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type"),
     *("llm-d.ai/role", "app.kubernetes.io/component"),
 )
-# The pods of a replica on several nodes share a pair of these.
+# When a replica spans several nodes, its pods have the same values for one of these pairs of labels.
 _GROUP_LABELS = (
     ("grove.io/podcliquescalinggroup", "grove.io/podcliquescalinggroup-replica-index"),
     ("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-index"),

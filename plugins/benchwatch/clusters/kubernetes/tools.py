@@ -1,4 +1,4 @@
-"""`helm` and `kubectl`, aimed at one cluster and namespace through their flags and environment alone."""
+"""Runs `helm` and `kubectl` against one cluster and namespace, chosen only through flags and the environment."""
 
 import os
 from collections.abc import Mapping
@@ -21,9 +21,9 @@ class Tools:
         return [f"--namespace={self.namespace}", *context, *insecure]
 
     async def helm(self, verb: str, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        # These would outrank the kubeconfig: another user, or another cluster than the one that is watched.
+        # These variables outrank the kubeconfig, and could send Helm to another cluster than the one that is watched.
         overrides = {name: "" for name in os.environ if name.startswith("HELM_KUBE")}
-        overrides["HELM_DRIVER"] = "secret"  # Where a release's attempt and deadline are looked up.
+        overrides["HELM_DRIVER"] = "secret"  # benchwatch reads a release's attempt and deadline from its Secret.
         with (await self.access.with_a_fresh_token()).kubeconfig() as path:
             command = ["helm", verb, *self._flags("kube-"), *arguments]
             return await run_program(command, env={**overrides, "KUBECONFIG": path, **(env or {})})
@@ -34,7 +34,10 @@ class Tools:
             return await run_program(command, env={"KUBECONFIG": path}, stdin=stdin, stdout=stdout)
 
     async def helm_if_installed(self, *arguments: str) -> str | None:
-        """Helm's own `--ignore-not-found` also ignores that the cluster refused to say, or failed."""
+        """Run Helm on a release, or return None if there is no such release.
+
+        Helm's own `--ignore-not-found` would also hide that the cluster refused the request or failed.
+        """
         try:
             return await self.helm(*arguments)
         except ServiceError as error:
@@ -43,7 +46,7 @@ class Tools:
             raise
 
     async def uninstall(self, release: str) -> None:
-        """Also one that is stuck half-way, or that is not there."""
+        """Uninstall a release, even one that is half installed. A release that does not exist is no error."""
         try:
             await self.helm_if_installed("uninstall", release, "--timeout=1m")
         except ServiceError:

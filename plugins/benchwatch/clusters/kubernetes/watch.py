@@ -20,7 +20,7 @@ _ADMITS_LABEL = "kueue.x-k8s.io/job-uid"
 
 
 class View:
-    """One run's objects. One that was deleted stays, marked as leaving: a failed pod may vanish at once."""
+    """The objects of one run. A deleted object stays here, marked as deleted, since a failed pod may vanish at once."""
 
     def __init__(self, watch: "_Watch", kinds: Collection[str]) -> None:
         self._watch, self._kinds = watch, kinds
@@ -40,7 +40,7 @@ class View:
         return list(self._watch.known["Event"].get(uid_of(thing), {}).values())
 
     def admission_of(self, owner: Object) -> Object | None:
-        """Kueue's Workload for a Job or JobSet. The first question starts the watch, so its answer is None."""
+        """Return Kueue's Workload for a Job or JobSet. The first call only starts the watch, and returns None."""
         self._watch.follow(_ADMISSIONS)
         found = [each for kind in _ADMISSIONS for each in self._watch.known[kind].get(uid_of(owner), {}).values()]
         return max(found, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
@@ -60,7 +60,7 @@ class _Watch:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.views: dict[str, list[View]] = {}
-        # By kind, then by run (an event or an admission by its object's UID), then by UID.
+        # Objects are keyed by kind, owner and UID. The owner is the run; for an Event or a Workload, its subject's UID.
         self.known: dict[str, dict[str, dict[str, Object]]] = defaultdict(dict)
         self.current: set[str] = set()
         self.errors: dict[str, ApiError] = {}
@@ -86,7 +86,7 @@ class _Watch:
                 await self._list_and_watch(kind, selectors)
             except Exception as error:
                 if kind in _ADMISSIONS and isinstance(error, ApiError) and error.status in (403, 404):
-                    await asyncio.sleep(_ASK_AGAIN_S)  # Without it, a suspended Job still tells most of the story.
+                    await asyncio.sleep(_ASK_AGAIN_S)  # Without Kueue's Workloads, a suspended Job still shows a wait.
                     continue
                 if kind not in self.errors:
                     log.warning("The watch of %ss broke and will be restarted: %s", kind, explain(error))
@@ -109,7 +109,7 @@ class _Watch:
         while True:
             async with aclosing(self.api.watch(kind, selectors, version)) as events:
                 async for event in events:
-                    if event["type"] == "ERROR":  # Our version has been compacted away: list again.
+                    if event["type"] == "ERROR":  # The server has dropped our version, so list again.
                         await asyncio.sleep(0.5)
                         return
                     version = event["object"]["metadata"]["resourceVersion"]
@@ -120,7 +120,7 @@ class _Watch:
     def _update(self, kind: str, item: Object, *, deleted: bool) -> None:
         owner = dig(item, "involvedObject", "uid") if kind == "Event" else label(item, _owner_label(kind))
         item["metadata"].pop("managedFields", None)
-        item.setdefault("kind", kind)  # The items of a list lack it.
+        item.setdefault("kind", kind)  # The items of a list come without their kind.
         group = self.known[kind].setdefault(str(owner), {})
         group[uid_of(item)] = item
         if deleted:

@@ -1,4 +1,4 @@
-"""Tells whether a process that was noted earlier still lives."""
+"""Tells whether a process that was recorded earlier is still running."""
 
 import os
 import socket
@@ -13,7 +13,7 @@ from benchwatch.model.run_state import Command
 
 
 def _machine() -> str:
-    """Process ids mean the same only within one boot and one container."""
+    """Return an id for this boot of this machine or container. Process ids are comparable only within one."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), str(Path("/proc/self/ns/pid").readlink())]
@@ -21,7 +21,7 @@ def _machine() -> str:
 
 
 def _started(process: psutil.Process) -> float:
-    return process.create_time() - psutil.boot_time()  # Setting the clock moves both.
+    return process.create_time() - psutil.boot_time()  # Setting the clock moves both, but not their difference.
 
 
 def this_command() -> Command:
@@ -29,7 +29,7 @@ def this_command() -> Command:
 
 
 def is_alive(command: Command) -> bool | None:
-    """None if it ran elsewhere."""
+    """Return whether a command is still running, or None if it ran on another machine or cannot be inspected."""
     if command.machine != _machine():
         return None
     try:

@@ -16,8 +16,11 @@ from typing import Any
 import psutil
 
 from benchwatch.clusters.local import supervisor
+from benchwatch.model.clock import scaled
 from benchwatch.model.errors import ServiceError
 
+GRACE_S = 5
+"""How long a workload has to end after SIGTERM, before it gets SIGKILL."""
 _LABEL = "BENCHWATCH_JOB"
 
 
@@ -29,7 +32,7 @@ class LocalJob:
         self.output, self.state_file = self.folder / "output.log", self.folder / "state.json"
 
     def helper(self, role: str) -> "LocalJob":
-        """A job beside this one, which is killed and removed with it."""
+        """Return a second job of the same run, which is killed and removed along with this one."""
         return LocalJob(str(self._workdir), self._name, role)
 
     def _read(self, name: str) -> dict[str, Any]:
@@ -58,7 +61,9 @@ class LocalJob:
 
     def start(self, attempt: str, settings: dict[str, Any], *, takes_turn: bool) -> None:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        job = {**settings, "attempt": attempt, "turn": str((self._workdir if takes_turn else self.folder) / "turn")}
+        # Jobs that lock the same file run one at a time.
+        lock_file = (self._workdir if takes_turn else self.folder) / "turn"
+        job = {**settings, "attempt": attempt, "turn": str(lock_file), "grace_s": scaled(GRACE_S)}
         (self.folder / "job.json").write_text(json.dumps(job))
         # Airflow's variables hold its database password and every connection.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
@@ -88,7 +93,7 @@ class LocalJob:
         return self.is_alive or bool(self._processes(""))
 
     def _processes(self, attempt: str) -> list[psutil.Process]:
-        """By a label in their environment: a stored process id could be someone else's by now."""
+        """Find the job's processes by a label in their environment, since a stored process id may have been reused."""
         wanted = "".join(f"{part}:" for part in (self._run_folder, attempt, self._role) if part)
         found = []
         for pid in psutil.pids():
@@ -99,7 +104,7 @@ class LocalJob:
         return found
 
     async def kill(self, attempt: str = "") -> None:
-        """Also what left its process group, or lost its supervisor. No attempt means all of them."""
+        """Kill the processes of an attempt, or of all, even those that left their group or lost their supervisor."""
         began, asked = time.monotonic(), set()
         while processes := await asyncio.to_thread(self._processes, attempt):
             waited = time.monotonic() - began
@@ -107,7 +112,7 @@ class LocalJob:
                 raise ServiceError(f"The processes {[each.pid for each in processes]} survive SIGKILL")
             for process in processes:
                 with suppress(psutil.Error):
-                    if waited > supervisor.GRACE_S + 2:
+                    if waited > scaled(GRACE_S) + 2:
                         process.kill()
                     elif process not in asked:
                         asked.add(process)

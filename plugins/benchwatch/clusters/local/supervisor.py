@@ -1,6 +1,6 @@
 """Runs one local workload, and outlives whoever launched it: `python -I supervisor.py FOLDER`.
 
-It reads FOLDER/job.json, waits for its turn, enforces the deadline, and keeps FOLDER/state.json up to date.
+It reads FOLDER/job.json, waits until the machine is free, enforces the deadline, and keeps FOLDER/state.json current.
 It inherits the lock that shows it to be alive. It uses the standard library alone, to start quickly.
 """
 
@@ -16,8 +16,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-GRACE_S = 5
-
 
 class _Interrupted(Exception):  # noqa: N818
     pass
@@ -29,12 +27,12 @@ def _interrupt(number: int, _: FrameType | None) -> None:
     raise _Interrupted("deadline" if number == signal.SIGALRM else "stop")
 
 
-def _end(child: "subprocess.Popen[bytes]") -> None:
-    """Also after a success: what the workload left in the background would hold the GPU."""
+def _end(child: "subprocess.Popen[bytes]", grace_s: float) -> None:
+    """End the workload's process group. Even after a success, a background process of it could hold the GPU."""
     with suppress(ProcessLookupError):
         os.killpg(child.pid, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
-            child.wait(GRACE_S)
+            child.wait(grace_s)
         os.killpg(child.pid, signal.SIGKILL)
 
 
@@ -42,18 +40,18 @@ def supervise(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     state: dict[str, Any] = {}
 
-    def report(**news: Any) -> None:
-        state.update(news)
+    def report(**changes: Any) -> None:
+        state.update(changes)
         (folder / "state.new").write_text(json.dumps(state))
         (folder / "state.new").replace(folder / "state.json")
 
     signal.signal(signal.SIGTERM, _interrupt)
     signal.signal(signal.SIGALRM, _interrupt)
     child = None
-    with Path(job["turn"]).open("a") as turn:
+    with Path(job["turn"]).open("a") as machine_lock:
         try:
             signal.setitimer(signal.ITIMER_REAL, job["queue_timeout"])
-            fcntl.flock(turn, fcntl.LOCK_EX)
+            fcntl.flock(machine_lock, fcntl.LOCK_EX)
             signal.setitimer(signal.ITIMER_REAL, job["timeout"])
             report(started=time.time())
             environment = {**os.environ, **job["env"]}
@@ -66,7 +64,7 @@ def supervise(folder: Path) -> None:
             outcome = {"error": str(error)}
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if child:
-            _end(child)
+            _end(child, job["grace_s"])
         report(ended=time.time(), **outcome)
 
 

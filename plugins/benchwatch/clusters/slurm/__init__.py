@@ -1,1 +1,1 @@
-"""Talking to Slurm, on this machine or over SSH."""
+"""The client for Slurm, which runs its commands on this machine or over SSH."""

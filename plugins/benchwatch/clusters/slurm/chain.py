@@ -1,4 +1,4 @@
-"""A job and its retries. They are submitted on hold, so that none can start before its log folder is whole."""
+"""A chain is a Slurm job and its retries. All are submitted on hold, so that none starts before its files are there."""
 
 import asyncio
 import re
@@ -11,11 +11,11 @@ from benchwatch.clusters.slurm.queue import ENDING, Job, Member, live_jobs
 from benchwatch.model.errors import RunError, ServiceError
 
 _REJECTED = re.compile(r"^sbatch: .*(?:submission failed|nvalid|unrecognized|ambiguous|requires an arg)", re.M | re.S)
-_MAY_PASS = re.compile(
+_TRANSIENT = re.compile(
     r"timed out|Unable to contact|[Cc]onnection|socket error|Message (send|receive) failure|Zero Bytes|standby mode"
     r"|temporarily|Rate limit|nodes are busy|submissions disabled|SubmitJob|submit limit|JobCount"
 )
-# sbatch's variables that are not named after their option.
+# These options of sbatch have an environment variable that is not named after them.
 _VARIABLES = {
     "time": "SBATCH_TIMELIMIT",
     "mem": "SBATCH_MEM_PER_NODE",
@@ -35,25 +35,28 @@ class Submission(NamedTuple):
     folder: str
     """The jobs' working folder, by which they are found again."""
     log_folder: Callable[[str], str]
-    """For a job id."""
+    """A function that returns the log folder for a job id."""
     retries: int = 0
     dependency: str | None = None
     options: Sequence[str] = ()
 
 
 def _outranking(script: str) -> list[str]:
-    """sbatch prefers its environment to the script's lines. What the script leaves open stays the site's default."""
+    """Return the environment variables that sbatch would prefer to the script's own #SBATCH lines.
+
+    Variables for options that the script does not set are left alone, since they are the site's defaults.
+    """
     options = re.findall(r"^#SBATCH --([a-z-]+)", script, re.MULTILINE)
     named_alike = [f"SBATCH_{name.upper().replace('-', '_')}" for name in options]
     return named_alike + [_VARIABLES[name] for name in options if name in _VARIABLES]
 
 
 async def submit_on_hold(login: Login, submission: Submission, members: list[Member]) -> None:
-    """Adds to `members` as it goes, so that a caller who is cut short knows what to cancel."""
+    """Submit a chain. Each job is appended to `members` at once, so that an interrupted caller can cancel it."""
     script = 'mkdir -p "$1"; cd "$1"; unset $2; sbatch --parsable --hold --chdir="$1" "${@:3}"'
     fixed = (submission.folder, " ".join(_outranking(submission.script)))
     for _ in range(submission.retries + 1):
-        # On all the earlier ones: a copy that is cancelled after a success has not ended well either.
+        # A retry depends on all earlier jobs, since one that was cancelled after a success also counts as failed.
         earlier = ":".join(member.id for member in members)
         dependency = ",".join(filter(None, [submission.dependency, earlier and f"afternotok:{earlier}"]))
         options = [*submission.options, *[f"--dependency={dependency}", "--kill-on-invalid-dep=yes"] * bool(dependency)]
@@ -61,7 +64,7 @@ async def submit_on_hold(login: Login, submission: Submission, members: list[Mem
             said = await login.run("sbatch", script, *fixed, *options, stdin=submission.script.encode())
         except ServiceError as error:
             said = str(error).partition(" failed: ")[2]
-            if _REJECTED.search(said) and not _MAY_PASS.search(said):
+            if _REJECTED.search(said) and not _TRANSIENT.search(said):
                 raise RunError(f"Slurm refused the job: {said}") from None
             raise
         if not (found := re.findall(r"^(\d+)(?:;\S+)?$", said, re.MULTILINE)):
@@ -70,7 +73,7 @@ async def submit_on_hold(login: Login, submission: Submission, members: list[Mem
 
 
 async def let_run(login: Login, members: Sequence[Member]) -> None:
-    """It can be repeated, and leaves an administrator's hold alone."""
+    """Release the chain's held jobs. This is safe to repeat, and leaves an administrator's hold alone."""
     ids = {member.id for member in members}
     waiting = (job for job in await live_jobs(login) if job.id in ids and job.state == "PENDING")
     if held := [job.id for job in waiting if job.reason != "JobHeldAdmin"]:
@@ -78,7 +81,7 @@ async def let_run(login: Login, members: Sequence[Member]) -> None:
 
 
 async def cancel(login: Login, is_meant: Callable[[Job], bool]) -> list[Job]:
-    """Newest first, since the end of one would start the next. Returns those that were not gone."""
+    """Cancel and return the matching live jobs. The newest goes first, since the end of a job starts its retry."""
     jobs = [job for job in await live_jobs(login) if is_meant(job)]
     if ids := sorted((job.id for job in jobs if job.state not in ENDING), key=int, reverse=True):
         await login.run("scancel", 'for job; do scancel --quiet "$job"; done', *ids)

@@ -1,4 +1,4 @@
-"""Files to and from a Slurm cluster, with which no disk is shared. Each transfer is one archive."""
+"""Copies files to and from a Slurm cluster, without a shared disk. Each transfer is one archive."""
 
 import asyncio
 import io
@@ -21,7 +21,7 @@ def packed(files: Uploads) -> bytes:
         for name, source in files.items():
             content = source if isinstance(source, bytes) else source.read_bytes()
             if name.endswith(".sh") or content.startswith(b"#!"):
-                content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")  # bash reads neither
+                content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")  # bash fails on a BOM or CRLF.
             member = tarfile.TarInfo(name)
             member.size, member.mtime = len(content), int(time.time())
             is_program = isinstance(source, Path) and os.access(source, os.X_OK)
@@ -31,7 +31,7 @@ def packed(files: Uploads) -> bytes:
 
 
 async def upload(login: Login, files: Uploads, folders: Sequence[str]) -> None:
-    """A copy into each folder. What benchwatch generated may hold a token, so only its owner can read that."""
+    """Copy the files into each folder. Generated files may hold a token, so only their owner can read them."""
     script = """
         archive=$(mktemp); trap 'rm -f "$archive"' EXIT; cat >"$archive"
         for folder; do mkdir -p "$folder" && (cd "$folder" && tar --no-same-owner -xmzf "$archive") || exit; done"""
@@ -46,7 +46,7 @@ async def sizes(login: Login, folder: str, depth: int = 1000) -> dict[str, int]:
 
 
 async def download(login: Login, folder: str, paths: Sequence[str], target: Path) -> None:
-    """gzip's checksum covers the copy."""
+    """Copy files from a folder of the cluster into `target`. gzip's checksum verifies the copy."""
     if not paths:
         return
     # tar exits 1 for a log that grew while it was read.

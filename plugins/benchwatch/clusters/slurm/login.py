@@ -1,4 +1,4 @@
-"""A shell where Slurm's commands are: on this machine, or on a login node."""
+"""Runs shell scripts where Slurm's commands are installed: on this machine, or on a login node."""
 
 import shlex
 import tempfile
@@ -11,10 +11,10 @@ from benchwatch.clusters.programs import run_program
 from benchwatch.clusters.ssh import Ssh
 
 _OUTPUT_FOLLOWS = "benchwatch-output-follows"
-# A login shell, since sites put Slurm on the PATH there. The script comes on standard input, where no other shell
-# reads it and `ps` does not show it.
+# This is a login shell, since sites put Slurm on the PATH there. The script comes on standard input, where no other
+# shell reads it and `ps` does not show it.
 _REMOTE_SHELL = "bash -l -c 'exec bash -s'"
-# These would hide jobs from a query, send one to a cluster that is not watched, or hand it Airflow's secrets.
+# These variables would hide jobs from a query, send a job to another cluster, or hand it Airflow's secrets.
 # With several clusters named, scancel would end the job of that id on each.
 _CLEAN_START = (
     'set -euo pipefail; unset "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SACCT_@}" "${!SINFO_@}" "${!AIRFLOW@}" '
@@ -28,7 +28,7 @@ class Login:
     ssh: Ssh | None = None
 
     async def run(self, action: str, script: str, *arguments: str, stdin: bytes = b"", limit_s: float = 120) -> str:
-        """Runs a bash script, and returns its output. Values go into `arguments`, never into the script."""
+        """Run a bash script and return its output. Values go into `arguments`, never into the script."""
         async with self.streaming(action, script, *arguments, stdin=stdin, limit_s=limit_s) as output:
             return output.read().decode(errors="replace")
 
@@ -45,5 +45,5 @@ class Login:
             await run_program(command, env=env, stdin=sent, stdout=output, limit_s=limit_s, action=action)
             output.seek(0)
             while output.readline() not in (f"{_OUTPUT_FOLLOWS}\n".encode(), b""):
-                pass  # What the site's profile printed.
+                pass  # Skip what the site's login profile printed.
             yield output

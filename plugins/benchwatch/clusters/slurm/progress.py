@@ -1,16 +1,16 @@
-"""What a job's script has noted about itself, in `state/` of its log folder. It outlasts Slurm's memory."""
+"""Reads the progress that a job's script records in `state/` of its log folder, which lasts after Slurm forgets it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
 
 FRAMES = "state/frames"
-NOTES = ("started", "ready", "ended", "failed_ranks")
-# For each folder in "$@": its notes' first lines and the size of its frames, on one line.
+STATE_FILES = ("started", "ready", "ended", "failed_ranks")
+# This prints a line for each folder in "$@", with the first line of each state file and the size of its frames.
 READ_PROGRESS = rf"""
     for folder; do
-      for note in {" ".join(NOTES)}; do
-        line=; read -r line 2>/dev/null <"$folder/state/$note" || line=; printf '%s\t' "$line"
+      for file in {" ".join(STATE_FILES)}; do
+        line=; read -r line 2>/dev/null <"$folder/state/$file" || line=; printf '%s\t' "$line"
       done
       wc -c 2>/dev/null <"$folder/{FRAMES}" || echo 0
     done"""
@@ -33,16 +33,16 @@ class Progress(NamedTuple):
 
     @classmethod
     def read(cls, line: str) -> Self:
-        """A note that is being written counts as missing."""
+        """Parse a line of READ_PROGRESS's output. A state file that is half written counts as missing."""
         *written, size = line.split("\t")
-        notes: Mapping[str, str] = dict(zip(NOTES, written, strict=False))
-        progress = cls(failed_rank=notes.get("failed_ranks") or None, frames_size=int(size))
+        state: Mapping[str, str] = dict(zip(STATE_FILES, written, strict=False))
+        progress = cls(failed_rank=state.get("failed_ranks") or None, frames_size=int(size))
         with suppress(ValueError):
-            at, *nodes = notes["started"].split()
+            at, *nodes = state["started"].split()
             progress = progress._replace(started_at=float(at), nodes=tuple(nodes))
         with suppress(ValueError):
-            progress = progress._replace(ready_at=float(notes["ready"]))
+            progress = progress._replace(ready_at=float(state["ready"]))
         with suppress(ValueError):
-            at, status, log, reason = notes["ended"].split(maxsplit=3)
+            at, status, log, reason = state["ended"].split(maxsplit=3)
             progress = progress._replace(ending=Ending(float(at), int(status), log, reason))
         return progress

@@ -1,4 +1,4 @@
-"""What Slurm says of jobs. A job that it does not know is unknown, never done."""
+"""Asks Slurm for the states of jobs. A job that Slurm does not know counts as unknown, never as done."""
 
 import re
 from collections.abc import AsyncGenerator, Collection, Sequence
@@ -25,12 +25,12 @@ FINAL = {
     "PREEMPTED": "was preempted",
     "REVOKED": "was revoked, since another cluster started it",
 }
-"""Any other state has nodes: RUNNING, CONFIGURING, SUSPENDED, STOPPED, RESIZING, SIGNALING, and what is yet to come."""
+"""A job in any other state holds nodes: RUNNING, CONFIGURING, SUSPENDED, STOPPED, RESIZING, SIGNALING or a new one."""
 
 _SQUEUE = 'SLURM_TIME_FORMAT=%s squeue --noheader --all --user="$(id -u)" --format="%i|%T|%S|%e|%N|%r|%Z"'
 _FILES_FOLLOW = "progress:"
 _FIRST_QUERY = f"{_SQUEUE} --states=all 2>&1 || true; echo {_FILES_FOLLOW}; {READ_PROGRESS}"
-# A controller that does not answer would take its time-out for each job.
+# The loop stops at the first error, since a controller that does not answer would cost a timeout for each job.
 _SCONTROL = """
     for job; do
       said=$(SLURM_TIME_FORMAT=%s scontrol --oneliner show job "$job" 2>&1) && echo "$said" && continue
@@ -50,13 +50,15 @@ class Job(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A job of a chain."""
+    """One job of a chain, which is a job and its retries."""
 
     id: str
     log_folder: str
 
 
 class Look(NamedTuple):
+    """What one poll found out about one job."""
+
     member: Member
     job: Job | None
     progress: Progress
@@ -65,20 +67,20 @@ class Look(NamedTuple):
 
 
 def _job(id_: str, state: str, start: str, end: str, nodes: str, reason: str = "", folder: str = "") -> Job:
-    """sacct adds who cancelled it to the state."""
+    """Build a job from Slurm's fields. Only the state's first word counts, since sacct appends who cancelled it."""
     started, ended = (float(each) if each.isdigit() else None for each in (start, end))
     has_nodes = nodes not in ("", "(null)", "None assigned")
     return Job(id_, state.partition(" ")[0], started, ended, has_nodes, "" if reason == "None" else reason, folder)
 
 
 def jobs_in(table: str) -> dict[str, Job]:
-    """From squeue or sacct."""
+    """Parse the output of squeue or sacct into jobs by id."""
     rows = (line.split("|", 6) for line in table.splitlines())
     return {row[0]: _job(*row) for row in rows if len(row) >= 5 and row[0].isdigit()}
 
 
 def jobs_shown_in(text: str) -> dict[str, Job]:
-    """From scontrol. A job's name comes before its state, and may look like one."""
+    """Parse the output of scontrol into jobs by id. A job's name comes before its state, and may look like one."""
     jobs = {}
     for line in text.splitlines():
         if found := re.match(r"JobId=(\d+) .* (JobState=.*)", line):
@@ -89,12 +91,12 @@ def jobs_shown_in(text: str) -> dict[str, Job]:
 
 
 async def live_jobs(login: Login) -> list[Job]:
-    """All of this user's that wait for nodes or have them. It raises unless the controller answers."""
+    """Return this user's jobs that wait for nodes or hold them. Raise a ServiceError if Slurm does not answer."""
     return [job for job in jobs_in(await login.run("squeue", _SQUEUE)).values() if job.state not in FINAL]
 
 
 class _Asker:
-    """Remembers how jobs ended, since Slurm forgets that after five minutes."""
+    """Polls Slurm for several chains at once. It remembers how jobs ended, which Slurm forgets after five minutes."""
 
     def __init__(self, login: Login) -> None:
         self._login, self._ended = login, dict[str, Job]()
@@ -102,14 +104,14 @@ class _Asker:
     async def __call__(self, chains: list[Sequence[Member]]) -> dict[Member, Look]:
         members = list(dict.fromkeys(member for chain in chains for member in chain))
         said = await self._login.run("squeue", _FIRST_QUERY, *(member.log_folder for member in members))
-        table, _, notes = said.rpartition(f"{_FILES_FOLLOW}\n")
+        table, _, progress = said.rpartition(f"{_FILES_FOLLOW}\n")
         jobs = self._ended | jobs_in(table)
         jobs |= await self._from_elsewhere({member.id for member in members} - jobs.keys())
         self._ended = {each.id: job for each in members if (job := jobs.get(each.id)) and job.state in FINAL}
         trouble = next((line for line in reversed(table.splitlines()) if "|" not in line), "")
         return {
             member: Look(member, jobs.get(member.id), Progress.read(line), trouble)
-            for member, line in zip(members, notes.split("\n"), strict=False)
+            for member, line in zip(members, progress.split("\n"), strict=False)
         }
 
     async def _from_elsewhere(self, ids: Collection[str]) -> dict[str, Job]:
@@ -120,7 +122,7 @@ class _Asker:
 
 
 async def looks_at(login: Login, chain: Sequence[Member], every_s: float) -> AsyncGenerator[list[Look] | ServiceError]:
-    """Until it is closed. One query serves all that wait on this cluster in this process."""
+    """Yield a chain's states until closed. One query serves all the runs that wait on this cluster in this process."""
     async with aclosing(answers(login, chain, _Asker(login), every_s)) as found:
         async for answer in found:
             yield answer if isinstance(answer, ServiceError) else [answer[member] for member in chain]

@@ -1,4 +1,4 @@
-"""Runs on a Slurm cluster. A job's label is its working folder, `<workdir>/runs/<run>/<attempt>`."""
+"""Finds and removes runs on a Slurm cluster. A job is known by its working folder, `<workdir>/runs/<run>/<attempt>`."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -18,12 +18,12 @@ class Runs:
         return f"{self._root}/{name}/{attempt}"
 
     def owner_of(self, job: Job) -> tuple[str, str] | None:
-        """Its run and attempt; None for a job that is not benchwatch's."""
+        """Return a job's run and attempt, or None for a job that is not benchwatch's."""
         parts = job.folder.removeprefix(f"{self._root}/").split("/")
         return (parts[0], parts[1]) if job.folder.startswith(f"{self._root}/") and len(parts) == 2 else None
 
     async def mark(self, name: str, attempt: str, marks: dict[str, Any]) -> None:
-        """For the janitor, and so before any job is submitted."""
+        """Store what the janitor needs to know of an attempt. Call this before any of its jobs is submitted."""
         script = 'mkdir -p "$1"; cat >"$1/marks.json"'
         await self.login.run("marking the run", script, self.folder(name, attempt), stdin=json.dumps(marks).encode())
 
@@ -40,7 +40,7 @@ class Runs:
         return _members(await self.login.run("looking for the run's jobs", script, self.folder(name, attempt)))
 
     async def settle_on(self, name: str, attempt: str, chain: Sequence[Member]) -> list[Member]:
-        """The first chain that any try of this attempt offered. Others are still on hold, and never run."""
+        """Return the first chain that any try of this attempt offered, and cancel the others, which are on hold."""
         script = """
             cd "$1"; cat >"chain.$$"; ln "chain.$$" chain.json 2>/dev/null || mv -n "chain.$$" chain.json || true
             rm -f "chain.$$"; cat chain.json"""
@@ -51,7 +51,7 @@ class Runs:
         return settled
 
     async def remove(self, name: str, attempts: Collection[str] = ()) -> None:
-        """No attempts means any. The log folders stay."""
+        """Cancel the jobs of the given attempts, or of all, and remove their working folders. Log folders stay."""
 
         def is_meant(job: Job) -> bool:
             owner = self.owner_of(job)

@@ -1,4 +1,4 @@
-"""Signs that a workload cannot succeed. Kubernetes would retry most of them for ever, holding the other GPUs."""
+"""Signs that a workload cannot succeed. Kubernetes would retry most of them for ever, while GPUs stay held."""
 
 import re
 from collections import Counter
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from benchwatch.clusters.kubernetes.objects import Object, condition, is_leaving, is_stranded, name_of
 from benchwatch.launchers.kubernetes.pods import Container, container_statuses, failures, rank_of
+from benchwatch.model.clock import scaled
 from benchwatch.model.fields import dig
 
 Warnings = Callable[[Object], list[Object]]
 
-# How long a symptom that can pass by itself must last: a registry's hiccup, a secret that is still being made.
+# Some symptoms can pass by themselves, such as a registry's brief outage or a secret that is still being created.
+# They fail the run only after they have lasted this long.
 PULL_GRACE_S = 20
 SETUP_GRACE_S = 12
 LOST_NODE_GRACE_S = 60
@@ -27,14 +29,22 @@ _NO_SUCH_IMAGE = re.compile(r"(?i)not ?found|manifest unknown|denied|unauthorize
 
 @dataclass(frozen=True)
 class Symptom:
+    """A sign of trouble, which fails the run once it has lasted for its grace period."""
+
     key: str
-    """The same for as long as the symptom lasts."""
+    """The name by which the symptom is recognized for as long as it lasts."""
     reason: str
-    grace_s: float = 0
+    full_grace_s: float = 0
     log: str | None = None
+    """The name of the log that shows the cause."""
+
+    @property
+    def grace_s(self) -> float:
+        return scaled(self.full_grace_s)
 
 
 def describe_ending(container: Container) -> str:
+    """Return a sentence that says how a failed container ended."""
     ending, pod = container.ending, container.pod
     if ending.get("reason") == "OOMKilled":
         return f"{container} ran out of memory (OOMKilled). Raise its memory limit."
@@ -48,20 +58,24 @@ def describe_ending(container: Container) -> str:
 
 
 def eviction_among(pods: list[Object]) -> str | None:
-    """It outranks a crash: the other ranks fail because of it, and often before Kubernetes has noticed it."""
+    """Describe the eviction of one of the pods, or return None if none was evicted.
+
+    An eviction outranks a crash, since the other ranks crash because of it, often before Kubernetes has noticed it.
+    """
     for pod in pods:
         title, reason = f"pod {name_of(pod)}", dig(pod, "status", "reason") or ""
         if disruption := condition(pod, "DisruptionTarget"):
             return f"{title} was evicted: {disruption.get('message') or disruption.get('reason')}"
         if is_stranded(pod):
             return f"{title} lost its node, {pod['spec'].get('nodeName')}"
-        # Not `Evicted` alone, which a pod also gets for exceeding a limit of its own.
+        # The reason `Evicted` is left out, since a pod also gets it for exceeding a limit of its own.
         if re.fullmatch(r"NodeLost|(Node)?Shutdown|Terminated|NodeAffinity|UnexpectedAdmissionError|OutOf.+", reason):
             return f"{title} was evicted by its node: {dig(pod, 'status', 'message') or reason}"
     return None
 
 
 def pod_symptoms(pods: list[Object], warnings: Warnings) -> Iterator[Symptom]:
+    """Yield the symptoms of the pods that are not being deleted."""
     live = [pod for pod in pods if not is_leaving(pod)]
     yield from _crashes(live)
     for pod in live:
@@ -74,7 +88,7 @@ def pod_symptoms(pods: list[Object], warnings: Warnings) -> Iterator[Symptom]:
 
 
 def _crashes(pods: list[Object]) -> Iterator[Symptom]:
-    """One failure is left to the Job, whose author may allow a retry. A second of the same rank is a loop."""
+    """Yield crashes. A first failure is left to the Job, which may allow a retry; a rank's second is a crash loop."""
     failed = failures(pods)
     tries = Counter(rank_of(pod) for pod in pods if dig(pod, "status", "phase") == "Failed")
     for container in failed:
@@ -107,7 +121,7 @@ def _stuck_container(container: Container, warnings: Warnings) -> Iterator[Sympt
 
 
 def _stuck_volumes(pod: Object, warnings: Warnings) -> Iterator[Symptom]:
-    """A pod's status says nothing of a volume that cannot be mounted; only its events do."""
+    """Yield the volumes that cannot be mounted. A pod's status does not mention them; only its events do."""
     unscheduled = (condition(pod, "PodScheduled", status="False") or {}).get("message", "")
     messages = [unscheduled]
     # Events outlive their cause, so they count only until the volumes are up and the pod has its sandbox.
@@ -119,13 +133,13 @@ def _stuck_volumes(pod: Object, warnings: Warnings) -> Iterator[Symptom]:
 
 
 def creation_symptoms(job: Object, warnings: Warnings) -> Iterator[Symptom]:
-    """Admission refuses the pods: a missing service account, say. A full quota is only a queue."""
+    """Yield Kubernetes' refusals to create a Job's pods. A full quota is not one, since the Job then only waits."""
     status = job.get("status") or {}
     if job["spec"].get("suspend") or any(status.get(count) for count in ("active", "succeeded", "failed")):
         return
     for event in warnings(job):
         message = event.get("message", "")
-        is_refusal = re.search("forbidden|invalid|denied", message) and "exceeded quota" not in message
-        if event.get("reason") == "FailedCreate" and is_refusal:
+        is_refused = re.search("forbidden|invalid|denied", message) and "exceeded quota" not in message
+        if event.get("reason") == "FailedCreate" and is_refused:
             reason = f"Job {name_of(job)} cannot create its pods: {message}"
             yield Symptom(f"admission {name_of(job)}", reason, SETUP_GRACE_S)
