@@ -7,10 +7,9 @@ import pytest
 from benchwatch.recipes.dynamo import parts_of
 from tests.support import dynamo
 from tests.support.lab import named_by
-from tests.support.project import ROOT, eventually
+from tests.support.project import eventually
+from tests.support.samples import sample_cases
 from tests.support.serving import WORD_TOKENIZER, statuses
-
-PUBLIC_GRAPHS = sorted((ROOT.parent / "shared/samples/dynamo").glob("*.yaml"))
 
 
 def is_empty(lab):
@@ -46,7 +45,7 @@ def test_a_worker_that_stays_missing_fails_the_run(serving, serving_lab):
     assert is_empty(serving_lab)
 
 
-@pytest.mark.parametrize("file", [None, *PUBLIC_GRAPHS], ids=lambda file: file.stem if file else "own")
+@pytest.mark.parametrize("file", [pytest.param(None, id="own"), *sample_cases("dynamo/*.yaml")])
 def test_a_graph_deploys_unedited(serving, serving_lab, file):
     launch = {"launch": {"manifests": str(file)}} if file else {}
     serving.manifests([dynamo.beta()], model="org/new", image="runtime:2026-03-01", load={"concurrency": 1}, **launch)

@@ -10,7 +10,7 @@ from benchwatch.recipes import dynamo as editor
 from benchwatch.recipes.dynamo.editing import model_of, workers_of
 from benchwatch.recipes.dynamo.layout import Layout, set_layout
 from tests.support import dynamo
-from tests.support.project import ROOT
+from tests.support.samples import sample_cases
 
 CLAIM = [
     "--model-cache-pvc-name=model-cache",
@@ -72,13 +72,9 @@ def check(graphs):
             assert wanted.items() <= json.loads(flags["--override-engine-args"]).items()
 
 
-SAMPLES = sorted(ROOT.parent.glob("shared/samples/dynamo/*.yaml"))
-
-
-@pytest.mark.parametrize(
-    "flag", [*(f"--backend={name}" for name in DEP16), *(f"--config={file}" for file in SAMPLES)], ids=os.path.basename
-)
-def test_the_shipped_graphs_and_dynamos_own_are_edited(graphs, flag):
+@pytest.mark.parametrize("source", [*DEP16, *sample_cases("dynamo/*.yaml")])
+def test_the_shipped_graphs_and_dynamos_own_are_edited(graphs, source):
+    flag = f"--backend={source}" if source in DEP16 else f"--config={source}"
     check(graphs(flag, *CLAIM, "--image=r/i:2026-03-01", "--served-model-name=org/m"))
 
 

@@ -5,9 +5,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.lab import named_by
-from tests.support.project import ROOT, column
+from tests.support.project import column
+from tests.support.samples import SHARED, needs_shared
 
-MODELS = ROOT.parent / "shared/samples/models"
+MODELS = SHARED / "samples/models"
 # What the reference's table has: weights in MiB, the range, and the candidates.
 TABLE = [
     ("Meta-Llama-3.1-8B", "h100", 15316.5, 1, 8, "tp1 tp2 tp4 tp8"),
@@ -23,13 +24,12 @@ def layouts(sizing, key="candidates"):
     return " ".join(f"{each['strategy']}{each['gpus']}" for each in sizing[key])
 
 
-if MODELS.is_dir():
-
-    @pytest.mark.parametrize(("name", "gpu", "mib", "least", "most", "expected"), TABLE)
-    def test_real_configs_give_the_known_table(size, name, gpu, mib, least, most, expected):
-        found = size(MODELS / name, "--gpu", gpu)
-        assert (found["min_gpus"], found["max_gpus"], layouts(found)) == (least, most, expected)
-        assert found["weights_mib"] == pytest.approx(mib, abs=1)
+@needs_shared
+@pytest.mark.parametrize(("name", "gpu", "mib", "least", "most", "expected"), TABLE)
+def test_real_configs_give_the_known_table(size, name, gpu, mib, least, most, expected):
+    found = size(MODELS / name, "--gpu", gpu)
+    assert (found["min_gpus"], found["max_gpus"], layouts(found)) == (least, most, expected)
+    assert found["weights_mib"] == pytest.approx(mib, abs=1)
 
 
 def test_the_size_is_counted_from_a_config_and_gives_the_cache_its_room(model, size):

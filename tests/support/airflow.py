@@ -1,15 +1,48 @@
 """Runs DAGs in this process, with `dag.test()`."""
 
 import datetime as dt
+import fcntl
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.support.project import ROOT
+
+
+def airflow_command(*preloaded):
+    """Return the `airflow` program, tuned to start sooner. It imports the `preloaded` modules first."""
+    imports = "".join(f"import {module}; " for module in preloaded)
+    return [
+        sys.executable,
+        "-c",
+        f"import gc; gc.set_threshold(50_000); {imports}import airflow.__main__ as a; a.main()",
+    ]
+
+
+def copy_migrated_database(home):
+    """Give an Airflow home an empty SQLite database. Only the first caller in any xdist worker migrates one."""
+    template = Path(os.environ["BENCHWATCH_TEST_AIRFLOW_TEMPLATE"])
+    template.mkdir(exist_ok=True)
+    with (template / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (template / "migrated").exists():
+            env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+            env |= {"AIRFLOW_HOME": str(template), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+            done = subprocess.run([*airflow_command(), "db", "migrate"], env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            (template / "migrated").touch()
+        home.mkdir(parents=True, exist_ok=True)
+        with (
+            closing(sqlite3.connect(template / "airflow.db")) as source,
+            closing(sqlite3.connect(home / "airflow.db")) as copy,
+        ):
+            source.backup(copy)
 
 
 class DagRun:
@@ -36,7 +69,7 @@ class Airflow:
     def __init__(self):
         self.dags = Path(os.environ["AIRFLOW_HOME"], "dags")
         shutil.copytree(ROOT / "dags", self.dags)
-        subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
+        copy_migrated_database(self.dags.parent)
 
     def load(self, dag_id, source=None):
         from airflow.dag_processing.dagbag import DagBag
@@ -55,4 +88,16 @@ class Airflow:
 
 @pytest.fixture(scope="session")
 def airflow():
-    return Airflow()
+    from jsonschema import Draft202012Validator
+
+    # Airflow checks the schema of each form field again and again, which is a fifth of the time of a DAG run.
+    check_schema, checked = Draft202012Validator.check_schema, set()
+
+    def check_schema_once(schema):
+        if repr(schema) not in checked:
+            check_schema(schema)
+            checked.add(repr(schema))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Draft202012Validator, "check_schema", staticmethod(check_schema_once))
+        yield Airflow()

@@ -1,23 +1,22 @@
 """A real scheduler, triggerer, DAG processor and API server over the shipped DAGs."""
 
+import base64
 import os
+import secrets
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
 
+from tests.support.airflow import airflow_command, copy_migrated_database
 from tests.support.project import ROOT, eventually
 from tests.support.registry import free_port
 
 RUNS = "/dags/benchwatch_nightly/dagRuns"
 # Tasks are forked from the scheduler, and would each spend longer on these imports than on their work.
 _PRELOADED = "campaigns.inline_runner campaigns.nightly artifacts.gcs results.bigquery clusters.kubernetes.api"
-_SCHEDULER = (
-    "".join(f"import benchwatch.{name}; " for name in _PRELOADED.split()) + "import airflow.__main__ as a; a.main()"
-)
 
 
 @contextmanager
@@ -49,6 +48,10 @@ class Deployment:
             "CORE__PARALLELISM": slots,
             "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
             "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": True,
+            # Started together in a new home, the components would each make up secrets of their own.
+            "CORE__FERNET_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
+            "API_AUTH__JWT_SECRET": secrets.token_hex(32),
+            "API__SECRET_KEY": secrets.token_hex(32),
             "API__HOST": "127.0.0.1",
             "API__PORT": port,
             "API__BASE_URL": self.url,
@@ -58,10 +61,14 @@ class Deployment:
         }
         self.env = {**os.environ, **{f"AIRFLOW__{name}": str(value) for name, value in settings.items()}}
         self.env |= {"AIRFLOW_HOME": str(home), "KUBECONFIG": os.devnull, **(env or {})}
-        self.command("db", "migrate")
+        if "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" in self.env:
+            self.command("db", "migrate")
+        else:
+            copy_migrated_database(home)
+            (home / "airflow.cfg").touch()  # Or they would all write this file at once, and read it half written.
 
     def command(self, *words):
-        subprocess.run([sys.executable, "-m", "airflow", *words], env=self.env, check=True, capture_output=True)
+        subprocess.run([*airflow_command(), *words], env=self.env, check=True, capture_output=True)
 
     def start(self):
         for part in ("api-server", "dag-processor", "scheduler", "triggerer"):
@@ -71,8 +78,9 @@ class Deployment:
         eventually(lambda: len(self.api("GET", "/dags")["dags"]) == len(list(ROOT.glob("dags/*.py"))), 300, 1)
 
     def start_part(self, part):
-        program = ["-c", _SCHEDULER] if part == "scheduler" and self._is_preloaded else ["-m", "airflow"]
-        command = [sys.executable, *program, part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
+        preloaded = _PRELOADED.split() if part == "scheduler" and self._is_preloaded else []
+        program = airflow_command(*(f"benchwatch.{name}" for name in preloaded))
+        command = [*program, part, *["--skip-serve-logs"] * (part in ("scheduler", "triggerer"))]
         with (self.home / f"{part}.out").open("a") as log:
             self.processes[part] = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, process_group=0)
 
