@@ -2,6 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 AIPERF := .venv-aiperf/.installed
+# The number of processes that run tests. Most tests spend half of their time waiting. JOBS=0 runs them in one process.
+JOBS ?= 4
+# With UV=uv, that program installs the packages, ten times as fast as pip. It does not read pip's configuration.
+install_into = $(if $(UV),$(UV) pip install --python $(1)/bin/python,$(1)/bin/python -m pip install --disable-pip-version-check) --quiet
+
+# The tests start hundreds of processes, each of which would otherwise compile benchwatch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart quickstart-serving up reference test faults lint bench
 
@@ -16,7 +23,7 @@ quickstart-serving: $(INSTALLED) $(AIPERF)
 up: $(INSTALLED)
 	@$(BIN)/python scripts/up.py $(PORT)
 
-# The secrets of docker-compose.yaml.
+# This file holds the secrets that docker-compose.yaml needs.
 .env:
 	@umask 077 && $(PYTHON) scripts/compose_env.py >$@.new && mv $@.new $@
 	@mkdir -p var
@@ -29,7 +36,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m pytest -s benchmarks $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 faults: $(INSTALLED)
 	BENCHWATCH_TEST_NO_SKIPS=1 $(BIN)/python -m pytest -v -m '' tests/faults $(ARGS)
@@ -45,12 +52,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 	  { echo "benchwatch needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12"; exit 1; }
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[test,lint]'
+	@$(call install_into,.venv) -c constraints.txt -e '.[test,lint]'
 	@touch $@
 
 # aiperf has an environment of its own: it would hold back several of Airflow's packages.
 $(AIPERF): | $(INSTALLED)
 	@echo "Installing aiperf (1 GB) into .venv-aiperf."
 	@$(PYTHON) -m venv .venv-aiperf
-	@.venv-aiperf/bin/python -m pip install --quiet --disable-pip-version-check aiperf==0.13.0
+	@$(call install_into,.venv-aiperf) aiperf==0.13.0
 	@touch $@

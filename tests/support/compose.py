@@ -29,7 +29,9 @@ def compose_config(folder, *flags, env=None):
 @contextmanager
 def postgres(user, password, database):
     """Yields its port. It refuses to run as root."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or pytest.skip("Postgres is not installed")
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if not (programs and shutil.which("psql")):
+        pytest.skip("Postgres is not installed, or psql is not on PATH")
     own, port = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}, free_port()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "password").write_text(password)
