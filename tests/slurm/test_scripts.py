@@ -175,7 +175,7 @@ SERVER = {**AGGREGATED, "model_dir": "/m"}
     [
         ({"slurm": SERVER}, {"gpus": 4}, "`gpus` is 4, but the rendered workload asks for 8"),
         ({"slurm": SERVER}, {"cluster": "local"}, "are for Slurm"),
-        ({"slurm": SERVER}, {"kind": "training", "load": None}, "training takes a `command` too"),
+        ({"slurm": SERVER}, {"kind": "training", "load": None}, "takes a `command` too"),
         ({"slurm": AGGREGATED}, {}, "model_dir is required"),
         ({"slurm": SERVER | {"model_dir": "weights"}}, {}, "must start with /"),
         ({"slurm": SERVER | {"nodes": 2}}, {}, "`slurm.nodes` goes with `command`"),
