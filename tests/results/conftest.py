@@ -12,6 +12,12 @@ def store(request, tmp_path):
 
 
 @pytest.fixture
+def sqlite(tmp_path):
+    """For what the back ends share, since the emulator takes seconds for each test."""
+    return open_results(str(tmp_path / "results.db"))
+
+
+@pytest.fixture
 def statements(monkeypatch):
     """A list that gains each statement which reads or writes a table, in either back end."""
     from google.cloud.bigquery import Client

@@ -101,11 +101,11 @@ def test_an_absent_store_is_empty_and_stays_absent(store, statements):
     assert store.is_current()
 
 
-def test_an_empty_collection_matches_nothing_without_a_query(store, statements):
-    store.write([row()])
+def test_an_empty_collection_matches_nothing_without_a_query(sqlite, statements):
+    sqlite.write([row()])
     statements.clear()
-    assert (store.tallies([]), store.judging_states([]), store.incidents([])) == ({}, {}, [])
-    assert store.select(Query(recorded_after={})) == store.select(Query(image_digests=[])) == []
+    assert (sqlite.tallies([]), sqlite.judging_states([]), sqlite.incidents([])) == ({}, {}, [])
+    assert sqlite.select(Query(recorded_after={})) == sqlite.select(Query(image_digests=[])) == []
     assert statements == []
 
 

@@ -4,6 +4,7 @@ import random
 import struct
 
 from benchwatch.model.metrics import BUILT_IN, MetricSpec
+from benchwatch.results import open_results
 from benchwatch.results.query import LIGHT, Query
 from tests.results.support import count, sql
 from tests.support.rows import START, row
@@ -73,9 +74,9 @@ def test_rewriting_a_row_removes_the_measurements_that_it_no_longer_has(store):
     assert (by_id(store.read()), count(store, "measurements")) == ([neighbour, third], 2)
 
 
-def test_a_metric_may_share_its_name_with_a_column(store):
-    store.write([written := row(metrics={"gpus": 0.5, "status": 2.0}, gpus=8)])
-    assert store.read() == [written]
+def test_a_metric_may_share_its_name_with_a_column(sqlite):
+    sqlite.write([written := row(metrics={"gpus": 0.5, "status": 2.0}, gpus=8)])
+    assert sqlite.read() == [written]
 
 
 def test_floats_come_back_bit_for_bit(store):
@@ -87,11 +88,11 @@ def test_floats_come_back_bit_for_bit(store):
     assert by_id(store.read()) == by_id(rows)
 
 
-def test_numbers_that_are_not_finite_are_stored_as_null(store):
+def test_numbers_that_are_not_finite_are_stored_as_null(sqlite):
     plain = row(seconds=1.0)
-    store.write([plain.with_(metrics={"step_time_s": 1.0, "mfu": math.nan, "own": math.inf}, gpu_hours=-math.inf)])
-    store.write_verdicts([plain.with_(change=math.inf, baseline=math.nan)])
-    assert (store.read(), count(store, "measurements")) == ([plain], 1)
+    sqlite.write([plain.with_(metrics={"step_time_s": 1.0, "mfu": math.nan, "own": math.inf}, gpu_hours=-math.inf)])
+    sqlite.write_verdicts([plain.with_(change=math.inf, baseline=math.nan)])
+    assert (sqlite.read(), count(sqlite, "measurements")) == ([plain], 1)
 
 
 def test_rows_that_a_worker_on_version_1_wrote_are_copied_once(store):
@@ -114,3 +115,12 @@ def test_rows_that_a_worker_on_version_1_wrote_are_copied_once(store):
     for _ in range(2):
         store.copy_measurements()
         assert lines() == copied + before[6:]
+
+
+def test_bigquery_does_not_copy_over_a_rewrite_that_is_under_way(dataset, monkeypatch):
+    store, janitor = open_results(dataset), open_results(dataset)
+    store.write([row(run_id="a", schema_version=1)])
+    upsert = store.upsert
+    monkeypatch.setattr(store, "upsert", lambda *given: janitor.copy_measurements() or upsert(*given))
+    store.write([new := with_memory(1.0, run_id="a", recorded_at=LATER)])
+    assert store.read(trials=False) == [new]

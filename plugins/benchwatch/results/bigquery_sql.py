@@ -98,7 +98,10 @@ def replace_measurements(dataset: str, items: str) -> str:
 
 
 def fill_measurements(dataset: str, query: Query) -> str:
-    """Return a MERGE that copies each row of schema version 1 whose measurements are missing, stale or doubled."""
+    """Return a MERGE that copies each row of schema version 1 whose measurements are missing, stale or doubled.
+
+    Measurements that are newer than their row stay, because their writer is about to replace that row.
+    """
     old_rows = " UNION ALL ".join(
         f"SELECT * FROM (SELECT run_id, point, `date`, recipe, image, {table is TRIALS} AS trial, recorded_at, "
         f"schema_version, {', '.join(METRIC_COLUMNS)} FROM {_newest(dataset, table, query)}) WHERE schema_version = 1"
@@ -114,7 +117,8 @@ def fill_measurements(dataset: str, query: Query) -> str:
         f"SELECT run_id, point, metric, {metric_columns.VALUE} AS value, unit, better, `date`, recipe, image, trial, "
         f"recorded_at FROM ({old_rows}) AS old_rows LEFT JOIN ({copies}) AS copies USING (run_id, point, trial) "
         f"CROSS JOIN ({lines}) AS lines "
-        f"WHERE (COALESCE(copied, 0) != {metric_columns.COUNT} OR earliest != recorded_at OR latest != recorded_at) "
+        f"WHERE (COALESCE(copied, 0) != {metric_columns.COUNT} OR earliest < recorded_at) "
+        "AND COALESCE(latest, recorded_at) <= recorded_at "
         f"AND (metric IS NULL OR {metric_columns.VALUE} IS NOT NULL)",
     )
 

@@ -88,8 +88,9 @@ def _validated(session: Session, table: Table[Stored], values: Values) -> Stored
         for column in table.lists:
             if type(text := values.get(column)) is str:  # SQLite has no arrays.
                 values[column] = [] if text == "[]" else json.loads(text)
-        if (column := "metric_specs") in values:
-            values[column] = _parsed_specs(values[column])
+        if table.model is Row:  # An empty mapping is given too, since pydantic is slow to copy its default.
+            column = "metric_specs"
+            values[column] = _parsed_specs(values.get(column, "{}"))
         column = ""
         return table.model.model_validate(values)
     except ValueError as error:
