@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
-from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.model.row import Row
 from benchwatch.model.run import Run
 
 _LATEST = 5
@@ -37,7 +37,6 @@ class Costs:
 
     def of(self, run: Run) -> Cost:
         recipe = run.recipe
-        points = [point.name for point in recipe.load.points] if recipe.load else [TRAINING_POINT]
-        earlier = [self._seconds[recipe.name, point] for point in points]
+        earlier = [self._seconds[recipe.name, point] for point in run.point_names]
         seconds = min(recipe.timeout, sum(map(median, earlier))) if all(earlier) else recipe.timeout
         return Cost(seconds, seconds * (recipe.gpus or 0) / 3600, all(earlier))

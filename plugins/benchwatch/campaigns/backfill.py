@@ -1,4 +1,4 @@
-"""Chosen recipes across a list of images, a range of dates or a range of a registry's tags."""
+"""Measures chosen recipes across a list of images, a range of dates or a range of a registry's tags."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -60,16 +60,16 @@ class Backfill:
             open_results(site.results).by_recipe(Query({template.name for template in self.templates}, columns=LIGHT))
         )
         self._measured: list[Run] = []
-        orders = [order for template in self.templates for order in self._orders(template.on_track(choice.track))]
-        _check_size(len(orders))
-        runs = self.plan.prepare(orders)
+        specs = [spec for template in self.templates for spec in self._run_specs(template.on_track(choice.track))]
+        _check_size(len(specs))
+        runs = self.plan.prepare(specs)
         if not runs:
             reasons = dict.fromkeys(str(row.reason) for row in self.plan.unlaunched)
             raise InputError("\n".join(reasons) or "There is no image in that range.")
         for run in runs:
             (self._measured if self._is_measured(run) and not choice.force else self.plan.runs).append(run)
 
-    def _orders(self, template: RecipeTemplate) -> list[RunSpec]:
+    def _run_specs(self, template: RecipeTemplate) -> list[RunSpec]:
         listed = self._listed(template)
         rows = [row for row in self._rows.get(template.name, []) if row.track == template.track]
         tells_no_order = not all(build.built_at or build.date or tag_date(build.image) for build in listed)
@@ -104,7 +104,7 @@ class Backfill:
         return series(unmeasured_rows(run, "not_run", None)) <= series(stored)
 
     def preview(self) -> dict[str, Any]:
-        """What a dry run shows."""
+        """Return what a dry run shows."""
         costs = Costs(row for rows in self._rows.values() for row in rows)
 
         def named(run: Run) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class _Lead(NamedTuple):
     belief: Belief
 
 
-def _specs_of(planned: Row, choice: BisectChoice) -> dict[MetricId, MetricSpec]:
+def _metrics_of(planned: Row, choice: BisectChoice) -> dict[MetricId, MetricSpec]:
     """Return the metrics to bisect on: the one that was asked for, or else all that the recipe judges."""
     if choice.metric is None:
         specs = planned.judged_specs
@@ -104,12 +104,15 @@ class Round:
         # Images from elsewhere, such as a branch's, must not become the series' newest.
         belongs = all(rows_of_image(self._published, self.images[end], request.date) for end in (0, -1))
         request = request.with_(trial=not belongs and bool(choice.images))
-        self._orders = run_specs_for(template, request, listed, self._published)
+        self._run_specs = run_specs_for(template, request, listed, self._published)
         self._pattern = self._run_at(len(listed) - 1)
         planned = unmeasured_rows(self._pattern, "not_run", None)
-        self._fingerprints, self._specs = {row.point: row.fingerprint for row in planned}, _specs_of(planned[0], choice)
+        self._fingerprints, self._metrics = (
+            {row.point: row.fingerprint for row in planned},
+            _metrics_of(planned[0], choice),
+        )
         rows = [row for row in rows if self._fingerprints.get(row.point) == row.fingerprint]
-        self._rows = [rows_of_image(rows, order.image, order.request.date) for order in self._orders]
+        self._rows = [rows_of_image(rows, spec.image, spec.request.date) for spec in self._run_specs]
         self._missing: set[int] = set()
         self.spent = len({row.run_id for rows in self._rows for row in rows if self._is_own(row)})
 
@@ -118,9 +121,9 @@ class Round:
         return bool(started and row.campaign == "bisect" and row.recorded_at >= started and row.status != "not_run")
 
     def _run_at(self, place: int) -> Run:
-        order = self._orders[place]
+        spec = self._run_specs[place]
         build = build_named(self._template, self.images[place], self._builds)
-        request = order.request.with_(built_at=build.built_at)
+        request = spec.request.with_(built_at=build.built_at)
         return plan_all([RunSpec(self._template, request, build.image)], self._site)[0].run
 
     def next(self) -> list[Run] | Outcome:
@@ -161,7 +164,7 @@ class Round:
     def _measured(self, place: int, point: str) -> list[Row]:
         """A result from before the recipe had the metric says nothing about it."""
         results = (row for row in self._rows[place] if row.point == point and row.status == "ok")
-        return [row for row in results if any(metric.is_in(row) for metric in self._specs)]
+        return [row for row in results if any(metric.is_in(row) for metric in self._metrics)]
 
     def _runnable(self, point: str) -> list[int]:
         """An earlier failure is not held against an image: it may have been the cluster's."""
@@ -184,7 +187,7 @@ class Round:
             if len(places) < 2 or not rows[-1]:
                 continue
             latest = max(rows[-1], key=lambda row: row.recorded_at)
-            metrics = {metric: spec for metric, spec in self._specs.items() if metric.is_in(latest)}
+            metrics = {metric: spec for metric, spec in self._metrics.items() if metric.is_in(latest)}
             for metric, spec in metrics.items():
                 runs = [
                     [row for row in own if metric.is_in(row) and row.load_generator == latest.load_generator]

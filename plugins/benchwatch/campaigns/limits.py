@@ -15,7 +15,7 @@ def next_time(time: dt.time, after: dt.datetime) -> dt.datetime:
 
 
 def within_limits(runs: Sequence[Run], costs: Costs, gpu_hours: float | None) -> Iterator[tuple[Run, str | None]]:
-    """By priority, each with why it is left out, if it is. A cheaper run may fit where a dearer one did not."""
+    """Yield the runs by priority, each with any reason to leave it out. A cheaper run may fit after a dearer one."""
     free_at: dict[str, dt.datetime] = {}
     for run in sorted(runs, key=lambda run: -run.recipe.priority):
         cost, finish_by = costs.of(run), run.request.finish_by

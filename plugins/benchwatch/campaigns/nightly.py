@@ -1,4 +1,4 @@
-"""Every recipe that lists `nightly`, on each of its tracks, on the image of the request's date."""
+"""Plans every recipe that lists `nightly`, on each of its tracks, on the image of the request's date."""
 
 import datetime as dt
 from collections import defaultdict
@@ -117,16 +117,16 @@ class Night:
         return bool(build and self._earlier_runs(template, build))
 
     def plan(self) -> Plan:
-        plan, orders, reasons = self._plan, [], {}
+        plan, specs, reasons = self._plan, [], {}
         for template in self._templates:
             build = None
             with plan.refusing(template):
                 build = self._build(template)
                 request = self._request.with_(built_at=build and build.built_at)
-                orders.append(RunSpec(template, request, build.image if build else None))
+                specs.append(RunSpec(template, request, build.image if build else None))
             reasons[template.name, template.track] = self._why_not(template, build)
         runs = []
-        for run in plan.prepare(orders):
+        for run in plan.prepare(specs):
             if reason := reasons[run.recipe.name, run.request.track]:
                 plan.skip(run, reason)
             else:

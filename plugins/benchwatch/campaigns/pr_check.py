@@ -25,23 +25,23 @@ LATEST = "latest"
 class Comparison:
     """One recipe's check of a change. Making one launches nothing, and raises if there is nothing to compare with."""
 
-    def __init__(self, order: RunSpec, site: Site, against: str, *, paired: bool, repeats: int) -> None:
-        self._template, self._site, self._paired = order.template, site, paired
-        self._changed = self._planned(order, repeats)
+    def __init__(self, spec: RunSpec, site: Site, against: str, *, paired: bool, repeats: int) -> None:
+        self._template, self._site, self._paired = spec.template, site, paired
+        self._changed = self._planned(spec, repeats)
         self._base: list[Run] = []
-        store, names = open_results(site.results), [order.template.name]
-        rows = [row for row in store.read(names, trials=False) if row.track == order.template.track]
+        store, names = open_results(site.results), [spec.template.name]
+        rows = [row for row in store.read(names, trials=False) if row.track == spec.template.track]
         self._history = next(iter(histories_of(rows, store.acceptances(names)).values()), History([]))
         if paired:
             image = self._latest_image() if against == LATEST else against
-            build = Build(image=image) if against == LATEST else build_named(order.template, image, Builds(site))
-            request = order.request.with_(origin=f"{order.request.origin}/against", built_at=build.built_at)
-            self._base = self._planned(replace(order, request=request, image=build.image), repeats)
+            build = Build(image=image) if against == LATEST else build_named(spec.template, image, Builds(site))
+            request = spec.request.with_(origin=f"{spec.request.origin}/against", built_at=build.built_at)
+            self._base = self._planned(replace(spec, request=request, image=build.image), repeats)
         else:
             self._history = self._history.with_builds(self._history.builds[: self._place_of(against) + 1])
 
-    def _planned(self, order: RunSpec, repeats: int) -> list[Run]:
-        return [each.run for each in plan_all([replace(order, repeat=each) for each in range(repeats)], self._site)]
+    def _planned(self, spec: RunSpec, repeats: int) -> list[Run]:
+        return [each.run for each in plan_all([replace(spec, repeat=each) for each in range(repeats)], self._site)]
 
     def _latest_image(self) -> str:
         for row in reversed(self._history.rows):

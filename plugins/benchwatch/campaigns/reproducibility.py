@@ -1,4 +1,4 @@
-"""One image several times: its spread, whether a published figure holds, and whether the cluster has changed."""
+"""Runs one image several times, to learn its spread, whether a published figure holds, and if the cluster changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -35,10 +35,10 @@ def plan_reproducibility(site: Site, request: Request, choice: ReproducibilityCh
             own = template.reproducibility(request.date)
             build, warnings = _build(template, choice.image or own.image, plan, builds)
             request_for_it, image = request.with_(built_at=build and build.built_at), build.image if build else None
-            orders = [
+            specs = [
                 RunSpec(template, request_for_it, image, repeat) for repeat in range(choice.repeats or own.repeats)
             ]
-            plan.runs += [run.with_(warnings=[*run.warnings, *warnings]) for run in plan.prepare(orders)]
+            plan.runs += [run.with_(warnings=[*run.warnings, *warnings]) for run in plan.prepare(specs)]
     return plan
 
 

@@ -1,4 +1,4 @@
-"""A second run of what looks slower: at its suspect points, and away from its nodes. And of what was evicted."""
+"""Plans a second run of what was evicted, and of what looks worse: at its suspect points, away from its nodes."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from benchwatch.campaigns.planning import RunSpec, plan_each
 from benchwatch.judging.cache import assessments
 from benchwatch.judging.verdicts import doubtful
 from benchwatch.model.errors import InputError
-from benchwatch.model.row import Row
+from benchwatch.model.row import Row, at_point
 from benchwatch.model.run import Run
 from benchwatch.model.site import Site
 from benchwatch.recipes.recipe_template import RecipeTemplate
@@ -60,7 +60,7 @@ def _rerun_of(run: Run, rows: Sequence[Row], template: RecipeTemplate | None, si
     """The recipe is filled in afresh, since its launch holds the run's name and folder."""
     if template is None:
         raise InputError("its recipe is gone")
-    template = template.on_track(run.request.track).at_points([row.point for row in rows] if run.has_server else [])
+    template = template.on_track(run.request.track).at_points([row.point for row in rows if at_point(row.point)])
     [outcome] = plan_each([RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image)], site)
     if isinstance(outcome, InputError):
         raise outcome

@@ -47,12 +47,12 @@ def run(
     if markdown:  # Before any GPU is asked for, and so that no earlier result is left there.
         options.write_file(markdown, "", "--markdown")
     own_site, request = site_for(site, artifacts), request_for(date, publish=publish, comment=comment)
-    orders = run_specs_of(recipe, own_site, request, images or [], settings or [], timeout, track)
+    specs = run_specs_of(recipe, own_site, request, images or [], settings or [], timeout, track)
     repeats = repeat or (_PAIRS if paired else 1)
     if against is not None:
-        comparisons = [Comparison(order, own_site, against, paired=paired, repeats=repeats) for order in orders]
+        comparisons = [Comparison(spec, own_site, against, paired=paired, repeats=repeats) for spec in specs]
         end_run(check_change(comparisons, own_site), as_json, markdown)
-    orders = [replace(order, repeat=order.repeat * repeats + again) for order in orders for again in range(repeats)]
+    specs = [replace(spec, repeat=spec.repeat * repeats + again) for spec in specs for again in range(repeats)]
     session = Session()
-    session.run([each.run for each in plan_all(orders, own_site)])
+    session.run([each.run for each in plan_all(specs, own_site)])
     end_run(session.judge(), as_json, markdown)

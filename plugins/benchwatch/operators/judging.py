@@ -58,7 +58,9 @@ class JudgeOperator(BaseOperator):
 
 
 class JudgeCampaignOperator(BaseOperator):
-    """Does as `JudgeOperator` for a whole campaign, and sends its digest. The XCom `reports` has reproducibility's.
+    """Judges a whole campaign as `JudgeOperator` judges its runs, and sends the digest.
+
+    The XCom `reports` holds the reports of a reproducibility campaign.
 
     :param plans: The id of the task that plans the campaign, and then that of the one which plans its reruns.
     :param helpers: The ids of tasks whose failure leaves no row, and must fail the DAG run.

@@ -49,7 +49,7 @@ class _PlanRoundOperator(PlanCampaignOperator):
 
 
 class PlanBisectOperator(_PlanRoundOperator):
-    """One round of a bisection, and the XCom `next_round`. The last round has no runs, and the XCom `outcome`."""
+    """Plans one round of a bisection and pushes the XCom `next_round`. The last has no runs, and pushes `outcome`."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         from benchwatch.campaigns.bisect import BisectChoice, Outcome, Round
@@ -67,7 +67,7 @@ class PlanBisectOperator(_PlanRoundOperator):
 
 
 class PlanProfileOperator(_PlanRoundOperator):
-    """One round of a profile, with the XComs of `PlanBisectOperator`. `config` is relative to the DAG's file."""
+    """Plans a round of a profile, with the XComs of `PlanBisectOperator`. `config` is relative to the DAG's file."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         from benchwatch.campaigns.planning import Plan

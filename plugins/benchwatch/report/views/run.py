@@ -11,7 +11,7 @@ from benchwatch.model.errors import ServiceError
 from benchwatch.model.links import airflow_run_url, browser_url
 from benchwatch.model.measurement import Measured
 from benchwatch.model.metrics import MetricSpec
-from benchwatch.model.row import TRAINING_POINT, Row
+from benchwatch.model.row import Row
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
 from benchwatch.report.metrics import specs_in
@@ -38,7 +38,7 @@ def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
     try:
         if first.artifacts_url:
             measured = read_note(store := open_store(first.artifacts_url), Measured)
-            steps = charts.steps(measured.points.get(TRAINING_POINT)) if measured else None
+            steps = charts.steps(measured.points.get(first.point)) if measured else None
             if any(row.has_failed and "\nLast lines of" not in (row.reason or "") for row in rows):
                 last_lines = RunLogs(store).last_words().strip()
     except ServiceError as error:
