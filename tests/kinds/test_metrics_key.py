@@ -88,7 +88,7 @@ def test_only_the_way_of_reading_changes_a_source_and_nothing_changes_the_finger
     assert (
         identity() == identity(take="last", unit="GiB", at_most=3, better="higher") == ("911f8495737217b9", fingerprint)
     )
-    changed = [identity(), identity(take="max"), identity(file="a.log"), identity(pattern="token: ARTIFACT_DIR (.*)")]
+    changed = [identity(), identity(take="max"), identity(file="a.log"), identity(pattern="token: trainer.sh (.*)")]
     assert len({source for source, _ in changed}) == 4
     assert {each for _, each in changed} == {fingerprint}
 
@@ -101,10 +101,10 @@ def test_a_recipe_without_metrics_is_described_as_the_first_release_described_it
 
 
 def test_a_pattern_survives_extends_matrix_set_and_masking(project):
-    pattern = r"^{#\d{2}} token=(\d{1,3})\\"
+    pattern = r"^{#\d{2}} token=(\d{1,3}) \\"
     project.recipe(
         "_base",
-        launch={"command": ["sh", str(TRAINER)], "env": {"AFTER": r"printf '%s\n' '{#12} token=345\' 'size 8: 7 9'"}},
+        launch={"command": ["sh", str(TRAINER)], "env": {"AFTER": r"printf '%s\n' '{#12} token=345 \' 'size 8: 7 9'"}},
         metrics={"odd": PEAK | {"pattern": pattern}, "gone": PEAK, "sized": PEAK},
     )
     own = {"odd": {"unit": "x"}, "gone": None, "sized": {"pattern": r"size {{ size }}: (\d{1})"}}

@@ -54,6 +54,12 @@ def test_limits(project, limits, floors, missed):
     assert project.run()[1]["below_floor"] == missed
 
 
+def test_a_value_that_was_masked_as_a_secret_says_so(project):
+    metrics = {"secret": {"pattern": r"api_key=(\S+)", "better": "lower"}}
+    project.recipe(env={"AFTER": "echo api_key=12345"}, metrics=metrics)
+    assert "its value in output.log was masked" in project.run()[1]["warnings"][0]
+
+
 def test_a_job_needs_no_model_and_has_only_its_own_metrics(project):
     project.recipe(env=WORKLOAD, metrics=METRICS, **JOB)
     status, row = project.run()

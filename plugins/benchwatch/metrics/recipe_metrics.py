@@ -22,6 +22,7 @@ from benchwatch.metrics.formats import cloud_logging
 from benchwatch.model.errors import suggest
 from benchwatch.model.files import COLOUR
 from benchwatch.model.recipe_metrics import RecipeMetric, compiled
+from benchwatch.model.secrets import MASK
 
 if TYPE_CHECKING:
     from regex import Match
@@ -151,6 +152,8 @@ def _number(text: str, where: str) -> float:
     plain = plain.replace(",", "") if "," in plain and _IN_THOUSANDS.fullmatch(plain) else plain
     if _NUMBER.fullmatch(plain) and math.isfinite(value := float(plain)):
         return value + 0.0
+    if MASK in text:
+        raise _UnreadableError(f"its value in {where} was masked, because it is labelled like a secret token or key")
     if re.fullmatch(r"[+-]?[\d.]+,\d+", plain):
         raise _UnreadableError(f"'{text}' in {where} is ambiguous, since a comma can mark decimals or thousands")
     raise _UnreadableError(f"'{text[:60]}' in {where} is not a finite number")
