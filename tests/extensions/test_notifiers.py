@@ -10,7 +10,6 @@ import pytest
 from benchwatch.cli.run_specs import site_for
 from benchwatch.hooks.notifiers import channels_of
 from benchwatch.model.events import Digest
-from benchwatch.notifications.checking import notifier_warnings
 from benchwatch.notifications.delivery import deliver
 
 SLACK = "airflow.providers.slack.notifications.slack_webhook.SlackWebhookNotifier"
@@ -119,8 +118,10 @@ def test_check_names_a_mistake_in_the_site(project, packages, notify, expected):
 def test_a_class_that_is_not_on_this_machine_is_a_warning(project):
     paths = {"good": SLACK, "package": "no_such.A", "module": SLACK.replace(".slack.", ".slak."), "class": SLACK[:-1]}
     project.site(notify={"airflow": {name: by_class(path, text="{{ text }}") for name, path in paths.items()}})
-    named = [each.partition(":")[0] for each in notifier_warnings(site_for(None).notify)]
-    assert named == [f"notify.airflow.{name}" for name in ("package", "module", "class")]
+    project.recipe()
+    outcome = project.cli("check")
+    named = [line.split(": ")[1] for line in outcome.err.splitlines()]
+    assert (outcome.status, named) == (0, [f"notify.airflow.{name}" for name in ("package", "module", "class")])
 
 
 def test_check_does_not_import_airflow(project, packages):

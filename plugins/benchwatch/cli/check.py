@@ -18,8 +18,12 @@ def check(
     """Validate the site and its recipes, without a cluster."""
     from benchwatch.campaigns.checking import check_recipes
     from benchwatch.cli.run_specs import request_for, site_for
+    from benchwatch.notifications.checking import notifier_warnings
 
-    findings = check_recipes(site_for(site), recipes or [], request_for()).findings
+    own_site = site_for(site)
+    for warning in notifier_warnings(own_site.notify):
+        tell(f"Warning: {warning}")
+    findings = check_recipes(own_site, recipes or [], request_for()).findings
     errors = [finding["error"] for finding in findings if finding["error"]]
     if as_json:
         print_json(findings)

@@ -52,6 +52,9 @@ def with_launch(run: Run, changes: dict[str, Any], where: str) -> Run:
         "launch.helm": {"arguments": arguments} if (arguments := given.get("helm", {}).get("arguments")) else {},
         "launch.helm.set": given.get("helm", {}).get("set", {}),
     }
+    for key, own in (run.recipe.launch.extensions if run.recipe.launch else {}).items():
+        sections["launch"] = {"launcher": key}
+        sections[f"launch.{key}"] = {name: value for name, value in own.items() if value is not None}
     parts: dict[str, str] = {}
     for section, values in sections.items():
         parts |= launch_parts(run, section, _without_the_run(values, run))

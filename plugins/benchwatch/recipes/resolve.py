@@ -144,7 +144,11 @@ class _Resolution:
         if not isinstance(launch, dict) or not isinstance(launch.get("helm", {}), dict | None):
             raise self.fault("launch: only the values in it can be templates, not a whole section")
         words = [as_text(word) for word in as_list(launch.get("command") or [])]
+        from_a_package: dict[str, str] = {}
+        for key in run.recipe.launch.extensions if run.recipe.launch else ():
+            from_a_package = stable("launch", {"launcher": key}) | stable(f"launch.{key}", launch[key])
         return {
+            **from_a_package,
             **stable("launch", {"command": words} if words else {}),
             **stable("launch.env", launch.get("env")),
             **stable("launch.helm", {"arguments": given} if (given := dig(launch, "helm", "arguments")) else {}),

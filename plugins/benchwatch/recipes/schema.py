@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import textwrap
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -43,7 +44,7 @@ MODELS: dict[str, type[BaseModel]] = {"recipe": RecipeFile, "site": Site}
 @cache
 def _docstrings(model: type) -> dict[str, str]:
     """Return the docstring of each field. pydantic's own option for this would parse the source at every start."""
-    [definition] = ast.parse(inspect.getsource(model)).body
+    [definition] = ast.parse(textwrap.dedent(inspect.getsource(model))).body
     return {
         ast.unparse(field.target): " ".join(ast.literal_eval(following.value).split())
         for field, following in pairwise(getattr(definition, "body", []))
@@ -59,7 +60,7 @@ class _Generator(GenerateJsonSchema):
         made, model = super().model_schema(schema), schema["cls"]
         for own in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
             for key, words in _docstrings(own).items():
-                made["properties"][key]["description"] = words
+                made["properties"].get(key, {})["description"] = words
         return made | {"additionalProperties": False}
 
 
@@ -72,7 +73,7 @@ def _forms(schema: Schema, *, is_recipe: bool) -> Iterator[Schema]:
     if options := schema.get("anyOf") or schema.get("oneOf"):
         yield from (form for option in options for form in _forms(option, is_recipe=is_recipe))
     elif schema.get("type") == "array":
-        item = _as_written(schema["items"], is_recipe=is_recipe)
+        item = _as_written(schema.get("items", {}), is_recipe=is_recipe)
         yield from (*item["anyOf"], {"type": "array", "items": item})
     elif isinstance(values := schema.get("additionalProperties"), dict):
         yield {"type": "object", "additionalProperties": _as_written(values, is_recipe=is_recipe)}
@@ -92,7 +93,7 @@ def file_schema(name: str) -> Schema:
     """Return the schema of a file as it is written. A recipe requires no key, since any may be inherited."""
     schema, is_recipe = model_schema(name), name == "recipe"
     for section in (schema, *schema["$defs"].values()):
-        own = section["properties"]
+        own = section.get("properties", {})  # A package's settings may bring an enum, which has none.
         section["properties"] = {key: _as_written(own[key], is_recipe=is_recipe) for key in own}
         if is_recipe:
             section.pop("required", None)
