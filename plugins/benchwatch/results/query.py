@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from benchwatch.model.fields import ANY_CASE, Day, Section
+from benchwatch.model.kinds import KindName
 from benchwatch.model.row import Row, RowStatus, Verdict
 from benchwatch.results.schema import COLUMNS, METRIC_COLUMNS, Table
 
@@ -58,7 +59,7 @@ class Query:
 class Filters(Section):
     """The filters of `benchwatch results`, as a person types them."""
 
-    kind: Annotated[Literal["training", "serving", "job"], ANY_CASE] | None = None
+    kind: Annotated[KindName, ANY_CASE] | None = None
     status: Annotated[Literal[RowStatus, Verdict], ANY_CASE] | None = None
     since: Day | None = None
     until: Day | None = None
