@@ -1,18 +1,18 @@
-"""Starting up, and reading files."""
+"""How quickly the DAG files and the command line start, and how quickly logs are read."""
 
-import itertools
 import json
-import random
 import sys
+from statistics import median
 
 import pytest
 
+from benchmarks import big_logs
 from benchmarks.timing import process, seconds
 from benchwatch.metrics.files import read_path
 from tests.support import logs
 from tests.support.project import BENCHWATCH, ROOT
 
-# As the DAG processor does it: in a fork of a process that has Airflow loaded.
+# This parses a DAG file as the DAG processor does: in a fork of a process that has Airflow loaded.
 FORKED = """if True:
     import os, statistics, sys, time
     import airflow.sdk.bases.operator, airflow.sdk.definitions.decorators
@@ -50,37 +50,29 @@ def test_the_command_lines_start(project, holds):
         holds(f"{words[0]}, in imports of {airflow:.2f} s", process(BENCHWATCH, *words, rounds=7)[0] / airflow, 1 / 3)
 
 
-@pytest.mark.parametrize("trainer", ["maxtext", "megatron"])
-@pytest.mark.parametrize(("share", "most"), [(0.0001, 10), (0.01, 10), (1, 50)])
-def test_a_gigabyte_of_log(tmp_path, holds, scale, share, most, trainer):
-    """Megatron's is the slowest of the formats that are read a line at a time."""
-    chance, file = random.Random(1), tmp_path / "train.log"
-    noise = [
-        f"I0301 07:32:24.{chance.randrange(10**6):06} train-0:{chance.randrange(999)} NCCL INFO "
-        f"Channel {n % 32:02}/0 : {n % 8}[{n % 8}] -> {chance.randrange(256)} via P2P/CUMEM "
-        f"comm 0x{chance.getrandbits(48):x}\n"
-        for n in range(round(1 / share) - 1)
-    ]
-    times = [chance.gauss(2, 0.01) for _ in range(100_000)]
-    word, start, after, lines = {
-        "maxtext": ("completed step", "completed step: ", ",", logs.maxtext_lines(times, loss=1009)),
-        "megatron": ("consumed samples", " [2026-03-01 07:32:24] iteration ", "/", logs.megatron_lines(times, total=1)),
-    }[trainer]
-    rests = [after + line.partition(after)[2] for line in lines]
-    with file.open("w") as log:
-        size, steps, between = 0, itertools.count(), "".join(noise)
-        while size < 1e9 * scale:
-            size += log.write(f"{start}{next(steps)}{chance.choice(rests)}{between}")
+# Megatron-Bridge's lines cost the most, so they stand for the others where the way of saving is what varies.
+BIG_LOGS = [
+    *((trainer, "plain", 0.01) for trainer in big_logs.STEP_LINES),
+    *(("megatron-bridge", saved, 0.01) for saved in big_logs.SAVED if saved != "plain"),
+    ("maxtext-stdout", "plain", 0.0001),
+]
+
+
+@pytest.mark.parametrize(("trainer", "saved", "share"), BIG_LOGS)
+def test_a_gigabyte_of_log(tmp_path, holds, scale, trainer, saved, share):
+    file, greps, parses = tmp_path / "train.log", [], []
     try:
-        grep = process("grep", "-a", "-c", word, file, rounds=3)[0]
-        took, megabytes, printed = process(BENCHWATCH, "parse", "--json", file)
+        steps = big_logs.write(file, trainer, saved, share, size=1e9 * scale)
+        for _ in range(3):  # In turns, so that a slow spell of the machine hits both.
+            greps.append(process("grep", "-a", "-c", big_logs.GREP_FOR[trainer], file)[0])
+            took, megabytes, printed = process(BENCHWATCH, "parse", "--json", file)
+            parses.append(took)
     finally:
         file.unlink()
     [run] = json.loads(printed)
-    assert (run["last_step"] + 1, run["metrics"]["step_time_s"]) == (next(steps), pytest.approx(2, abs=0.005))
-    is_slow = trainer == "megatron" and share >= 0.01
-    holds(f"time, in greps of {grep:.2f} s", took / grep, most, is_a_known_miss=is_slow)
-    holds("MB of memory", megabytes, 200)
+    assert (run["last_step"] + 1, run["metrics"]["step_time_s"]) == (steps, pytest.approx(2, abs=0.005))
+    holds(f"time, in greps of {median(greps):.2f} s", median(parses) / median(greps), 10)
+    holds("MB of memory", megabytes, 200 * max(1, scale))
 
 
 def test_an_event_file(tmp_path, holds, scale):

@@ -19,9 +19,8 @@ def test_each_run_in_a_file_is_reported(parse):
 def test_hosts_that_print_the_same_steps_are_one_run(hosts, steps, random):
     clocks = [sorted(step + random.uniform(0, 1.9) for step in range(steps)) for _ in range(hosts)]
     logged = [(time, step) for clock in clocks for step, time in enumerate(clock)]
-    trace = Trace(OUTPUT, None, [Step(step, 1.0, loss=9.0 - step) for _, step in sorted(logged)])
-    [run] = split_runs(trace)
-    assert [step.number for step in run.steps] == list(range(steps))
+    [run] = split_runs(Trace(OUTPUT, None), [Step(step, 1.0, loss=9.0 - step) for _, step in sorted(logged)])
+    assert run.steps.numbers == list(range(steps))
 
 
 def test_whole_logs_of_several_pods_in_one_file_are_one_run(parse):

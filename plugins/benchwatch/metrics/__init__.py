@@ -1,1 +1,1 @@
-"""Reads what a trainer logged, and works out step time, throughput and MFU."""
+"""Reads what a trainer or a load generator wrote, and works out the metrics of the run."""

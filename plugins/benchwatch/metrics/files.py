@@ -1,4 +1,4 @@
-"""Finds the runs in a file or folder, whatever their format."""
+"""Finds the training runs in a file or folder, whatever their format."""
 
 import gzip
 import math
@@ -6,16 +6,16 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import IO, cast
 
-from benchwatch.metrics.folds import length_of, tally
 from benchwatch.metrics.formats import built_in_readers, cloud_logging, line_readers
-from benchwatch.metrics.formats.lines import Feeder
+from benchwatch.metrics.formats.lines import feed, has_marker
 from benchwatch.metrics.formats.maxtext_events import EVENTS, HEADER, read_events, record_length
 from benchwatch.metrics.runs import resumed, split_runs, with_rates
-from benchwatch.metrics.trace import Trace
+from benchwatch.metrics.trace import Format, Trace
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
 
@@ -29,7 +29,7 @@ def known_formats() -> str:
 
 
 def read_path(path: Path) -> list[Trace]:
-    """Each run in a file or folder, once."""
+    """Return each run in a file or folder once, even if several hosts or formats logged it."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     found = _read_folder(path) if path.is_dir() else _read_file(path)
@@ -51,7 +51,10 @@ def read_path(path: Path) -> list[Trace]:
 
 
 def read_run(written: Path, output: Path) -> Trace | None:
-    """One run's steps: from the files that its workload wrote, else from its output."""
+    """Return the trace of one benchmark run, or None if nothing in a known format was logged.
+
+    It is read from the folder of files that the workload wrote or, if those hold no steps, from its output.
+    """
     files, logs = _read_folder(written), _read_folder(output)
     for found in (files, logs):
         runs = _in_best_format(_join_files(found))
@@ -60,8 +63,8 @@ def read_run(written: Path, output: Path) -> Trace | None:
         if last_of_each:
             best = max(last_of_each.values(), key=lambda run: run.last_step)
             if (count := sum(run.source == best.source for run in runs)) > 1:
-                note = f"{best.source.name} holds {count} runs; the last was measured"
-                best = replace(best, warnings=[*best.warnings, note])
+                warning = f"{best.source.name} holds {count} runs; the last was measured"
+                best = replace(best, warnings=[*best.warnings, warning])
             return _completed(best, files + logs)
     return next(iter(files + logs), None)
 
@@ -77,42 +80,45 @@ def _read_file(path: Path) -> list[Trace]:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as opened:
             file = cast(IO[bytes], opened)
             if record_length(opened.peek(HEADER.size)[: HEADER.size]) is not None:
-                return split_runs(read_events(file, path))
-            feeder, is_exported = Feeder(readers), cloud_logging.is_export(opened.peek(4096)[:4096])
-            feeder.feed(BytesIO(cloud_logging.as_log(file, feeder.wants)) if is_exported else file)
+                return read_events(file, path)
+            if cloud_logging.is_export(opened.peek(4096)[:4096]):
+                markers = tuple(marker for reader in readers for marker in reader.markers)
+                file = BytesIO(cloud_logging.as_log(file, partial(has_marker, markers), markers))
+            feed(file, readers)
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
-    return [run for reader in readers if reader.recognised for run in split_runs(reader.trace)]
+    return [run for reader in readers if reader.recognised for run in split_runs(reader.trace, reader.logged)]
 
 
 def _join_files(traces: Sequence[Trace]) -> list[Trace]:
-    """Chains the files that continue each other: chunks of metrics, or one event file for each restart."""
-    joined: list[Trace] = []
-    latest: dict[object, int] = {}
-    for trace in sorted(traces, key=lambda trace: trace.steps[0].number if trace.steps else -1):
+    """Join the files that continue each other: chunks of metrics, or one event file for each restart."""
+    # A joined run is known by the position of its first file in `traces`.
+    joined: dict[int, Trace] = {}
+    furthest: dict[tuple[Path, Format], int] = {}
+    for position, trace in sorted(enumerate(traces), key=lambda each: each[1].steps.numbers[:1]):
         place = (trace.source.parent, trace.format)
-        if place in latest and _continues(trace, earlier := joined[latest[place]]):
+        if place in furthest and _continues(trace, earlier := joined[furthest[place]]):
             is_chunk = trace.source.name.startswith("metrics_step_")
-            joined[latest[place]] = replace(
+            joined[furthest[place]] = replace(
                 earlier,
                 steps=earlier.steps + trace.steps if is_chunk else resumed(earlier.steps, trace.steps),
                 problems=earlier.problems + trace.problems,
             )
         else:
-            if trace.steps and (place not in latest or trace.last_step > joined[latest[place]].last_step):
-                latest[place] = len(joined)
-            joined.append(trace)
-    position = {id(trace.steps[0]): index for index, trace in enumerate(traces) if trace.steps}
-    return sorted(joined, key=lambda trace: position[id(trace.steps[0])] if trace.steps else -1)
+            if trace.steps and (place not in furthest or trace.last_step > joined[furthest[place]].last_step):
+                furthest[place] = position
+            joined[position] = trace
+    return [joined[position] for position in sorted(joined, key=lambda at: at if joined[at].steps else -1)]
 
 
 def _continues(later: Trace, earlier: Trace) -> bool:
     if not later.steps or later.source == earlier.source:
         return False
-    return later.steps[0].number > earlier.steps[0].number and later.last_step > earlier.last_step
+    return later.steps.numbers[0] > earlier.steps.numbers[0] and later.last_step > earlier.last_step
 
 
 def _in_best_format(traces: Sequence[Trace]) -> list[Trace]:
+    """Keep the traces of one format: the one that reaches the furthest step, and among those the most precise."""
     if not traces:
         return []
     best = min(traces, key=lambda trace: (-trace.last_step, trace.format.rank))
@@ -120,19 +126,16 @@ def _in_best_format(traces: Sequence[Trace]) -> list[Trace]:
 
 
 def _is_copy(run: Trace, other: Trace) -> bool:
-    """The same run, as another rank or another format logged it."""
-    if run.source == other.source or length_of(run.steps) != length_of(other.steps):
+    """Return whether both are the same run, as another rank or another format logged it."""
+    if run.source == other.source or len(run.steps) != len(other.steps):
         return False
-
-    def total(trace: Trace) -> float:
-        return sum(seconds * steps for seconds, steps in tally(trace.steps, "seconds").items())
-
-    same_loss = math.isclose(run.steps[-1].loss or 0, other.steps[-1].loss or 0, rel_tol=1e-3)
-    return same_loss and math.isclose(total(run), total(other), rel_tol=5e-3)
+    same_loss = math.isclose(run.steps.losses[-1] or 0, other.steps.losses[-1] or 0, rel_tol=1e-3)
+    total, other_total = (sum(filter(None, trace.steps.seconds)) for trace in (run, other))
+    return same_loss and math.isclose(total, other_total, rel_tol=5e-3)
 
 
 def _completed(run: Trace, others: Iterable[Trace]) -> Trace:
-    """Adds what only another file or rank of the run says: its config, or Megatron-Bridge's rates."""
+    """Add what only another file or rank of the run says: its config, or Megatron-Bridge's rates."""
     config, steps = run.config, run.steps
     for other in others:
         if other.format.framework == run.format.framework:

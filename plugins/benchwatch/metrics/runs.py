@@ -1,96 +1,91 @@
-"""Untangles step numbers that repeat: other hosts' echoes, restarts, and separate runs."""
+"""Untangles step numbers that repeat in a log: because of several hosts, a restart, or separate runs."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import replace
+from itertools import pairwise, starmap
+from operator import lt
 
-from benchwatch.metrics.folds import by_host, length_of, unfolded
-from benchwatch.metrics.trace import Step, Trace
-from benchwatch.model.fields import StepRange
-
-
-@dataclass
-class _Stream:
-    """Rising step numbers, as one process logs them, and where in the file they stand."""
-
-    start: int
-    end: int
-    steps: list[Step]
+from benchwatch.metrics.trace import Step, Steps, Trace
 
 
-def split_runs(trace: Trace) -> list[Trace]:
-    """A count that starts over is a new run; one that resumes part-way is a restart of the same run."""
-    steps = max(by_host(trace.steps), key=lambda own: (own[-1].number, length_of(own)), default=[])
-    steps = with_rates(steps, trace.unnumbered_tflops)
-    runs: list[list[Step]] = []
-    repeated = _repeated_in(steps)
-    for episode in _episodes(unfolded(steps, [repeated])) if repeated else filter(None, [steps]):
-        if runs and episode[0].number > runs[-1][0].number:
-            runs[-1] = resumed(runs[-1], episode)
-        else:
-            runs.append(episode)
-    return [replace(trace, steps=run, config=run[-1].config) for run in runs] or [trace]
+def split_runs(trace: Trace, logged: Sequence[Step]) -> list[Trace]:
+    """Return a copy of `trace` for each run among the logged steps, or `trace` itself if there are none.
+
+    A count that starts over is a new run. One that resumes part-way is a restart of the same run.
+    """
+    if not logged:
+        return [trace]
+    logged = _of_furthest_host(logged)
+    steps = with_rates(Steps.of(logged), trace.unnumbered_tflops)
+    if all(starmap(lt, pairwise(steps.numbers))):
+        return [replace(trace, steps=steps, config=logged[-1].config)]
+    runs: list[Trace] = []
+    for positions in _attempts(steps):
+        attempt = steps.take(positions)
+        if runs and attempt.numbers[0] > runs[-1].steps.numbers[0]:
+            attempt = resumed(runs.pop().steps, attempt)
+        runs.append(replace(trace, steps=attempt, config=logged[positions[-1]].config))
+    return runs
 
 
-def resumed(earlier: Sequence[Step], later: Sequence[Step]) -> list[Step]:
-    """The later try's steps replace the ones it repeats."""
-    start = later[0].number
-    kept = [step for step in unfolded(earlier, [StepRange(start, start)]) if step.number < start]
-    return [*kept, replace(later[0], restarted=True), *later[1:]]
+def resumed(earlier: Steps, later: Steps) -> Steps:
+    """Join the steps from before and after a restart. The later steps replace the ones that they repeat."""
+    kept = earlier.take([at for at, number in enumerate(earlier.numbers) if number < later.numbers[0]])
+    return kept + replace(later, restarted=[True, *later.restarted[1:]])
 
 
-def with_rates(steps: list[Step], rates: Sequence[float]) -> list[Step]:
-    """Megatron-Bridge's rates have no step number, so they are used only if there is one for each step."""
-    if rates and len(rates) == length_of(steps):
-        steps = unfolded(steps, [StepRange(0, max(step.number for step in steps))])
-        for step, rate in zip(steps, rates, strict=True):
-            step.tflops_per_gpu = step.tflops_per_gpu or rate
-    return steps
+def with_rates(steps: Steps, rates: Sequence[float]) -> Steps:
+    """Add Megatron-Bridge's rates. They have no step number, so they are used only if there is one for each step."""
+    if len(rates) != len(steps):
+        return steps
+    return replace(steps, tflops_per_gpu=[own or rate for own, rate in zip(steps.tflops_per_gpu, rates, strict=True)])
 
 
-def _repeated_in(steps: Sequence[Step]) -> StepRange | None:
-    """Outside it, the numbers only rise."""
-    numbers = [step.number for step in steps]
-    falls = [
-        (number, most) for number, most in zip(numbers[1:], accumulate(numbers, max), strict=False) if number <= most
-    ]
-    return StepRange(min(falls)[0], falls[-1][1]) if falls else None
+def _of_furthest_host(logged: Sequence[Step]) -> list[Step]:
+    by_host = defaultdict(list)
+    for step in logged:
+        by_host[step.host].append(step)
+    return max(by_host.values(), key=lambda own: (own[-1].number, len(own)))
 
 
-def _streams(steps: Sequence[Step]) -> list[_Stream]:
-    streams: list[_Stream] = []
-    by_last_step: dict[int, list[_Stream]] = {}
-    for position, step in enumerate(steps):
-        before = max((last for last in by_last_step if last < step.number), default=None)
+def _streams(numbers: Sequence[int]) -> list[list[int]]:
+    """Split the positions in the log into streams of rising step numbers, as single processes would log them."""
+    streams: list[list[int]] = []
+    by_last_step: dict[int, list[list[int]]] = {}
+    for position, number in enumerate(numbers):
+        before = max((last for last in by_last_step if last < number), default=None)
         if before is None:
-            streams.append(stream := _Stream(position, position, []))
+            streams.append(stream := [])
         else:
             stream = by_last_step[before].pop()
             if not by_last_step[before]:
                 del by_last_step[before]
-        stream.steps.append(step)
-        stream.end = position
-        by_last_step.setdefault(step.number, []).append(stream)
+        stream.append(position)
+        by_last_step.setdefault(number, []).append(stream)
     return streams
 
 
-def _episodes(steps: Sequence[Step]) -> list[list[Step]]:
-    """Streams that interleave are hosts of one job; streams that follow each other are separate starts."""
-    episodes: list[dict[int, Step]] = []
+def _attempts(steps: Steps) -> list[list[int]]:
+    """Return, for each start of the trainer, the position where each of its steps was first logged.
+
+    Streams that interleave are hosts of one job, and streams that follow each other are separate starts. A step is
+    marked as diverged if any host logged it so.
+    """
+    attempts: list[dict[int, int]] = []
     end = -1
-    for stream in _streams(steps):
-        if stream.start > end and not (episodes and _echoes(stream, episodes[-1])):
-            episodes.append({})
-        end = max(end, stream.end)
-        for step in stream.steps:
-            kept = episodes[-1].setdefault(step.number, step)
-            kept.diverged |= step.diverged or not math.isfinite(step.loss or 0)
-    return [[episode[number] for number in sorted(episode)] for episode in episodes]
+    for stream in _streams(steps.numbers):
+        if stream[0] > end and not (attempts and _is_echo(steps, stream, attempts[-1])):
+            attempts.append({})
+        end = max(end, stream[-1])
+        for position in stream:
+            kept = attempts[-1].setdefault(steps.numbers[position], position)
+            steps.diverged[kept] |= steps.diverged[position] or not math.isfinite(steps.losses[position] or 0)
+    return [[attempt[number] for number in sorted(attempt)] for attempt in attempts]
 
 
-def _echoes(stream: _Stream, episode: dict[int, Step]) -> bool:
-    """A lone step that was just logged, with the same loss."""
-    step = stream.steps[0]
-    seen = episode.get(step.number)
-    return len(stream.steps) == 1 and seen is not None and step.loss is not None and seen.loss == step.loss
+def _is_echo(steps: Steps, stream: Sequence[int], attempt: dict[int, int]) -> bool:
+    """Return whether the stream is a single step that the attempt has logged already, with the same loss."""
+    seen, loss = attempt.get(steps.numbers[stream[0]]), steps.losses[stream[0]]
+    return len(stream) == 1 and seen is not None and loss is not None and steps.losses[seen] == loss

@@ -1,35 +1,39 @@
-"""What every format is read into: the steps that a trainer logged, in the order it logged them."""
+"""The data that every training format is read into: a run's steps, and what its log says about it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
-from benchwatch.metrics.shelf import Shelved
 from benchwatch.model.fields import StepRange
 
 
 @dataclass(frozen=True)
 class Format:
+    """How one trainer logs its steps."""
+
     name: str
     framework: str
     counts_from: int
+    """The number of a run's first step."""
     warmup_steps: int
-    """After each start, these hold compilation, or an average that includes it."""
+    """How many steps after each start hold compilation, or an average that includes it."""
     logs_every_step: bool = False
+    """The trainer has no logging interval, so any missing step is a gap."""
     averages_over: int = 1
-    """A slow step shows in this many logged times."""
+    """Each logged time is the mean of this many steps, so one slow step shows in this many times."""
     digits: int = 4
-    """Of a step's time, roughly. A run that was logged in several formats is read from the one with the most."""
+    """Roughly how many digits a logged time has. A run logged in several formats is read from the most precise."""
 
     @property
     def rank(self) -> tuple[int, str]:
+        """A sort key that puts the most precise format first."""
         return -self.digits, self.name
 
 
 @dataclass(frozen=True)
 class Config:
-    """What the log says about its own run."""
+    """The settings that a log states about its own run. None means that the log does not say."""
 
     global_batch_size: int | None = None
     sequence_length: int | None = None
@@ -40,50 +44,85 @@ class Config:
     writes_xplane: bool | None = None
 
     def completed_by(self, other: "Config") -> Self:
+        """Return this config with its unknown settings taken from `other`."""
         unknown = [each.name for each in fields(self) if getattr(self, each.name) is None]
         return replace(self, **{name: getattr(other, name) for name in unknown})
 
 
-class Fold(NamedTuple):
-    """Steps that are not listed one by one: see `folds.py`."""
-
-    steps: int
-    slowest: tuple[int, float]
-    columns: Mapping[str, Shelved]
-
-
 @dataclass(slots=True)
 class Step:
+    """One step as a reader found it in a log. Several hosts, or a restart, may log the same number again."""
+
     number: int
     seconds: float | None = None
     loss: float | None = None
     tflops_per_gpu: float | None = None
     tokens_per_s_per_gpu: float | None = None
     diverged: bool = False
-    """A gradient norm or a counter shows NaN, whatever the loss says."""
+    """A gradient norm or a counter shows a NaN, whatever the loss says."""
     disturbed: bool = False
-    """The log itself marks it as untypical: batch ramp-up, or the profiler's start or end."""
+    """The log itself marks the step as untypical: the batch is ramping up, or the profiler starts or stops."""
     restarted: bool = False
+    """The log itself says that the run resumed at this step. Repeated step numbers show a restart without this."""
     host: str = ""
     config: Config = Config()
-    fold: Fold | None = None
-    """The steps between the one before it and itself."""
 
-    @property
-    def stands_for(self) -> int:
-        return 1 + self.fold.steps if self.fold else 1
+
+@dataclass
+class Steps:
+    """A run's steps as arrays of equal length, so that `seconds[i]` and `losses[i]` belong to step `numbers[i]`.
+
+    None means that the log gave no such value. A NaN or an infinity is what the trainer really logged.
+    """
+
+    numbers: list[int] = field(default_factory=list)
+    seconds: list[float | None] = field(default_factory=list)
+    losses: list[float | None] = field(default_factory=list)
+    tflops_per_gpu: list[float | None] = field(default_factory=list)
+    tokens_per_s_per_gpu: list[float | None] = field(default_factory=list)
+    diverged: list[bool] = field(default_factory=list)
+    disturbed: list[bool] = field(default_factory=list)
+    restarted: list[bool] = field(default_factory=list)
+    """True for the first step after the run resumed from a checkpoint."""
+
+    @classmethod
+    def of(cls, logged: Sequence[Step]) -> Self:
+        return cls(
+            numbers=[step.number for step in logged],
+            seconds=[step.seconds for step in logged],
+            losses=[step.loss for step in logged],
+            tflops_per_gpu=[step.tflops_per_gpu for step in logged],
+            tokens_per_s_per_gpu=[step.tokens_per_s_per_gpu for step in logged],
+            diverged=[step.diverged for step in logged],
+            disturbed=[step.disturbed for step in logged],
+            restarted=[step.restarted for step in logged],
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __add__(self, later: "Steps") -> "Steps":
+        return Steps(**{name: array + getattr(later, name) for name, array in vars(self).items()})
+
+    def take(self, positions: Sequence[int]) -> "Steps":
+        """Return the steps at these positions of the arrays."""
+        return Steps(**{name: [array[at] for at in positions] for name, array in vars(self).items()})
 
 
 @dataclass
 class Trace:
+    """One run, as it was read from one format."""
+
     format: Format
     source: Path
-    steps: list[Step] = field(default_factory=list)
+    steps: Steps = field(default_factory=Steps)
     config: Config = Config()
     unnumbered_tflops: list[float] = field(default_factory=list)
+    """Rates that were logged on lines of their own, without a step number, as Megatron-Bridge logs them."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def last_step(self) -> int:
-        return self.steps[-1].number if self.steps else -1
+        """The number of the last step, or -1 if no step was logged."""
+        return self.steps.numbers[-1] if self.steps else -1

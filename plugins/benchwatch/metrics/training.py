@@ -1,24 +1,22 @@
-"""From a run's steps to its metrics."""
+"""Works out a training run's metrics from its steps."""
 
 import math
-from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import compress
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from benchwatch.metrics.flops import flops_per_sample, known_shape
-from benchwatch.metrics.folds import tally
 from benchwatch.metrics.peaks import peak_tflops, precision_bits
-from benchwatch.metrics.trace import Step, Trace
-from benchwatch.metrics.window import default_window, problems_of, unfolded_at_edges
+from benchwatch.metrics.trace import Steps, Trace
+from benchwatch.metrics.window import default_window, problems_of
 from benchwatch.model.measurement import FlopsSource, Measurement
 from benchwatch.model.metrics import Metrics, measured_only
 from benchwatch.model.recipe import Training
 
 T = TypeVar("T")
-_MOST_DRAWN = 1000
+_MAX_CHART_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -32,26 +30,30 @@ class Expectation:
     precision: str | None = None
     peak_tflops: Mapping[str, float] = field(default_factory=dict)
     is_excerpt: bool = False
-    """The log need not reach the last step that it announces."""
+    """The log may be part of a run, so it need not reach the last step that it announces."""
 
 
 def measure(trace: Trace, expected: Expectation) -> Measurement:
+    """Return the metrics over the run's window, with each reason why the run is invalid."""
     profiled = expected.training.profiler_steps or trace.config.profiler_steps
     basis = _basis(trace, expected)
     if not trace.steps:
         return basis.with_(problems=[*trace.problems, "no training steps were logged"])
-    trace = unfolded_at_edges(trace, profiled, expected.training.window)
     window = expected.training.window or default_window(trace, profiled)
     problems = [*trace.problems, *problems_of(trace, window, _final_step(trace, expected))]
-    steps = [step for step in trace.steps if window and window.holds(step.number) and step.seconds is not None]
-    times = tally(steps, "seconds")
+    steps = trace.steps
+    first, last = window or (0, -1)
+    counted = [first <= n <= last and time is not None for n, time in zip(steps.numbers, steps.seconds, strict=True)]
+    times = sorted([time for time in compress(steps.seconds, counted) if time is not None])
     if window:
         basis = basis.with_(window_first=window.first, window_last=window.last)
     if not times:
         return basis.with_(problems=problems or [f"no step in the window {window} has a time"])
-    if not all(0 <= time < 1e9 for time in times) or _median(times) < 1e-9:
+    if not all(0 <= time < 1e9 for time in times) or sum(_middle(times)) / 2 < 1e-9:
         return basis.with_(problems=[*problems, f"step times in the window {window} are not positive numbers"])
-    measured = _with_rates(basis.with_(metrics=_time_metrics(times)), steps, expected)
+    logged_tokens = _rate_at_median_time(compress(steps.tokens_per_s_per_gpu, counted))
+    logged_tflops = _rate_at_median_time(compress(steps.tflops_per_gpu, counted))
+    measured = _with_rates(basis.with_(metrics=_time_metrics(times)), logged_tokens, logged_tflops, expected)
     if (mfu := measured.metrics.get("mfu")) and mfu > 1:
         problems.append(
             f"MFU is {mfu:.2f} of a peak of {measured.peak_tflops:g} TFLOP/s, which cannot be: "
@@ -67,10 +69,10 @@ def _final_step(trace: Trace, expected: Expectation) -> int | None:
 
 
 def _basis(trace: Trace, expected: Expectation) -> Measurement:
-    """The log is what really ran, so it outranks the recipe."""
+    """Return the settings that the metrics rest on. The log says what really ran, so it outranks the recipe."""
     logged, stated, warnings = trace.config, expected.training, list(trace.warnings)
 
-    def settle(name: str, in_log: T | None, given: T | None) -> T | None:
+    def prefer_log(name: str, in_log: T | None, given: T | None) -> T | None:
         if in_log and given and in_log != given:
             warnings.append(f"the log says {name} {in_log}, not {given}; the log's figure is used")
         return in_log or given
@@ -78,14 +80,14 @@ def _basis(trace: Trace, expected: Expectation) -> Measurement:
     precision = expected.precision
     # The log tells FP8 from BF16, but not one FP8 scheme from another, and knows nothing of FP4.
     if not precision or precision_bits(precision) not in (4, precision_bits(logged.precision or precision)):
-        precision = settle("precision", logged.precision, precision)
+        precision = prefer_log("precision", logged.precision, precision)
     return Measurement(
         format=trace.format.name,
         framework=trace.format.framework,
         source=str(trace.source),
         precision=precision,
-        global_batch_size=settle("global batch size", logged.global_batch_size, stated.global_batch_size),
-        sequence_length=settle("sequence length", logged.sequence_length, stated.sequence_length),
+        global_batch_size=prefer_log("global batch size", logged.global_batch_size, stated.global_batch_size),
+        sequence_length=prefer_log("sequence length", logged.sequence_length, stated.sequence_length),
         optimizer=logged.optimizer or stated.optimizer,
         last_step=trace.last_step if trace.steps else None,
         peak_tflops=peak_tflops(expected.gpu, precision, expected.peak_tflops),
@@ -95,28 +97,25 @@ def _basis(trace: Trace, expected: Expectation) -> Measurement:
     )
 
 
-def _step_times(steps: Sequence[Step]) -> list[tuple[int, float]]:
-    timed = [(step.number, step.seconds) for step in steps if step.seconds and math.isfinite(step.seconds)]
-    timed = sorted([*timed, *(step.fold.slowest for step in steps if step.fold)])
-    few = math.ceil(len(timed) / _MOST_DRAWN) or 1
-    return [max(timed[at : at + few], key=lambda each: each[1]) for at in range(0, len(timed), few)]
+def _step_times(steps: Steps) -> list[tuple[int, float]]:
+    """Return step numbers and times for a chart. Of a long run, only the slowest of every few steps is kept."""
+    pairs = zip(steps.numbers, steps.seconds, strict=True)
+    timed = sorted([(number, time) for number, time in pairs if time and math.isfinite(time)])
+    few = math.ceil(len(timed) / _MAX_CHART_POINTS) or 1
+    return [max(timed[at : at + few], key=itemgetter(1)) for at in range(0, len(timed), few)]
 
 
-def _middle(values: Iterable[float], counts: Counter[float]) -> tuple[float, float]:
-    """The two in the middle, which of an odd number are the same."""
+def _middle(values: Sequence[float]) -> tuple[float, float]:
+    """Return the two middle values, which are the same one if the number of values is odd."""
     ordered = sorted(values)
-    up_to = list(accumulate(counts[value] for value in ordered))
-    return ordered[bisect_right(up_to, (up_to[-1] - 1) // 2)], ordered[bisect_right(up_to, up_to[-1] // 2)]
+    return ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
 
 
-def _median(times: Counter[float]) -> float:
-    return sum(_middle(times, times)) / 2
-
-
-def _time_metrics(times: Counter[float]) -> Metrics:
-    median, steps = _median(times), times.total()
-    mean = median + math.fsum((time - median) * count for time, count in times.items()) / steps
-    squares = math.fsum((time - mean) ** 2 * count for time, count in times.items())
+def _time_metrics(times: Sequence[float]) -> Metrics:
+    median, steps = sum(_middle(times)) / 2, len(times)
+    # Summing around the median keeps the mean of equal times exact.
+    mean = median + math.fsum([time - median for time in times]) / steps
+    squares = math.fsum([(time - mean) ** 2 for time in times])
     values = {
         "step_time_s": median,
         "step_time_mean_s": mean,
@@ -127,17 +126,19 @@ def _time_metrics(times: Counter[float]) -> Metrics:
     return measured_only(values)
 
 
-def _rate_at_median_time(rates: Counter[float]) -> float | None:
-    """Work over the median time. Logged rates keep digits that a time of `0.012` has lost."""
-    usable = [rate for rate in rates if rate > 1e-300 and math.isfinite(rate)]
-    return 2 / sum(1 / rate for rate in _middle(usable, rates)) if usable else None
+def _rate_at_median_time(rates: Iterable[float | None]) -> float | None:
+    """Return a step's work divided by the median time. Logged rates keep digits that a time of `0.012` has lost."""
+    usable = [rate for rate in rates if rate and 1e-300 < rate < math.inf]
+    return 2 / sum(1 / rate for rate in _middle(usable)) if usable else None
 
 
-def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation) -> Measurement:
+def _with_rates(
+    basis: Measurement, tokens_per_gpu: float | None, logged_tflops: float | None, expected: Expectation
+) -> Measurement:
+    """Add throughput and MFU, given the rates that the log itself states for one GPU."""
     seconds, batch, gpus = basis.metrics.get("step_time_s") or 0, basis.global_batch_size, expected.gpus
     warnings = list(basis.warnings)
     tokens = batch * basis.sequence_length / seconds if batch and basis.sequence_length else None
-    tokens_per_gpu = _rate_at_median_time(tally(steps, "tokens_per_s_per_gpu"))
     if tokens_per_gpu and gpus:
         if tokens and not math.isclose(tokens, tokens_per_gpu * gpus, rel_tol=0.05):
             warnings.append(
@@ -147,7 +148,7 @@ def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation
             tokens, batch = None, None
         tokens = tokens or tokens_per_gpu * gpus
     samples_per_gpu_second = batch / seconds / gpus if batch and gpus else None
-    source, tflops = _tflops(steps, expected, basis.sequence_length, samples_per_gpu_second)
+    source, tflops = _tflops(logged_tflops, expected, basis.sequence_length, samples_per_gpu_second)
     if tflops and expected.gpu and not basis.peak_tflops:
         precision = basis.precision or "an unknown precision"
         warnings.append(f"no MFU: the peak of {expected.gpu} at {precision} is not known")
@@ -166,11 +167,12 @@ def _with_rates(basis: Measurement, steps: Sequence[Step], expected: Expectation
 
 
 def _tflops(
-    steps: Sequence[Step], expected: Expectation, length: int | None, samples_per_gpu_second: float | None
+    logged: float | None, expected: Expectation, length: int | None, samples_per_gpu_second: float | None
 ) -> tuple[FlopsSource | None, float | None]:
+    """Return where the FLOP count comes from, and the TFLOP/s of one GPU."""
     if expected.training.flops_per_sample and samples_per_gpu_second:
         return "recipe", expected.training.flops_per_sample * samples_per_gpu_second / 1e12
-    if logged := _rate_at_median_time(tally(steps, "tflops_per_gpu")):
+    if logged:
         return "log", logged
     shape = expected.training.shape or known_shape(expected.model or "")
     if shape and length and samples_per_gpu_second:

@@ -4,26 +4,24 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from benchwatch.metrics.formats.lines import LineReader, count, fields, json_object, number
+from benchwatch.metrics.formats.lines import LineReader, count, fields, json_object, number, usual_line
 from benchwatch.metrics.trace import Format, Step
 from benchwatch.model.fields import StepRange
 
 # The usual configs log a trailing mean of five steps, so compilation shows in steps 0 to 4.
 _FILE = Format("nemo-dllogger", "nemo", counts_from=0, warmup_steps=5, averages_over=5, digits=16)
+_STEP_FIELDS = ("train_step_timing in s", "reduced_train_loss", "TFLOPS_per_GPU")
 
 
 class _DLLogger(LineReader):
+    """Interprets a record, which is either the run's parameters or one step."""
+
     def record(self, step: object, data: Mapping[str, object], line: str) -> None:
         if step == "PARAMETER":
             self._parameters(data)
         elif (index := count(step)) is not None and "train_step_timing in s" in data:
-            found = Step(
-                index,
-                seconds=number(data["train_step_timing in s"]),
-                loss=number(data.get("reduced_train_loss")),
-                tflops_per_gpu=number(data.get("TFLOPS_per_GPU")),
-            )
-            self.add(found, line)
+            seconds, loss, tflops = [number(data.get(name)) for name in _STEP_FIELDS]
+            self.add(Step(index, seconds, loss, tflops), line)
 
     def _parameters(self, data: Mapping[str, object]) -> None:
         def text(key: str) -> str:
@@ -57,7 +55,15 @@ class DLLoggerOutput(_DLLogger):
     markers = (b"DLL 2",)
     # The progress bar before the record repeats stale, rounded values.
     _RECORD = re.compile(r"DLL \d{4}-\d\d-\d\d [\d:.]+ - (\d+|PARAMETER) (.*\n?)")
+    _USUAL = usual_line(
+        r"DLL \d{4}-\d\d-\d\d [0-9:.]++ - <int> reduced_train_loss : <float>  (?:[^T:]*+: [^ ]++  )*?"
+        r"train_step_timing in s : <float>  (?:TFLOPS_per_GPU : <float>  )?+epoch : [0-9]++ *\n"
+    )
 
     def read(self, line: str) -> None:
-        if record := self._RECORD.search(line):
-            self.record(record[1], fields(record[2], "  "), line)
+        if usual := self._USUAL.search(line):
+            step, loss, seconds, tflops = usual.groups()
+            self.add(Step(int(step), float(seconds), float(loss), number(tflops)), line)
+        elif record := self._RECORD.search(line):
+            names = () if record[1] == "PARAMETER" else _STEP_FIELDS
+            self.record(record[1], fields(record[2], "  ", names), line)

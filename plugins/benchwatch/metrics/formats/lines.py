@@ -1,142 +1,175 @@
-"""Finds the few lines that matter in a log of any size, without decoding the rest."""
+"""The base class of text formats, and the search that finds their lines in a log without decoding the rest."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from io import BytesIO
-from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from pydantic_core import from_json
 
-from benchwatch.metrics.folds import compacted
-from benchwatch.metrics.shelf import Shelf
 from benchwatch.metrics.trace import Format, Step, Trace
+from benchwatch.model.errors import InputError, explain
 from benchwatch.model.files import COLOUR
 
-BLOCK_BYTES = 2**16  # Copies of this size stay in the cache.
-BATCH_BYTES = 2**18
-FOLD_EVERY = 50_000
-_DENSE = 200
+BLOCK_BYTES = 2**16  # Copies of this size stay in the processor's cache.
+BATCH_BYTES = 2**17
 _LONGEST_LINE = 8 * 2**20
 _COLOUR = re.compile(COLOUR.encode())
-# As added by `kubectl logs --prefix`, `srun --label` and torchrun. As one pattern they take ten times as long.
+# These match the prefixes of `kubectl logs --prefix`, `srun --label` and torchrun. One pattern would be much slower.
 _POD_OR_TASK = re.compile(r"\[pod/[^\]]+\]| *\d+: ")
 _RANK = re.compile(r"\[(?:rank|default) ?\d+\]:")
 
 
 class LineReader:
+    """Reads one text format from one file. A subclass sets `format` and `markers`, and implements `read`."""
+
     format: ClassVar[Format]
     markers: ClassVar[tuple[bytes, ...]]
-    """Only lines that hold one of these are passed to `read`."""
+    """Only the lines that contain one of these are passed to `read`."""
 
     def __init__(self, source: Path) -> None:
         self.trace = Trace(self.format, source)
+        self.logged: list[Step] = []
         self.recognised = False
-        self.shelf, self._folded_to = Shelf(), 0
 
     def read(self, line: str) -> None:
-        """`line` ends with a newline unless the file was cut short."""
-        raise NotImplementedError
+        """Call `add` if the line holds a step, and ignore it if the marker was there by chance.
+
+        The line may start with a prefix such as a timestamp. It ends with a newline unless the file was cut short.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not implement read(line)")
 
     def read_all(self, lines: bytes) -> None:
-        """For a reader that can do better than one at a time. Some of them may hold no marker."""
-        for line in filter(re.compile(b"|".join(map(re.escape, self.markers))).search, BytesIO(lines)):
-            self.read(line.decode(errors="replace"))
+        """Read a batch of lines. A reader may override this if it can do better than one line at a time."""
+        for line in BytesIO(lines):
+            self.read(line.decode("utf-8", "replace"))
 
     def add(self, step: Step, line: str) -> None:
-        """Earlier steps may be folded now, so a reader changes only its newest."""
-        steps = self.trace.steps
-        if len(steps) >= self._folded_to + FOLD_EVERY:
-            steps[self._folded_to :] = compacted(steps[self._folded_to :], self.shelf)
-            self._folded_to = len(steps)
-        step.host, step.config = host_of(line), self.trace.config
-        steps.append(step)
+        """Record a step. The prefix of its line tells which host logged it."""
+        host = _POD_OR_TASK.match(line, 0, 200) or _RANK.search(line, 0, 200)
+        step.host, step.config = host[0] if host else "", self.trace.config
+        self.logged.append(step)
         self.recognised = True
 
-    def configure(self, **facts: Any) -> None:
-        for name, fact in facts.items():
-            if fact is not None and fact != getattr(self.trace.config, name):
-                self.trace.config = replace(self.trace.config, **{name: fact})
+    def configure(self, **settings: Any) -> None:
+        """Record settings that the log states, named as in `Config`. A None changes nothing."""
+        for name, value in settings.items():
+            if value is not None and value != getattr(self.trace.config, name):
+                self.trace.config = replace(self.trace.config, **{name: value})
         self.recognised = True
 
 
-class Feeder:
-    """Looks for all the readers' markers in one pass."""
+def feed(file: IO[bytes], readers: Sequence[LineReader]) -> None:
+    """Pass each reader the lines that contain one of its markers, in one pass over the file."""
+    # A search does not report markers that overlap. Each plugin gets its own, so that it hides no other reader's lines.
+    by_search = defaultdict(list)
+    for reader in readers:
+        is_built_in = type(reader).__module__.startswith(f"{__package__}.")
+        by_search[None if is_built_in else reader].append(reader)
+    searches = [_Search(group) for group in by_search.values()]
+    # Reading the lines in batches is faster than between searches, which push the reader out of the processor's cache.
+    batches = {reader: bytearray() for reader in readers}
+    while block := file.read(BLOCK_BYTES):
+        block = _without_terminal_codes(block + file.readline(_LONGEST_LINE))
+        for search in searches:
+            for reader in search.collect(block, batches):
+                if len(batches[reader]) >= BATCH_BYTES or not block.endswith(b"\n"):
+                    _read_batch(reader, batches[reader])
+    for reader, batch in batches.items():
+        _read_batch(reader, batch)
+
+
+class _Search:
+    """Looks for the markers of several readers at once."""
 
     def __init__(self, readers: Sequence[LineReader]) -> None:
-        markers = [(marker, reader) for reader in readers for marker in reader.markers]
-        self._readers = [reader for _, reader in markers]
-        self._search = BytesAhoCorasick([marker for marker, _ in markers], MatchKind.LeftmostFirst)
+        self._owners = [reader for reader in readers for _ in reader.markers]
+        self._markers = marker_search(tuple(marker for reader in readers for marker in reader.markers))
 
-    def wants(self, text: bytes) -> bool:
-        return bool(self._search.find_matches_as_indexes(_plain(text)))
-
-    def feed(self, file: IO[bytes]) -> None:
-        batches = {reader: bytearray() for reader in self._readers}
-        while block := file.read(BLOCK_BYTES):
-            self._sort_into(batches, _plain(block + file.readline(_LONGEST_LINE)))
-            for reader, batch in batches.items():
-                if batch and (len(batch) >= BATCH_BYTES or not batch.endswith(b"\n")):
-                    reader.read_all(bytes(batch))
-                    batch.clear()
-        for reader, batch in batches.items():
-            reader.read_all(bytes(batch))
-
-    def _sort_into(self, batches: dict[LineReader, bytearray], block: bytes) -> None:
-        matches, read_to = self._search.find_matches_as_indexes(block), dict.fromkeys(batches, 0)
-        if len(matches) >= _DENSE:  # Picking the lines out would cost more than it saves.
-            for reader in {self._readers[marker] for marker in set(map(itemgetter(0), matches))}:
-                batches[reader] += block
-            return
-        for marker, found, _ in matches:
-            if found >= read_to[reader := self._readers[marker]]:
-                end = read_to[reader] = block.find(b"\n", found) + 1 or len(block)
-                batches[reader] += block[block.rfind(b"\n", 0, found) + 1 : end]
+    def collect(self, block: bytes, batches: Mapping[LineReader, bytearray]) -> Iterable[LineReader]:
+        """Append each line with a marker to its reader's batch, and return the readers that got a line."""
+        collected_to: dict[LineReader, int] = {}
+        for marker, found, _ in self._markers.find_matches_as_indexes(block):
+            if found >= collected_to.get(reader := self._owners[marker], 0):
+                end = collected_to[reader] = block.find(b"\n", found) + 1 or len(block)
+                batches[reader].extend(block[block.rfind(b"\n", 0, found) + 1 : end])
+        return collected_to
 
 
-def host_of(line: str) -> str:
-    host = _POD_OR_TASK.match(line, 0, 200) or _RANK.search(line, 0, 200)
-    return host[0] if host else ""
+def _read_batch(reader: LineReader, batch: bytearray) -> None:
+    try:
+        reader.read_all(bytes(batch))
+    except Exception as error:
+        raise InputError(
+            f"{reader.trace.source} cannot be read: the reader of the log format '{reader.format.name}' "
+            f"({type(reader).__module__}) failed with {explain(error)}"
+        ) from error
+    batch.clear()
 
 
-def _plain(text: bytes) -> bytes:
+def has_marker(markers: tuple[bytes, ...], text: bytes) -> bool:
+    return bool(marker_search(markers).find_matches_as_indexes(_without_terminal_codes(text)))
+
+
+@cache
+def marker_search(markers: tuple[bytes, ...]) -> BytesAhoCorasick:
+    # Only the leftmost kinds of matching use vector instructions, which makes them several times as fast.
+    return BytesAhoCorasick(markers, MatchKind.LeftmostFirst)
+
+
+def _without_terminal_codes(text: bytes) -> bytes:
     text = text.replace(b"\r", b"\n")
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 
-def number(value: object) -> float | None:
-    """None for anything that is not a number; NaN and infinity are numbers."""
+def usual_line(pattern: str) -> re.Pattern[str]:
+    """Compile the pattern of a step's line as its trainer normally prints it, with `<int>` and `<float>` as groups.
+
+    Matching it takes a third of the time of reading the line field by field, which any other line still needs.
+    """
+    decimal = r"([0-9]{1,99}+(?:\.[0-9]++)?+(?:[eE][+-][0-9][0-9])?+)"
+    return re.compile(pattern.replace("<int>", "([0-9]{1,15}+)").replace("<float>", decimal))
+
+
+def number(value: Any) -> float | None:
+    """Return the value as a float, or None if it is not a number. NaN and infinity count as numbers."""
     try:
-        return float(value) if isinstance(value, (str, int, float)) else None
-    except (ValueError, OverflowError):
+        return None if value is None else float(value)
+    except (ValueError, TypeError, OverflowError):
         return None
 
 
 def count(value: object) -> int | None:
+    """Return the value as a whole number from 0 up, or None if it is not one."""
     found = number(value)
     return int(found) if found is not None and found.is_integer() and 0 <= found < 2**53 else None
 
 
-def fields(text: str, separator: str) -> dict[str, str]:
-    """The `name: value` pairs of a line. One that the end of the file may have cut is left out."""
-    found = {}
-    parts = text.split(separator)
-    for part in parts:
-        name, _, value = part.partition(":")
-        if words := value.split(maxsplit=1):
-            cut = part is parts[-1] and not text[-1].isspace() and words[0][-1] in "0123456789."
-            if not cut:
-                found[name.strip()] = words[0]
-    return found
+def fields(text: str, separator: str, names: tuple[str, ...] = ()) -> dict[str, str]:
+    """Return the first word of each value among a line's `name: value` pairs.
+
+    Giving the wanted `names` is several times as fast. A number that the end of the file may have cut is left out.
+    """
+    return dict(_field_pattern(separator, names).findall(separator + text))
+
+
+@cache
+def _field_pattern(separator: str, names: tuple[str, ...]) -> re.Pattern[str]:
+    apart = re.escape(separator)
+    name = "|".join(map(re.escape, names)) or rf"(?:(?!{apart})[^:])*?"
+    word = rf"[^\s{apart}]++" if len(separator) == 1 else rf"(?:(?!{apart})\S)++" if separator.strip() else r"\S++"
+    return re.compile(rf"{apart}\s*+({name})\s*+:\s*+({word})(?!\Z(?<=[\d.]))")
 
 
 def json_object(line: str) -> dict[str, Any]:
-    """The object in a line, behind any prefix; empty if there is none or it is cut short."""
+    """Return the JSON object in a line, behind any prefix. It is empty if there is none or it is cut short."""
     try:
-        found = json.loads(line[line.index("{") :])
-    except (ValueError, RecursionError):
+        found = from_json(line[line.index("{") :])  # This takes a third of the time of `json.loads`.
+    except ValueError:
         return {}
     return found if isinstance(found, dict) else {}

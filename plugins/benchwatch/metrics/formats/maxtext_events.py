@@ -12,11 +12,12 @@ from typing import IO, Any
 import google_crc32c
 
 from benchwatch.metrics.formats.maxtext import OUTPUT, SCALARS, STEP_TIME, config_from, mark_ramp_up, step_from
-from benchwatch.metrics.trace import Trace
+from benchwatch.metrics.runs import split_runs
+from benchwatch.metrics.trace import Step, Trace
 
 EVENTS = replace(OUTPUT, name="maxtext-events", digits=8)
 HEADER = struct.Struct("<QI")
-# Only these are decoded. A text summary names its plugin, `text`.
+# Only records that match this are decoded. The config is in text summaries, which name their plugin, `text`.
 _WANTED = re.compile("|".join([*SCALARS, "text"]).encode())
 _MAX_RECORD_BYTES = 2**30
 
@@ -57,7 +58,7 @@ def _checksum(data: bytes) -> int:
 
 @lru_cache(maxsize=1024)
 def record_length(header: bytes) -> int | None:
-    """None if that is no record's header."""
+    """Return the length of the record that this header announces, or None if it is not a valid header."""
     if len(header) != HEADER.size:
         return None
     length, checksum = HEADER.unpack(header)
@@ -65,6 +66,7 @@ def record_length(header: bytes) -> int | None:
 
 
 def _records(file: IO[bytes], trace: Trace) -> Iterator[bytes]:
+    """Yield the records up to the first that is damaged or cut short, which is noted in the trace."""
     read = file.read
     while (length := record_length(header := read(HEADER.size))) is not None:
         payload, checksum = read(length), read(4)
@@ -81,7 +83,7 @@ def _records(file: IO[bytes], trace: Trace) -> Iterator[bytes]:
 
 
 def _events(records: Iterator[bytes]) -> Iterator[Any]:
-    """Decodes many at once, which takes half the time. As groups, they need no lengths before them."""
+    """Decode the records in batches, which takes half the time. As protobuf groups they need no length prefixes."""
     while batch := (_GROUP_END + _GROUP_START).join(islice(records, 100)):
         yield from _batch_class().FromString(_GROUP_START + batch + _GROUP_END).events[:]
 
@@ -94,16 +96,18 @@ def _scalar(value: Any) -> float | None:
     return float(value.tensor.floats[0]) if len(value.tensor.floats) == 1 else None
 
 
-def read_events(file: IO[bytes], source: Path) -> Trace:
+def read_events(file: IO[bytes], source: Path) -> list[Trace]:
+    """Return the runs in an event file. Damage becomes a problem of each run."""
     from google.protobuf.message import DecodeError
 
     trace, latest = Trace(EVENTS, source), 0
+    logged: list[Step] = []
     params: dict[str, str] = {}
     scalars: dict[str, float | None] = {}
 
     def end_step() -> None:
         if STEP_TIME in scalars:
-            trace.steps.append(step_from(latest, scalars))
+            logged.append(step_from(latest, scalars))
         scalars.clear()
 
     try:
@@ -120,7 +124,7 @@ def read_events(file: IO[bytes], source: Path) -> Trace:
         trace.problems.append("its records are not TensorBoard events")
     end_step()
     trace.config = config_from(params)
-    for each in trace.steps:
+    for each in logged:
         each.config = trace.config
-    mark_ramp_up(trace.steps)
-    return trace
+    mark_ramp_up(logged)
+    return split_runs(trace, logged)

@@ -17,6 +17,9 @@ from benchwatch.model.files import files_under
 
 _NEXT_OBJECT = re.compile(r"\s*(?=\{)")
 _MAX_RESULT_BYTES = 512 * 2**20
+# A trainer's log of JSON lines has none of these keys near its start, and so is never loaded whole.
+_RESULT_KEY = re.compile(r'"(completed|(error_)?request_count|(request|output)_throughput)"')
+_KEY_WITHIN_BYTES = 8 * 2**20
 # aiperf repeats its summary, in the same file name, for each phase and for each aggregate.
 _NOT_RESULTS = {"phases", "aggregate", "sweep_aggregate", "inputs.json", "profile_export_raw.jsonl"}
 
@@ -38,10 +41,12 @@ def _read_file(file: Path) -> list[Report]:
                 return []
             if '"metadata"' in head and '"request_start_ns"' in head:
                 reports = [_from_records(map(json_object, text))]
+            elif not _RESULT_KEY.search(start := text.read(_KEY_WITHIN_BYTES)):
+                return []
             else:
                 found = (
                     aiperf.read_summary(each) or bench_serving.read_result(each)
-                    for each in _objects(file, text.read(_MAX_RESULT_BYTES))
+                    for each in _objects(file, start + text.read(_MAX_RESULT_BYTES))
                 )
                 reports = [report for report in found if report]
     except OSError as error:
