@@ -30,7 +30,9 @@ def text(*names):
 
 
 def examples(language):
-    return [each for page in PAGES for each in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+    found = [each for page in PAGES for each in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+    assert found, f"The docs have no {language} example"
+    return found
 
 
 def test_every_yaml_example_loads(project, helm):
@@ -63,7 +65,11 @@ def test_every_sql_example_runs(tmp_path):
     open_results(str(tmp_path / "db")).write([row(recipe="llama70b-pretrain", gpu_hours=2)])
     with closing(sqlite3.connect(tmp_path / "db")) as database:
         found = [database.execute(query).fetchall() for query in examples("sql")]
-    assert found == [[("2026-03-01", "demo:1", 1.0, None, None)], [("llama70b-pretrain", 2, None)]]
+    assert found == [
+        [("2026-03-01", "demo:1", 1.0, None, None)],
+        [("llama70b-pretrain", 2, None)],
+        [("2026-03-01", "demo:1", "train", 1.0, "s")],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,7 @@ def test_a_workload_has_five_seconds_to_end_after_sigterm(project):
     project.recipe(env={"AFTER": "trap '' TERM; touch deaf; sleep 600"})
     with project.start("run", "demo") as process:
         eventually((project.folder / "recipes/deaf").exists)
+        assert project.processes()  # Many tests assert that this finds nothing.
         [job] = project.folder.glob("var/**/job.json")
         grace_s, asked = json.loads(job.read_text())["grace_s"], time.monotonic()
         process.send_signal(signal.SIGINT)

@@ -104,7 +104,7 @@ def test_the_lists_of_the_values_keep_their_other_entries(project, upstream):
 def test_a_commit_starts_a_new_series_only_if_it_changes_what_runs(project, upstream):
     recipe(project, SHARED_MAXTEXT)
     first = project.plan()["fingerprint"]
-    project.write("upstream/README.md", "Event")
+    project.write("upstream/README.md", "A change that no run reads")
     commit(project.folder / "upstream")
     assert project.plan()["fingerprint"] == first
     project.write("upstream/src/frameworks/maxtext.yaml", MAXTEXT + "attention: dot_product\n")
