@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def parse(project):
-    """`benchwatch parse` of some lines or a path: its runs, once the exit status is seen to match them."""
+    """Run `benchwatch parse` on some lines or a path, check that the exit status fits, and return the runs."""
 
     def parsed(log, *options):
         path = project.write("train.log", "".join(log)) if isinstance(log, list) else log

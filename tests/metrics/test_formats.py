@@ -12,7 +12,7 @@ COMPILED = [100.0] + [2.0] * 19
 NEMO = {"global_batch_size": 8, "data/seq_length": 8192, "fp8": True, "precision": "bf16", "optim/name": "fused_adam"}
 
 
-def figures(run):
+def headline_metrics(run):
     return [run["metrics"][name] for name in ("step_time_s", "tflops_per_gpu", "mfu", "tokens_per_s")]
 
 
@@ -25,7 +25,7 @@ def test_maxtext_reads_the_same_in_all_three_formats(parse, project):
     runs = [parse(source, *H100)[0] for source in sources]
     assert [run["format"] for run in runs] == ["maxtext-events", "maxtext-metrics", "maxtext-stdout"]
     for run in runs:
-        assert figures(run) == pytest.approx([2.0, 494.5, 0.5, 32768])
+        assert headline_metrics(run) == pytest.approx([2.0, 494.5, 0.5, 32768])
         assert (run["window_first"], run["window_last"], run["flops_source"]) == (10, 19, "log")
 
 
@@ -58,7 +58,7 @@ def test_an_event_file_without_steps_is_invalid(parse, project):
 
 def test_early_maxtext_lines(parse):
     [run] = parse([f"completed step: {step}, seconds: 2.000, TFLOP/s: 100.000, loss 9.1\n" for step in range(9)])
-    assert figures(run) == [2.0, 100.0, None, None]
+    assert headline_metrics(run) == [2.0, 100.0, None, None]
 
 
 def test_evaluation_rows_are_not_steps(parse):
@@ -72,19 +72,19 @@ def test_evaluation_rows_are_not_steps(parse):
 def test_dllogger_skips_the_trailing_mean_of_compilation_and_knows_fp8(parse, write):
     [run] = parse(write(COMPILED[:8], NEMO), "--gpu", "H100", "--gpus", 8, "--flops-per-sample", "1.979e15")
     assert (run["window_first"], run["precision"], run["optimizer"]) == (5, "fp8", "fused_adam")
-    assert figures(run) == pytest.approx([2.0, 989.5, 0.5, 32768])
+    assert headline_metrics(run) == pytest.approx([2.0, 989.5, 0.5, 32768])
     assert run["metrics"]["step_time_max_s"] == 2.0
 
 
 def test_nemo2_reads_rates_in_scientific_notation(parse):
     [run] = parse(logs.nemo2_lines(COMPILED, last=19), "--sequence-length", 8192)
-    assert figures(run) == pytest.approx([2.0, 1249, None, 32768])
+    assert headline_metrics(run) == pytest.approx([2.0, 1249, None, 32768])
 
 
 def test_megatron_counts_from_one_in_milliseconds(parse):
     [run] = parse(logs.megatron_lines(COMPILED), *H100)
     assert (run["window_first"], run["window_last"]) == (11, 20)
-    assert figures(run) == pytest.approx([2.0, 494.5, 0.5, None])
+    assert headline_metrics(run) == pytest.approx([2.0, 494.5, 0.5, None])
 
 
 def test_a_megatron_record_wrapped_over_lines(parse):
@@ -98,7 +98,7 @@ def test_bridge_rates_and_steps_come_from_different_pods(parse, project):
     project.write("logs/train-0.log", "".join(logs.bridge_rates(COMPILED)))
     project.write("logs/train-3.log", "".join(logs.megatron_lines(COMPILED, rate=False)))
     [run] = parse(project.folder / "logs", *H100)
-    assert figures(run) == pytest.approx([2.0, 494.5, 0.5, None])
+    assert headline_metrics(run) == pytest.approx([2.0, 494.5, 0.5, None])
 
 
 def test_bridge_rates_that_cannot_be_matched_to_steps_are_not_used(parse):

@@ -66,7 +66,7 @@ IN_SECONDS = {key.removesuffix("_ms"): value / 1000 if key.endswith("_ms") else 
         (SGLANG, "sglang-bench", None),
     ],
 )
-def test_every_layout_gives_the_same_figures(parse, project, result, generator, error_rate):
+def test_every_layout_gives_the_same_metrics(parse, project, result, generator, error_rate):
     file = project.write("result.json", json.dumps(result, indent=1).replace("\n", "\r\n").encode("utf-8-sig"))
     [run] = parse(file, "--gpus", 4, "--decode-gpus", 2, "--gpu-hour-price", 3.6)
     expected = {

@@ -1,4 +1,4 @@
-"""`benchwatch parse`."""
+"""The command `benchwatch parse`, which measures a log or a result file and stores nothing."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,18 +12,32 @@ from benchwatch.cli.options import AsJson, Exit, print_json
 def parse(
     path: Annotated[Path, typer.Argument(help="A log, a result file or a folder.")],
     steps: Annotated[
-        str | None, Option(metavar="A:B", help="The window: inclusive, in the file's own numbering.")
+        str | None, Option(metavar="A:B", help="Measure steps A to B, both included, as the file numbers them.")
     ] = None,
     gpus: Annotated[int | None, Option(min=0, help="How many GPUs the run had.")] = None,
-    gpu: Annotated[str | None, Option(help="Their type, like h100.")] = None,
-    precision: Annotated[str | None, Option(help="Like bf16 or fp8.")] = None,
-    flops_per_sample: Annotated[float | None, Option(help="Instead of the log's own count.")] = None,
-    global_batch_size: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
-    sequence_length: Annotated[int | None, Option(min=1, help="If the log does not say.")] = None,
-    model: Annotated[str | None, Option(help="Like llama3.1-70b: counts FLOPs if nothing else does.")] = None,
-    decode_gpus: Annotated[int | None, Option(min=1, help="Serving: how many of the GPUs decode.")] = None,
-    gpu_hour_price: Annotated[float | None, Option(min=0, max=1e6, help="Serving: gives a cost.")] = None,
-    max_error_rate: Annotated[float, Option(min=0, max=1, help="Serving: more is invalid.")] = 0.01,
+    gpu: Annotated[str | None, Option(help="The type of GPU, such as h100.")] = None,
+    precision: Annotated[str | None, Option(help="The precision of training, such as bf16 or fp8.")] = None,
+    flops_per_sample: Annotated[
+        float | None, Option(help="The FLOPs of one sample, used instead of the log's own count.")
+    ] = None,
+    global_batch_size: Annotated[
+        int | None, Option(min=1, help="The samples in a step, if the log does not say.")
+    ] = None,
+    sequence_length: Annotated[
+        int | None, Option(min=1, help="The tokens in a sample, if the log does not say.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="A model such as llama3.1-70b, whose shape gives the FLOPs if nothing else does.")
+    ] = None,
+    decode_gpus: Annotated[int | None, Option(min=1, help="For serving, how many of the GPUs decode.")] = None,
+    gpu_hour_price: Annotated[
+        float | None,
+        Option(min=0, max=1e6, help="For serving, the price of one GPU for an hour, which gives the cost of tokens."),
+    ] = None,
+    max_error_rate: Annotated[
+        float,
+        Option(min=0, max=1, help="For serving, the largest share of failed requests that a valid result may have."),
+    ] = 0.01,
     as_json: AsJson = False,
 ) -> None:
     """Print the metrics of each run in a file or folder."""

@@ -1,4 +1,4 @@
-"""FLOPs of one training sample, from the model's shape."""
+"""Counts the FLOPs of one training sample from the model's shape."""
 
 import re
 
@@ -15,7 +15,7 @@ _SHAPES = {  # layers, hidden, ffn, key/value heads, vocabulary, active experts
 
 
 def known_shape(model: str) -> ModelShape | None:
-    """Only for the model's exact name: `llama3-70b-lora` does other work."""
+    """Return the shape of a well-known model. The name must match exactly, since `llama3-70b-lora` does other work."""
     name = re.sub(r"[^a-z0-9]", "", model.lower().rpartition("/")[2]).removeprefix("meta")
     for pattern, (layers, hidden, ffn, kv_heads, vocabulary, experts) in _SHAPES.items():
         if re.fullmatch(pattern, name):
@@ -31,7 +31,7 @@ def known_shape(model: str) -> ModelShape | None:
 
 
 def flops_per_sample(shape: ModelShape, sequence_length: int) -> float:
-    """Forward and backward, with causal attention, as current MaxText and Megatron-Bridge count."""
+    """Count the forward and backward passes with causal attention, as current MaxText and Megatron-Bridge do."""
     attention = 2 * shape.hidden * (shape.hidden + shape.kv_heads * shape.head_size)
     feed_forward = 3 * shape.hidden * shape.ffn * shape.active_experts
     weights = shape.layers * (attention + feed_forward) + shape.hidden * shape.vocabulary

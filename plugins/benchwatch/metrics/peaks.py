@@ -1,4 +1,4 @@
-"""Dense peak TFLOP/s of one GPU. Datasheets headline the sparse figure, which is twice as high."""
+"""The dense peak TFLOP/s of one GPU. Datasheets headline the sparse peak, which is twice as high."""
 
 import re
 from collections.abc import Mapping
@@ -26,12 +26,13 @@ def precision_bits(precision: str) -> int | None:
 
 
 def gpu_family(gpu: str) -> str:
+    """Return the short name, such as `h100`, of a GPU's product name, node label or machine type."""
     words = re.split(r"[\s_-]+", gpu.lower())
     return _MACHINE_TYPES.get("".join(words)) or "".join(w for w in words if not _DECORATION.fullmatch(w))
 
 
 def peak_tflops(gpu: str | None, precision: str | None, stated: Mapping[str, float]) -> float | None:
-    """The peak that the site states, else the GPU's; None when either is unknown."""
+    """Return the peak that the site states, or else the GPU's own. It is None for an unknown GPU or precision."""
     bits = precision_bits(precision) if precision else None
     alike = [name for name in stated if bits and precision_bits(name) == bits]
     for name in (precision, *alike, ANY_PRECISION):

@@ -1,10 +1,10 @@
-"""The exports of aiperf, from 0.1.1 on, and of genai-perf."""
+"""Reads the exports of aiperf, from 0.1.1 on, and of genai-perf."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchwatch.metrics.formats.lines import count
-from benchwatch.metrics.serving.report import Report, figure
+from benchwatch.metrics.serving.report import Report, non_negative
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import dig
 from benchwatch.model.serving import Point
@@ -27,16 +27,16 @@ _TO_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "sec": 1e3}
 
 
 def read_summary(summary: Mapping[str, Any]) -> Report | None:
-    """None if this is not such a summary. What does not apply is absent from it, and stays unknown."""
+    """Return the summary as a report, or None if it is not aiperf's or genai-perf's. Absent metrics stay unknown."""
     blocks = summary["records"] if isinstance(summary.get("records"), dict) else summary
     if not any(isinstance(blocks.get(name), dict) for name in ("request_count", "error_request_count")):
         return None
 
     def average(name: str) -> float | None:
-        return figure(dig(blocks, name, "avg"))
+        return non_negative(dig(blocks, name, "avg"))
 
     config = summary.get("input_config")
-    if dig(config, "perf_analyzer"):  # It counts no errors, and its config is mostly defaults.
+    if dig(config, "perf_analyzer"):  # genai-perf counts no errors, and its config is mostly defaults.
         report = Report("genai-perf", "genai-perf", point=_point(dig(config, "perf_analyzer", "stimulus")))
     else:
         version = summary.get("aiperf_version") or ("0.1" if "records" in summary else "0.2-0.3")
@@ -60,17 +60,17 @@ def _latencies(blocks: Mapping[str, Any]) -> dict[str, float | None]:
         if block and str(block.get("unit")) not in _TO_MS:
             raise InputError(f"{names[0]} is in '{block.get('unit')}', which is not a known unit of time")
         for statistic, key in (("mean", "avg"), ("p50", "p50"), ("p99", "p99")) if block else ():
-            found[f"{metric}_{statistic}_ms"] = figure(dig(block, key), _TO_MS[dig(block, "unit")])
+            found[f"{metric}_{statistic}_ms"] = non_negative(dig(block, key), _TO_MS[dig(block, "unit")])
     return found
 
 
 def _point(load: Any, isl: Any = None, osl: Any = None) -> Point:
-    rate = figure(dig(load, "rate") or dig(load, "request_rate"))
+    rate = non_negative(dig(load, "rate") or dig(load, "request_rate"))
     return Point(isl=count(isl), osl=count(osl), concurrency=count(dig(load, "concurrency")), request_rate=rate)
 
 
 def _read_request(config: Any, report: Report) -> None:
-    """Before 0.10 the load is under `loadgen`; since then it is the last phase."""
+    """Add the load that was asked for. Before aiperf 0.10 it is under `loadgen`, and since then in the last phase."""
     load = (dig(config, "phases") or [dig(config, "loadgen")])[-1]
     prompts, old = dig((dig(config, "datasets") or [None])[0], "prompts"), dig(config, "input", "prompt")
     isl = dig(prompts, "isl", "mean") or dig(old, "input_tokens", "mean")
@@ -86,7 +86,7 @@ def describe_error(details: Any) -> str:
 
 
 def without_summary(successes: int, errors: Sequence[tuple[str, int]]) -> Report:
-    """When every request fails, or aiperf is killed, it leaves only its records."""
+    """Return the report of a run that left only its records, as aiperf does if it is killed or every request fails."""
     failures = sum(times for _, times in errors)
     return Report(
         "aiperf",

@@ -1,11 +1,11 @@
-"""The results of `vllm bench serve`, its forks, and SGLang's `bench_serving`."""
+"""Reads the results of `vllm bench serve`, its forks, and SGLang's `bench_serving`."""
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from benchwatch.metrics.formats.lines import count
-from benchwatch.metrics.serving.report import Report, figure
+from benchwatch.metrics.serving.report import Report, non_negative
 from benchwatch.model.serving import Point
 
 # Their inter-token latency is the gap between chunks, which may hold several tokens, so it is never used as TPOT.
@@ -13,30 +13,30 @@ _LATENCIES = {"ttft": ("ttft",), "tpot": ("tpot",), "latency": ("e2el", "e2e_lat
 
 
 def read_result(result: Mapping[str, Any]) -> Report | None:
-    """None if this is not such a result."""
+    """Return the result as a report, or None if it is not vLLM's or SGLang's."""
     if "completed" not in result or "output_throughput" not in result:
         return None
     name = "sglang-bench" if "total_output_tokens_retokenized" in result else "vllm-bench"
     completed, sent, seconds = (
         count(result["completed"]),
         count(result.get("num_prompts")),
-        figure(result.get("duration")),
+        non_negative(result.get("duration")),
     )
 
     def mean(total: str) -> float | None:
-        return figure(result.get(total), 1 / completed) if completed else None
+        return non_negative(result.get(total), 1 / completed) if completed else None
 
     failed = count(result.get("failed"))
     if failed is None and sent is not None and completed is not None:
         failed = max(0, sent - completed)
-    rate = figure(result.get("request_throughput"))
+    rate = non_negative(result.get("request_throughput"))
     return Report(
         name,
         name,
         figures={
             "requests_per_s": completed / seconds if rate is None and completed and seconds else rate,
-            "output_tokens_per_s": figure(result["output_throughput"]),
-            "goodput_per_s": figure(result.get("request_goodput", result.get("request_goodput:"))),
+            "output_tokens_per_s": non_negative(result["output_throughput"]),
+            "goodput_per_s": non_negative(result.get("request_goodput", result.get("request_goodput:"))),
             "input_tokens_mean": mean("total_input_tokens"),
             "output_tokens_mean": mean("total_output_tokens"),
             **_latencies(result),
@@ -45,7 +45,7 @@ def read_result(result: Mapping[str, Any]) -> Report | None:
             isl=count(result.get("random_input_len")),
             osl=count(result.get("random_output_len")),
             concurrency=count(result.get("max_concurrency")),
-            request_rate=figure(result.get("request_rate")),
+            request_rate=non_negative(result.get("request_rate")),
         ),
         requested=sent,
         min_output_share=0,  # Lengths are drawn from a range whose meaning differs between versions.
@@ -61,7 +61,7 @@ def _latencies(result: Mapping[str, Any]) -> dict[str, float | None]:
         for statistic, prefix in (("mean", "mean"), ("p50", "median"), ("p99", "p99")):
             # A key without `_ms` is in seconds.
             keys = [(f"{prefix}_{name}{unit}", scale) for name in names for unit, scale in (("_ms", 1), ("", 1000))]
-            values = (figure(result.get(key), scale) for key, scale in keys)
+            values = (non_negative(result.get(key), scale) for key, scale in keys)
             # These programs print 0 where they had nothing to measure.
             found[f"{metric}_{statistic}_ms"] = next(filter(None, values), None)
     return found

@@ -25,6 +25,7 @@ _NOT_RESULTS = {"phases", "aggregate", "sweep_aggregate", "inputs.json", "profil
 
 
 def read_reports(path: Path) -> list[Report]:
+    """Return a report for each result in a file or folder. Files of any other kind are ignored."""
     if not path.is_dir():
         return _read_file(path) if path.is_file() else []
     files = [file for file in files_under(path) if not _NOT_RESULTS & set(file.relative_to(path).parts)]
@@ -59,7 +60,7 @@ def _read_file(file: Path) -> list[Report]:
 
 
 def _objects(file: Path, text: str) -> Iterator[dict[str, Any]]:
-    """One JSON object, or several, as SGLang appends them."""
+    """Yield each JSON object in the text. There may be several, because SGLang appends one for each run."""
     decoder, end = json.JSONDecoder(), 0
     while start := _NEXT_OBJECT.match(text, end):
         try:

@@ -1,4 +1,4 @@
-"""From a load generator's report to a point's metrics. Its exit status is never the verdict."""
+"""Works out a point's metrics from a load generator's report. The generator's exit status is never trusted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ MIN_CONCURRENCY_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Setting:
-    """What the recipe and the site add to a report."""
+    """The GPU counts, the price and the error limit, which come from the recipe and the site."""
 
     gpus: float | None = None
     decode_gpus: int | None = None
@@ -23,17 +23,18 @@ class Setting:
 
 
 def measure(report: Report, setting: Setting) -> Measurement:
-    figures = dict(report.figures)
+    """Return the point's metrics, with each reason why the point is invalid."""
+    values = dict(report.figures)
     if report.failures is not None and (answered := (report.successes or 0) + report.failures):
-        figures["error_rate"] = report.failures / answered
-    if tpot := figures.get("tpot_p50_ms"):
-        figures["output_tokens_per_s_per_user"] = 1000 / tpot
-    if tokens := figures.get("output_tokens_per_s"):
-        figures["output_tokens_per_s_per_gpu"] = tokens / setting.gpus if setting.gpus else None
-        figures["output_tokens_per_s_per_decode_gpu"] = tokens / setting.decode_gpus if setting.decode_gpus else None
+        values["error_rate"] = report.failures / answered
+    if tpot := values.get("tpot_p50_ms"):
+        values["output_tokens_per_s_per_user"] = 1000 / tpot
+    if tokens := values.get("output_tokens_per_s"):
+        values["output_tokens_per_s_per_gpu"] = tokens / setting.gpus if setting.gpus else None
+        values["output_tokens_per_s_per_decode_gpu"] = tokens / setting.decode_gpus if setting.decode_gpus else None
         if setting.gpus and setting.gpu_hour_price:
-            figures["cost_per_million_tokens"] = setting.gpus * setting.gpu_hour_price / (tokens * 3600) * 1e6
-    metrics = measured_only(figures)
+            values["cost_per_million_tokens"] = setting.gpus * setting.gpu_hour_price / (tokens * 3600) * 1e6
+    metrics = measured_only(values)
     return Measurement(
         format=report.format,
         source=report.source,

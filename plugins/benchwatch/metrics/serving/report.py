@@ -1,4 +1,4 @@
-"""What every load generator's result is read into."""
+"""The data that every load generator's result is read into."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class Report:
     load_generator: str
     source: str = ""
     figures: dict[str, float | None] = field(default_factory=dict)
-    """By the names of `Metrics`."""
+    """The measured values, by the names of the built-in metrics."""
     point: Point = field(default_factory=Point)
     """The load that was asked for, as far as the file says."""
     requested: int | None = None
@@ -29,6 +29,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
 
 
-def figure(value: Any, scale: float = 1) -> float | None:
+def non_negative(value: Any, scale: float = 1) -> float | None:
+    """Return the value times `scale`, or None unless it is a finite number from 0 up."""
     found = number(value)
     return found * scale if found is not None and math.isfinite(found) and found >= 0 else None
