@@ -1,4 +1,4 @@
-"""Remove what dead runs left on the clusters, give those runs their rows, and write the rows that were kept."""
+"""Remove what dead runs left on the clusters, give those runs their rows, and retry any unwritten rows."""
 
 import datetime as dt
 

@@ -1,4 +1,4 @@
-"""Every week: run one image several times, and report its spread and whether the published figures hold."""
+"""Every week: run one image several times, and report its spread and whether the published numbers hold."""
 
 import datetime as dt
 

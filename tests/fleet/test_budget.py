@@ -11,7 +11,7 @@ import pytest
 from benchwatch.fleet import budget, fleet_of, queue
 from benchwatch.model.clock import now
 from benchwatch.model.errors import RunError
-from benchwatch.runs.admission import take_turn, wait_for_turn
+from benchwatch.runs.admission import request_admission, wait_for_admission
 from benchwatch.steps.launch import launch
 from benchwatch.steps.open import open_run
 from benchwatch.steps.record import record
@@ -65,23 +65,27 @@ def test_a_dead_runs_share_comes_back_once_its_workload_has_ended(project, recip
     run, access = opened(project, "next")
     assert asyncio.run(launch(run, access)) is False
     with pytest.raises(RunError, match=r"queue_timeout of 1s .*8 are held by dead-"):
-        asyncio.run(wait_for_turn(run, access))
+        asyncio.run(wait_for_admission(run, access))
     assert eventually(lambda: asyncio.run(launch(run, access)))
     asyncio.run(release(run, access))
     assert queue_of(run, access) is None
 
 
-def test_a_turn_lapses_only_when_its_lease_has_run_out(project, recipe, monkeypatch):
+def test_a_queue_entry_lapses_only_when_its_lease_has_run_out(project, recipe, monkeypatch):
     recipe("demo", gpus=8)
     (never_launches, access), (never_asks_again, _), (last, _) = (opened(project, "demo") for _ in range(3))
-    assert [asyncio.run(take_turn(run, access, "a")) for run in (never_launches, never_asks_again, last)] == [1, 0, 0]
+    assert [asyncio.run(request_admission(run, access, "a")) for run in (never_launches, never_asks_again, last)] == [
+        1,
+        0,
+        0,
+    ]
     monkeypatch.setattr(budget, "now", lambda: now() + queue.WAITING_LEASE)
-    assert not asyncio.run(take_turn(last, access, "a"))
+    assert not asyncio.run(request_admission(last, access, "a"))
     monkeypatch.setattr(budget, "now", lambda: now() + queue.LAUNCH_LEASE)
-    assert asyncio.run(take_turn(last, access, "a"))
+    assert asyncio.run(request_admission(last, access, "a"))
 
 
-def test_many_who_ask_at_once_lose_no_update_and_then_wait_with_one_question(project, recipe, monkeypatch):
+def test_many_who_ask_at_once_lose_no_update_and_then_wait_with_one_poll(project, recipe, monkeypatch):
     recipe("demo", gpus=4)
     runs = [opened(project, "demo") for _ in range(8)]
     asked, real = Counter(), budget.ask
@@ -91,9 +95,11 @@ def test_many_who_ask_at_once_lose_no_update_and_then_wait_with_one_question(pro
         return await real(fleet, own)
 
     async def together():
-        admitted = await asyncio.gather(*(take_turn(*each, "a") for each in runs))
+        admitted = await asyncio.gather(*(request_admission(*each, "a") for each in runs))
         monkeypatch.setattr(budget, "ask", counted)
-        waits = asyncio.gather(*(wait_for_turn(*each) for each, is_in in zip(runs, admitted, strict=True) if not is_in))
+        waits = asyncio.gather(
+            *(wait_for_admission(*each) for each, is_in in zip(runs, admitted, strict=True) if not is_in)
+        )
         while not asked[6] and not waits.done():  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         waits.cancel()
@@ -109,10 +115,10 @@ def test_a_nightly_run_that_waits_past_its_time_is_not_run(project):
     project.recipe(gpus=8)
     (holder, access), (late, _) = opened(project, "demo"), opened(project, "demo")
     late = late.with_(start_by=now() + dt.timedelta(seconds=3))
-    asyncio.run(take_turn(holder, access, "a"))
+    asyncio.run(request_admission(holder, access, "a"))
     with pytest.raises(RunError, match="finish_by"):  # noqa: PT012
         while not asyncio.run(launch(late, access)):
-            asyncio.run(wait_for_turn(late, access))
+            asyncio.run(wait_for_admission(late, access))
     assert record(late)[0].status == "not_run"
 
 
@@ -120,7 +126,7 @@ def test_ctrl_c_in_the_queue_gives_up_the_place(project):
     project.cluster("local", gpu_budget=8)
     project.recipe(gpus=8)
     holder, access = opened(project, "demo")
-    asyncio.run(take_turn(holder, access, "a"))
+    asyncio.run(request_admission(holder, access, "a"))
     with project.start("run", "demo", "--json") as process:
         assert any("is queued" in line for line in process.stderr)
         process.terminate()

@@ -59,7 +59,7 @@ def test_a_retry_adopts_the_workload_and_a_cleared_run_starts_afresh(project, cl
     run, access = project.planned()
     start(run, access)
     first, old = eventually(workloads), RunState(run).read(Launched)
-    RunState(run).write(old.with_(complete=False, workloads=[]))  # As if the worker died before it could note that.
+    RunState(run).write(old.with_(complete=False, workloads=[]))  # As if the worker died before it could save that.
     asyncio.run(launch(run, access))
     assert workloads() == first
 
@@ -95,18 +95,18 @@ def test_opening_again_without_a_launch_keeps_the_result(project):
     assert finish(run, access).status == "ok"
 
 
-def test_a_launch_that_a_release_overtakes_stops_its_own_workload(project, monkeypatch):
+def test_a_launch_whose_run_is_released_meanwhile_stops_its_own_workload(project, monkeypatch):
     from benchwatch.launchers.command import CommandLauncher
 
     project.recipe(env={"BEFORE": "sleep 600"})
     run, access = project.planned()
     real_start = CommandLauncher.start
 
-    async def overtaken(launcher, attempt):
+    async def released_first(launcher, attempt):
         await release(run, access)
         return await real_start(launcher, attempt)
 
-    monkeypatch.setattr(CommandLauncher, "start", overtaken)
+    monkeypatch.setattr(CommandLauncher, "start", released_first)
     with pytest.raises(RunError, match="released already"):
         start(run, access)
     assert project.processes() == []

@@ -1,16 +1,16 @@
-"""Takes runs through their steps in this process, one after the other, as the DAG does with tasks."""
+"""Takes runs through their steps in this process, one after the other, as a DAG does with its tasks."""
 
 import asyncio
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_exponential
-from tenacity.stop import stop_base
 
+from benchwatch.campaigns.evictions import evictions_to_retry
 from benchwatch.campaigns.planning import Plan
 from benchwatch.campaigns.reruns import plan_reruns
 from benchwatch.clusters.access import Access, access_outside_airflow
@@ -18,32 +18,28 @@ from benchwatch.model.errors import InputError, RunError, ServiceError, explain
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.run import Run, UnlaunchedRuns
-from benchwatch.model.run_state import Launched, Queued, Status
+from benchwatch.model.run_state import Launched, Queued
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.results import open_results
-from benchwatch.runs.admission import wait_for_turn
 from benchwatch.runs.heartbeat import heartbeat
 from benchwatch.runs.outcome import rows_despite_outage
 from benchwatch.runs.rows import unmeasured_rows
 from benchwatch.runs.run_state import RunState
-from benchwatch.steps.collect import collect
 from benchwatch.steps.judge import Judgement, judge, leaks_among
-from benchwatch.steps.launch import launch
-from benchwatch.steps.load import follow_load, start_load
-from benchwatch.steps.open import open_run
-from benchwatch.steps.parse import parse
-from benchwatch.steps.record import KEPT, record
-from benchwatch.steps.release import release
-from benchwatch.steps.wait import wait
+from benchwatch.steps.order import CLEANUP_STEPS, TEARDOWN, WORK_STEPS, run_step
+from benchwatch.steps.record import KEPT
 
 log = logging.getLogger(__name__)
 Outcome = TypeVar("Outcome", bound=Record)
-_RELEASE_PATIENCE_S = 120
-_THREE_TRIES = stop_after_attempt(3)
+# The steps that use the cluster are retried after a ServiceError. The release keeps trying longest, to free the GPUs.
+_RETRY_UNTIL = {
+    **dict.fromkeys(("launch", "wait", "load", "collect"), stop_after_attempt(3)),
+    "release": stop_after_delay(120),
+}
 
 
 class _Interruption:
-    """A signal ends the launch or the wait, and never the clean-up that follows."""
+    """Lets a signal such as Ctrl-C end a run's work steps, but never the clean-up steps that follow them."""
 
     def __init__(self) -> None:
         self.reason: str | None = None
@@ -51,11 +47,14 @@ class _Interruption:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """After one, more are ignored. The loop's own handlers would end with it, before the last rows are written."""
+        """Handle signals during the block. If one arrives, the process ignores all later ones.
+
+        The event loop's own signal handlers would end with the loop, before the last rows are written.
+        """
         loop = asyncio.get_running_loop()
         before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
         for number, handler in before.items():
-            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # as under nohup
+            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # Under nohup, SIGHUP stays ignored.
                 signal.signal(number, lambda got, _: loop.call_soon_threadsafe(self._interrupt, signal.Signals(got)))
         try:
             yield
@@ -70,8 +69,8 @@ class _Interruption:
             if self._work:
                 self._work.cancel(self.reason)
 
-    async def watch_over(self, run: Run, access: Access) -> None:
-        self._work = asyncio.create_task(_launch_and_measure(run, access))
+    async def run_until_interrupted(self, run: Run, access: Access) -> None:
+        self._work = asyncio.create_task(_run_work_steps(run, access))
         if self.reason:
             self._work.cancel(self.reason)
         await asyncio.wait([self._work])
@@ -81,54 +80,43 @@ class _Interruption:
             self._work.result()
 
 
-async def _launch_and_measure(run: Run, access: Access) -> None:
-    open_run(run)
-    while not await _retrying()(launch, run, access):
-        with RunState(run).step("launch"):
-            await wait_for_turn(run, access)
-    with RunState(run).step("wait"):
-        status: Status = await _retrying()(wait, run, access)
-    if run.has_server and status.state == "succeeded":
-        with RunState(run).step("load"):
-            await _retrying()(_load, run, access)
-
-
-async def _load(run: Run, access: Access) -> None:
-    if await start_load(run, access):
-        await follow_load(run, access)
-
-
-def _retrying(stop: stop_base = _THREE_TRIES) -> AsyncRetrying:
-    return AsyncRetrying(
-        retry=retry_if_exception_type(ServiceError), wait=wait_exponential(max=15), stop=stop, reraise=True
+async def _run_with_retries(step: str, run: Run, access: Access) -> None:
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(ServiceError),
+        wait=wait_exponential(max=15),
+        stop=_RETRY_UNTIL.get(step, stop_after_attempt(1)),
+        reraise=True,
     )
+    await retrying(run_step, step, run, access)
 
 
-async def _release_patiently(run: Run, access: Access) -> None:
+async def _run_work_steps(run: Run, access: Access) -> None:
+    for step in WORK_STEPS:
+        await _run_with_retries(step, run, access)
+
+
+def _may_have_reached_the_cluster(run: Run) -> bool:
     with suppress(ServiceError):
-        if not (RunState(run).read(Launched) or RunState(run).read(Queued)):
-            return  # The cluster was never reached.
-    await _retrying(stop_after_delay(_RELEASE_PATIENCE_S))(release, run, access)
+        return bool(RunState(run).read(Launched) or RunState(run).read(Queued))
+    return True
+
+
+@contextmanager
+def _continuing_after_failure(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The step has saved its reason, and the run's rows will show it.
+        log.debug("A step of %s failed: %s", run.name, explain(error))
 
 
 async def _benchmark(run: Run, access: Access, interruption: _Interruption) -> None:
-    steps: list[Callable[[], Awaitable[object]]] = [
-        lambda: interruption.watch_over(run, access),
-        lambda: _retrying()(collect, run, access),
-        lambda: _release_patiently(run, access),
-        lambda: asyncio.to_thread(parse, run),
-        lambda: asyncio.to_thread(record, run),
-    ]
     async with heartbeat(run):
-        for step in steps:
-            try:
-                await step()
-            except Exception as error:  # The step has noted why, for the row.
-                log.debug("A step of %s failed: %s", run.name, explain(error))
-
-
-def _eviction_of(run: Run) -> str | None:
-    return next((row.reason for row in rows_despite_outage(run) if row.evicted), None)
+        with _continuing_after_failure(run):
+            await interruption.run_until_interrupted(run, access)
+        for step in CLEANUP_STEPS:
+            with _continuing_after_failure(run):
+                if step != TEARDOWN or _may_have_reached_the_cluster(run):
+                    await _run_with_retries(step, run, access)
 
 
 def _check_stores(run: Run) -> None:
@@ -140,44 +128,50 @@ def _check_stores(run: Run) -> None:
 
 
 class Session:
-    """The runs of one command, which may come in rounds. After a signal, it starts no more."""
+    """Runs and judges the runs of one command, which may come in rounds. After a signal, it starts no more runs."""
 
-    def __init__(self, refusals: Sequence[UnlaunchedRuns] = ()) -> None:
+    def __init__(self, unlaunched: Sequence[UnlaunchedRuns] = ()) -> None:
         self.runs: list[Run] = []
+        self.retried: set[str] = set()
+        """The ids of the runs that were tried again after an eviction."""
         self.interruption: str | None = None
-        self._refusals = list(refusals)
+        self._unlaunched = list(unlaunched)
 
     def run(self, runs: Sequence[Run]) -> None:
-        """A cluster or store that cannot be used is found before any GPU is asked for."""
+        """Take each run through its steps. An unusable cluster or store is reported before any GPU is requested."""
         accesses = [access_outside_airflow(run.recipe.cluster, run.cluster) for run in runs]
         if runs and not self.runs:
             _check_stores(runs[0])
         if not self.interruption:
-            asyncio.run(self._in_turn(runs, accesses))
+            asyncio.run(self._run_one_by_one(runs, accesses))
 
-    async def _in_turn(self, runs: Sequence[Run], accesses: Sequence[Access]) -> None:
+    async def _run_one_by_one(self, runs: Sequence[Run], accesses: Sequence[Access]) -> None:
         interruption = _Interruption()
         with interruption.listening():
             for run, access in zip(runs, accesses, strict=True):
                 if interruption.reason:
                     rows = unmeasured_rows(run, "not_run", interruption.reason)
-                    self._refusals.append(UnlaunchedRuns(rows=rows, results=run.results, artifacts=run.store))
+                    self._unlaunched.append(UnlaunchedRuns(rows=rows, results=run.results, artifacts=run.store))
                     continue
                 image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
                 log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
                 self.runs.append(run)
                 await _benchmark(run, access, interruption)
-                if not interruption.reason and (eviction := _eviction_of(run)):
-                    log.info("Trying %s once more: %s", run.recipe.name, eviction)
+                while not interruption.reason and (
+                    evicted := evictions_to_retry(rows_despite_outage(run), self.retried)
+                ):
+                    log.info("Trying %s once more: %s", run.recipe.name, evicted[run.run_id])
+                    self.retried.add(run.run_id)
                     await _benchmark(run, access, interruption)
         self.interruption = interruption.reason
 
     def judge(self) -> Judgement:
+        """Judge all runs so far. If the result store is down, the judgement holds their rows and says so."""
         try:
-            judgement = judge(self.runs, self._refusals)
+            judgement = judge(self.runs, self._unlaunched)
         except ServiceError as error:
             rows = [row for run in self.runs for row in rows_despite_outage(run)]
-            rows += [row for refusal in self._refusals for row in refusal.rows]
+            rows += [row for each in self._unlaunched for row in each.rows]
             lost = f"{error}\n{KEPT}"
             judgement = Judgement(rows, [*leaks_among(self.runs, rows), lost], is_stored=False)
         judgement.troubles += [self.interruption] if self.interruption else []
@@ -185,6 +179,7 @@ class Session:
 
 
 def run_with_reruns(plan: Plan, templates: Sequence[RecipeTemplate]) -> Session:
+    """Run a plan, and then run again whatever looks slower than its baseline."""
     session = Session([plan.refusal])
     session.run(plan.runs)
     with suppress(ServiceError):  # Judging reports a store that is down.
@@ -193,7 +188,7 @@ def run_with_reruns(plan: Plan, templates: Sequence[RecipeTemplate]) -> Session:
 
 
 def in_rounds(campaign: str, next_step: Callable[[int], list[Run] | Outcome]) -> Outcome:
-    """`next_step` is given the round's number."""
+    """Run and judge the runs that `next_step` returns for each round's number, until it returns an outcome instead."""
     session, rounds = Session(), count()
     while isinstance(step := next_step(next(rounds)), list):
         session.run(step)

@@ -1,4 +1,4 @@
-"""A cluster as all runs share it: whose turn it is, and what has been left behind."""
+"""A cluster as all runs share it: the queue for its GPU budget, and whatever runs have left on it."""
 
 from benchwatch.clusters.access import Access
 from benchwatch.fleet.base import Fleet

@@ -1,4 +1,4 @@
-"""What every kind of cluster tells about all of its runs."""
+"""The interface through which every kind of cluster reports on all of its runs."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Leftover(NamedTuple):
-    """What one run has on the cluster."""
+    """Everything that one run has on the cluster."""
 
     name: str
     things: list[str]
@@ -17,28 +17,28 @@ class Leftover(NamedTuple):
 
 class Fleet(ABC):
     key: Hashable
-    """The same for two that reach the same place in the same way."""
-    look_every_s: float = 2
+    """Two fleets have the same key if they reach the same place with the same credentials."""
+    poll_every_s: float = 2
 
     @abstractmethod
     async def aclose(self) -> None: ...
 
     @abstractmethod
     async def read_queue(self) -> tuple[str | None, Any]:
-        """Its text, and the version that `write_queue` needs."""
+        """Return the queue's JSON, or None if there is no queue, and the version that `write_queue` needs."""
 
     @abstractmethod
     async def write_queue(self, text: str | None, version: Any) -> bool:
-        """False if someone else has written since that version. None removes it."""
+        """Replace the queue, or remove it if `text` is None. Return False if it has changed since `version`."""
 
     @abstractmethod
     async def holding(self, names: Collection[str]) -> set[str]:
-        """Those of the runs whose workloads have GPUs, or may still take some."""
+        """Return those of the named runs whose workloads hold GPUs, or may still take some."""
 
     @abstractmethod
     async def leftovers(self) -> list[Leftover]:
-        """Of live runs too."""
+        """Return what each run has on the cluster, including the runs that are still alive."""
 
     @abstractmethod
     async def remove(self, name: str) -> None:
-        """All that has that run's label."""
+        """Remove everything that carries the label of the named run."""

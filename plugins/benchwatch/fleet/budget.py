@@ -1,4 +1,4 @@
-"""Changes a cluster's queue, which many processes on many machines change at once."""
+"""Updates a cluster's queue safely, although many processes on many machines may update it at once."""
 
 import asyncio
 import random
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from benchwatch.clusters.polling import answers
 from benchwatch.fleet.base import Fleet
-from benchwatch.fleet.queue import Place, Queue, Turn
+from benchwatch.fleet.queue import Position, Queue, QueueEntry
 from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
 
@@ -18,55 +18,62 @@ _TRIES = 40
 
 
 async def _change(fleet: Fleet, change: Callable[[Queue], Awaitable[Queue]]) -> Queue:
+    """Apply a change to the stored queue, and start over whenever another process has written in between."""
     for tried in range(_TRIES):
         text, version = await fleet.read_queue()
         try:
             old = Queue.model_validate_json(text or "{}")
         except ValidationError:
-            raise ServiceError("The budget's queue is damaged. Delete it once no run holds GPUs.") from None
+            raise ServiceError(
+                "The GPU budget's queue is damaged. Once no run holds GPUs, delete it: it is the ConfigMap "
+                "benchwatch-budget, or budget.json in the cluster's `workdir`."
+            ) from None
         new = await change(old)
-        content = new.model_dump_json(exclude_defaults=True) if new.turns else None
+        content = new.model_dump_json(exclude_defaults=True) if new.entries else None
         if new == old or await fleet.write_queue(content, version):
             return new
         await asyncio.sleep(random.uniform(0, min(1, 0.05 * (tried + 1))))
-    raise ServiceError(f"The budget's queue was changed by others {_TRIES} times in a row")
+    raise ServiceError(f"The GPU budget's queue could not be updated: other runs changed it {_TRIES} times in a row")
 
 
-async def ask(fleet: Fleet, own: Sequence[Turn]) -> dict[str, Place]:
-    """Joins the queue, or stays in it. Whoever asks also takes back the shares of runs that have ended or died."""
+async def ask(fleet: Fleet, own: Sequence[QueueEntry]) -> dict[str, Position]:
+    """Join the queue or stay in it, and return each run's position. This also frees ended and dead runs' shares."""
 
     async def change(queue: Queue) -> Queue:
-        at, names = now(), {turn.name for turn in own}
-        expired = [turn for turn in queue.turns if turn.expires <= at and turn.name not in names]
-        admitted = [turn.name for turn in expired if turn.is_admitted]
+        at, names = now(), {entry.name for entry in own}
+        expired = [entry for entry in queue.entries if entry.expires <= at and entry.name not in names]
+        admitted = [entry.name for entry in expired if entry.is_admitted]
         holding = await fleet.holding(admitted) if admitted else set()
-        return queue.without({turn.name for turn in expired} - holding).asked_by(own, now())
+        return queue.without({entry.name for entry in expired} - holding).with_requests(own, now())
 
-    return (await _change(fleet, change)).places()
+    return (await _change(fleet, change)).positions()
 
 
 async def hand_over(fleet: Fleet, name: str, attempt: str) -> None:
-    """The workload exists, so the share needs no lease any more."""
+    """End an admitted run's lease. Its workload now exists, and the share lasts for as long as that does."""
 
     async def change(queue: Queue) -> Queue:
         own = (name, attempt)
-        return queue.with_(turns=[t.with_(expires=t.since) if (t.name, t.attempt) == own else t for t in queue.turns])
+        entries = [
+            each.with_(expires=each.since) if (each.name, each.attempt) == own else each for each in queue.entries
+        ]
+        return queue.with_(entries=entries)
 
     await _change(fleet, change)
 
 
 async def leave(fleet: Fleet, name: str, attempts: Collection[str]) -> None:
-    """Only once the workload is gone. No attempts means any."""
+    """Remove the run's entry once its workload is gone. If `attempts` is empty, the entry of any attempt is removed."""
 
     async def change(queue: Queue) -> Queue:
-        own = (turn for turn in queue.turns if turn.name == name and (not attempts or turn.attempt in attempts))
-        return queue.without([turn.name for turn in own])
+        own = (entry for entry in queue.entries if entry.name == name and (not attempts or entry.attempt in attempts))
+        return queue.without([entry.name for entry in own])
 
     await _change(fleet, change)
 
 
-async def places_of(fleet: Fleet, turn: Turn) -> AsyncGenerator[Place | ServiceError]:
-    """Every few seconds, until it is closed. One question serves all the runs that wait here in this process."""
-    async with aclosing(answers(fleet.key, turn, partial(ask, fleet), fleet.look_every_s, fleet.aclose)) as found:
-        async for places in found:
-            yield places if isinstance(places, ServiceError) else places[turn.name]
+async def positions_of(fleet: Fleet, entry: QueueEntry) -> AsyncGenerator[Position | ServiceError]:
+    """Yield the run's position every few seconds. This process's runs that wait for the cluster share one poll."""
+    async with aclosing(answers(fleet.key, entry, partial(ask, fleet), fleet.poll_every_s, fleet.aclose)) as found:
+        async for positions in found:
+            yield positions if isinstance(positions, ServiceError) else positions[entry.name]

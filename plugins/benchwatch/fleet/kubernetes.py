@@ -1,4 +1,4 @@
-"""A namespace's runs. Its queue is a ConfigMap, which exists only while a run has a turn."""
+"""The runs that share a Kubernetes namespace. Their queue is a ConfigMap, which exists only while it has entries."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -59,7 +59,7 @@ class KubernetesFleet(Fleet):
         return True
 
     async def holding(self, names: Collection[str]) -> set[str]:
-        """Pods come last: an owner that is gone may have left some, and most looks then need not list them."""
+        # A deleted owner may have left pods behind. They are checked last, so that most polls need not list them.
         unsure = set(names)
         for kind in (*_WITH_PODS, "Pod"):
             if unsure:
@@ -77,7 +77,7 @@ class KubernetesFleet(Fleet):
 
     async def remove(self, name: str) -> None:
         selector = f"{RUN_LABEL}={name}"
-        try:  # Only a release that has the label itself: another may merely share the name.
+        try:  # A Helm release is uninstalled only if it has the label itself, since another may share the name.
             if await find_labelled(self._api, "Secret", f"{selector},owner=helm,name={name}"):
                 await self._tools.uninstall(name)
         finally:

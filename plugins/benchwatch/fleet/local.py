@@ -20,7 +20,7 @@ class LocalFleet(Fleet):
         self._queue = Path(workdir, "budget.json")
 
     async def aclose(self) -> None:
-        """Nothing stays open."""
+        """This fleet keeps no connection open."""
 
     def _text(self) -> str | None:
         with suppress(FileNotFoundError):

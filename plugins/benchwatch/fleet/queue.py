@@ -1,33 +1,37 @@
-"""The queue for a cluster's GPU budget, as a value. A run starts when it and all before it fit."""
+"""The queue for a cluster's GPU budget, as plain data. A run is admitted when it and all runs before it fit."""
 
 import datetime as dt
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
+from pydantic import ConfigDict, Field
+
 from benchwatch.model.fields import Record
 
-# A waiting run that lapses loses nothing: its place follows from `since`.
+# A waiting run whose lease runs out loses nothing: when it asks again, its place follows from `since`.
 WAITING_LEASE = dt.timedelta(seconds=60)
 LAUNCH_LEASE = dt.timedelta(minutes=10)
 
 
-class Turn(Record):
+class QueueEntry(Record):
     name: str
     attempt: str
     gpus: int
     budget: int
-    """As that run's site has it."""
+    """The cluster's `gpu_budget`, as this run's site file states it."""
     since: dt.datetime
     campaign: str | None = None
     priority: int = 0
     plan: str = ""
-    """The same for the runs of one campaign run."""
+    """All runs that were planned together, by one DAG run or command, have the same value here."""
     is_admitted: bool = False
     expires: dt.datetime
-    """After this, a waiting turn lapses, and an admitted one lasts only as long as its workload."""
+    """After this time, a waiting entry is dropped, and an admitted one lasts only as long as its workload."""
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
+    """Where a run stands: how many GPUs are `held`, by which runs, and how many runs wait `ahead` of it."""
+
     is_admitted: bool
     held: int
     holders: list[str]
@@ -36,47 +40,53 @@ class Place(NamedTuple):
 
 
 class Queue(Record):
-    turns: list[Turn] = []
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    entries: list[QueueEntry] = Field(default=[], alias="turns")
+    """The stored key cannot change, because workers of different versions share one queue."""
     moved_at: dt.datetime | None = None
-    """When a run was last admitted."""
+    """The time when a run was last admitted."""
 
     def without(self, names: Collection[str]) -> Self:
-        return self.with_(turns=[turn for turn in self.turns if turn.name not in names])
+        return self.with_(entries=[entry for entry in self.entries if entry.name not in names])
 
-    def asked_by(self, own: Sequence[Turn], at: dt.datetime) -> Self:
-        """With those turns joined or renewed, and admitted if they fit. Each is admitted only by its own process."""
-        turns = {turn.name: turn for turn in self.turns}
-        for turn in own:
-            known = turns.get(turn.name)
-            known = known if known and known.attempt == turn.attempt else turn.with_(expires=at)
+    def with_requests(self, own: Sequence[QueueEntry], at: dt.datetime) -> Self:
+        """Return the queue with the `own` entries added or renewed, and admitted if they fit. No other is admitted."""
+        entries = {entry.name: entry for entry in self.entries}
+        for entry in own:
+            known = entries.get(entry.name)
+            known = known if known and known.attempt == entry.attempt else entry.with_(expires=at)
             if known.is_admitted:
-                turns[turn.name] = known.with_(expires=at + LAUNCH_LEASE)
+                entries[entry.name] = known.with_(expires=at + LAUNCH_LEASE)
             elif known.expires < at + WAITING_LEASE / 2:
-                turns[turn.name] = known.with_(expires=at + WAITING_LEASE)
-        taken, moved_at = sum(turn.gpus for turn in turns.values() if turn.is_admitted), self.moved_at
-        names = {turn.name for turn in own}
-        for turn in _waiting_in_order(turns.values()):
-            taken += turn.gpus
-            if turn.name in names and taken <= turn.budget:
-                turns[turn.name], moved_at = turn.with_(is_admitted=True, expires=at + LAUNCH_LEASE), at
-        return self.with_(turns=list(turns.values()), moved_at=moved_at)
+                entries[entry.name] = known.with_(expires=at + WAITING_LEASE)
+        taken, moved_at = sum(entry.gpus for entry in entries.values() if entry.is_admitted), self.moved_at
+        names = {entry.name for entry in own}
+        for entry in _waiting_in_order(entries.values()):
+            taken += entry.gpus
+            if entry.name in names and taken <= entry.budget:
+                entries[entry.name], moved_at = entry.with_(is_admitted=True, expires=at + LAUNCH_LEASE), at
+        return self.with_(entries=list(entries.values()), moved_at=moved_at)
 
-    def places(self) -> dict[str, Place]:
-        admitted = [turn for turn in self.turns if turn.is_admitted]
-        held, holders = sum(turn.gpus for turn in admitted), [turn.name for turn in admitted]
-        ahead = {turn.name: index for index, turn in enumerate(_waiting_in_order(self.turns))}
+    def positions(self) -> dict[str, Position]:
+        admitted = [entry for entry in self.entries if entry.is_admitted]
+        held, holders = sum(entry.gpus for entry in admitted), [entry.name for entry in admitted]
+        ahead = {entry.name: index for index, entry in enumerate(_waiting_in_order(self.entries))}
         return {
-            turn.name: Place(turn.is_admitted, held, holders, ahead.get(turn.name, 0), self.moved_at)
-            for turn in self.turns
+            entry.name: Position(entry.is_admitted, held, holders, ahead.get(entry.name, 0), self.moved_at)
+            for entry in self.entries
         }
 
 
-def _waiting_in_order(turns: Collection[Turn]) -> list[Turn]:
-    """By arrival. The runs of one plan fill their places by priority, and backfills let nightly runs pass."""
-    arrived = sorted((turn for turn in turns if not turn.is_admitted), key=lambda turn: (turn.since, turn.name))
-    by_plan: dict[str, list[Turn]] = {}
-    for turn in sorted(arrived, key=lambda turn: -turn.priority):
-        by_plan.setdefault(turn.plan, []).append(turn)
-    ordered = [by_plan[turn.plan].pop(0) for turn in arrived]
-    end = max((index + 1 for index, turn in enumerate(ordered) if turn.campaign == "nightly"), default=0)
-    return [*sorted(ordered[:end], key=lambda turn: turn.campaign == "backfill"), *ordered[end:]]
+def _waiting_in_order(entries: Collection[QueueEntry]) -> list[QueueEntry]:
+    """Return the waiting entries in order of arrival, with two exceptions.
+
+    The runs of one plan fill that plan's places by priority, and backfills let nightly runs pass.
+    """
+    arrived = sorted((entry for entry in entries if not entry.is_admitted), key=lambda entry: (entry.since, entry.name))
+    by_plan: dict[str, list[QueueEntry]] = {}
+    for entry in sorted(arrived, key=lambda entry: -entry.priority):
+        by_plan.setdefault(entry.plan, []).append(entry)
+    ordered = [by_plan[entry.plan].pop(0) for entry in arrived]
+    end = max((index + 1 for index, entry in enumerate(ordered) if entry.campaign == "nightly"), default=0)
+    return [*sorted(ordered[:end], key=lambda entry: entry.campaign == "backfill"), *ordered[end:]]

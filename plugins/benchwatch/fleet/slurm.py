@@ -23,12 +23,12 @@ _REPLACE = f"""
 
 class SlurmFleet(Fleet):
     def __init__(self, access: Access, cluster: SlurmCluster) -> None:
-        self.key, self._workdir, self.look_every_s = (access, cluster.workdir), cluster.workdir, min(cluster.poll, 20)
+        self.key, self._workdir, self.poll_every_s = (access, cluster.workdir), cluster.workdir, min(cluster.poll, 20)
         self._login = Login(access.ssh)
         self._runs = Runs(self._login, cluster.workdir)
 
     async def aclose(self) -> None:
-        """Nothing stays open."""
+        """This fleet keeps no connection open."""
 
     async def read_queue(self) -> tuple[str | None, str]:
         return (text := await self._login.run("reading the budget's queue", _READ, self._workdir)) or None, text

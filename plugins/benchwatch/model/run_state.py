@@ -1,4 +1,4 @@
-"""What the steps of a run tell each other, through its folder in the artifact store."""
+"""The state that the steps of a run share through its folder in the artifact store."""
 
 import datetime as dt
 from typing import Literal
@@ -11,13 +11,13 @@ DIED_UNDER_LOAD = "the server died under load"
 
 
 class Opened(Record):
-    """Exists from `open` to `release`. Clearing a task opens the run again; a retry does not."""
+    """This exists from `open` to `release`. Clearing a task opens a new attempt; a retry does not."""
 
     attempt: str
 
 
-class Command(Record):
-    """The command that takes a run through its steps. It rewrites this note for as long as it lives."""
+class Heartbeat(Record):
+    """The process that takes a run through its steps. It keeps rewriting this for as long as it is alive."""
 
     machine: str
     pid: int
@@ -25,20 +25,25 @@ class Command(Record):
     seen_at: dt.datetime
 
 
+Command = Heartbeat
+
+
 class Queued(Record):
-    """Since when the run has asked for its share of the cluster's budget. It gives the run its place."""
+    """The time when the run first asked for a share of the GPU budget, which decides its place in the queue."""
 
     attempt: str
     at: dt.datetime
 
 
 class Workload(Record):
+    """One thing that was started on the cluster, such as a Job, a Slurm job or a process."""
+
     kind: str
     name: str
     uid: str
     console_url: str | None = None
     outputs: list[str] = []
-    """Where its chart makes it write."""
+    """The locations to which the workload's chart makes it write."""
 
 
 class Eviction(Record):
@@ -49,7 +54,7 @@ class Eviction(Record):
 
 
 class FailedTry(Record):
-    """One that the cluster itself followed with a retry."""
+    """A try of the workload that failed, and that the cluster itself then retried."""
 
     reason: str
     ended_at: dt.datetime | None = None
@@ -57,10 +62,14 @@ class FailedTry(Record):
 
 
 class EarlierTries(Record):
+    """This exists once a run has been launched again, and holds what its evicted attempt cost."""
+
     evictions: list[Eviction] = []
 
 
 class Launched(Record):
+    """A launch. It is saved before the workload is started, and saved again as `complete` afterwards."""
+
     attempt: str
     at: dt.datetime
     complete: bool = False
@@ -72,11 +81,11 @@ class Launched(Record):
 
 
 class Status(Record):
-    """A server has `succeeded` once it is ready, and `ended_at` is then when it became so."""
+    """The workload's status. A server has `succeeded` once it is ready, and `ended_at` is when it became ready."""
 
     state: Literal["queued", "running", "succeeded", "failed"]
     reason: str | None = None
-    """Why it failed, or what it is queued for."""
+    """Why the workload failed, or what it is waiting for in a queue."""
     log: str | None = None
     """The saved log that best explains a failure."""
     started_at: dt.datetime | None = None
@@ -85,19 +94,19 @@ class Status(Record):
     image_digests: list[str] = []
     was_too_late: bool = False
     server_containers: list[str] | None = None
-    """The ones that run, by an id that a restart changes; None where that is not known."""
+    """The server's running containers, each by an id that a restart changes. None means that they are unknown."""
     admission: str | None = None
-    """What the cluster's own queue says of it."""
+    """What the cluster's own queue, such as Kueue, says about the workload."""
     admitted_at: dt.datetime | None = None
     is_suspended: bool = False
     eviction: str | None = None
-    """Why the cluster took its pods away. A run that then fails is not its image's failure."""
+    """Why the cluster took the workload's pods away. If the run then fails, its image is not to blame."""
     requeues: list[Eviction] = []
     failed_tries: list[FailedTry] = []
     keeps_its_own_time: bool = False
-    """The workload ends itself at the run's limits, and may then be retried."""
+    """Whether the workload ends itself at the run's time limits, after which the cluster may retry it."""
     died_at: dt.datetime | None = None
-    """When a server that had been ready gave up its GPUs by itself."""
+    """The time when a server that had been ready ended by itself, and so gave up its GPUs."""
 
     @property
     def is_over(self) -> bool:
@@ -113,7 +122,7 @@ class Status(Record):
 
 
 class Sweep(Record):
-    """The load generator's job. One that is lost is replaced by a job for the points that are missing."""
+    """The load generator's job. If it is lost, a new job measures the points that are missing."""
 
     number: int
     job: Workload
@@ -158,7 +167,7 @@ class Failure(Record):
 
 
 class BisectionProgress(Record):
-    """Of a recipe's latest bisection, for the dashboard."""
+    """The progress of a recipe's latest bisection, which the dashboard shows."""
 
     at: dt.datetime
     is_over: bool

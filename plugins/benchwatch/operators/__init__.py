@@ -1,4 +1,4 @@
-"""The public operators. Each is a thin shell around one step, which it imports only when it runs."""
+"""The public operators. Each is a thin shell around one step, and imports that step only when it runs."""
 
 from benchwatch.operators.artifacts import CollectArtifactsOperator, CopyArtifactsOperator
 from benchwatch.operators.campaigns import (

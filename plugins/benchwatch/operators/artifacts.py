@@ -1,4 +1,4 @@
-"""Operators that move files."""
+"""Operators that copy files."""
 
 from __future__ import annotations
 
@@ -18,10 +18,9 @@ if TYPE_CHECKING:
 
 
 class CollectArtifactsOperator(RunOperator):
-    """Copies the workload's logs and files into the run's folder, whatever came before, and returns that folder."""
+    """Copies the workload's logs and files into the run's folder, even after a failure, and returns that folder."""
 
     step = "collect"
-    defaults = {"trigger_rule": "all_done"}
 
     def perform(self, run: Run) -> str:
         from benchwatch.steps.collect import collect
@@ -33,11 +32,11 @@ class CollectArtifactsOperator(RunOperator):
 class CopyArtifactsOperator(BaseOperator):
     """Copies a folder or `gs://` prefix to another: in parallel, checksummed, and with secrets masked.
 
-    Returns the URLs of the copies. Folders are relative to the DAG's file.
+    It returns the URLs of the copies. Folders are relative to the DAG's file.
 
-    :param source: Where the files are. It is an error if there are none.
-    :param destination: Where they go. Other files there stay.
-    :param include_bulk: Also copy checkpoints, large profiles and files above 1 GiB.
+    :param source: The folder or prefix to copy. The task fails if it holds no files.
+    :param destination: The folder or prefix to copy to. Other files that are already there are kept.
+    :param include_bulk: Whether to also copy checkpoints, large profiles and files above 1 GiB.
     """
 
     template_fields: Sequence[str] = ("source", "destination")

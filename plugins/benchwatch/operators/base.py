@@ -1,4 +1,4 @@
-"""What the operators of a run share."""
+"""The base class of the operators that each perform one step of a run."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
 from benchwatch.model.errors import InputError, RunError
+from benchwatch.steps.order import CLEANUP_STEPS, TEARDOWN
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -20,18 +21,19 @@ if TYPE_CHECKING:
     from benchwatch.model.run import Run
 
 T = TypeVar("T")
-# Together they outlast an API server that is away for a minute, as one is during an upgrade.
+# These retries outlast a Kubernetes API server that is down for a minute, as happens during an upgrade.
 _RETRIES = {"retries": 4, "retry_delay": dt.timedelta(seconds=20)}
 
 
 def with_retries(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Every step can be repeated. The task's own arguments and the DAG's `default_args` outrank this."""
+    """Add default retries to a task's arguments. Its own arguments and the DAG's `default_args` take precedence."""
     unset = {key: value for key, value in _RETRIES.items() if key not in arguments.get("default_args", {})}
     return {**unset, **arguments}
 
 
 @contextmanager
 def retrying_only_what_may_pass() -> Iterator[None]:
+    """Fail the task without a retry after an error that a retry cannot mend."""
     try:
         yield
     except (InputError, RunError) as error:
@@ -39,7 +41,7 @@ def retrying_only_what_may_pass() -> Iterator[None]:
 
 
 class RunOperator(BaseOperator):
-    """One step of a run.
+    """Performs one step of a run.
 
     :param run: The run's description: the output of `PlanRunOperator`, or one item of a campaign's plan.
     """
@@ -48,10 +50,12 @@ class RunOperator(BaseOperator):
     template_fields_renderers: ClassVar[dict[str, str]] = {"run": "json"}
     step: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
-    """Airflow arguments that suit the step."""
+    """The step's default Airflow arguments, which the task's own arguments override."""
 
     def __init__(self, *, run: Any, **kwargs: Any) -> None:
-        super().__init__(**with_retries({**self.defaults, **kwargs}))
+        # The teardown gets its trigger rule from Airflow's `as_teardown`.
+        rule = {"trigger_rule": "all_done"} if self.step in CLEANUP_STEPS and self.step != TEARDOWN else {}
+        super().__init__(**with_retries({**rule, **self.defaults, **kwargs}))
         self.run = run
         self._work: asyncio.Task[Any] | None = None
 
@@ -77,7 +81,7 @@ class RunOperator(BaseOperator):
             return ClusterHook(run.cluster).access()
 
     def complete(self, work: Coroutine[Any, Any, T]) -> T:
-        """Runs a step's coroutine so that killing the task lets it clean up."""
+        """Run a step's coroutine in such a way that it can clean up if the task is killed."""
         with asyncio.Runner() as runner:
             self._work = task = runner.get_loop().create_task(work)
             try:

@@ -27,7 +27,11 @@ REFUSALS, NEWS, TROUBLES = "refusals", "news", "troubles"
 
 
 class SiteOperator(BaseOperator):
-    """:param site: The site file, relative to the DAG's; else $BENCHWATCH_SITE, else `include/site.yaml` by `dags/`."""
+    """The base class of the operators that read the site file.
+
+    :param site: The site file, relative to the DAG's file. The default is $BENCHWATCH_SITE, or else the
+        `include/site.yaml` beside the `dags/` folder.
+    """
 
     template_fields: Sequence[str] = ("site",)
 
@@ -50,7 +54,7 @@ def _described(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 class PlanCampaignOperator(SiteOperator):
-    """Returns runs, as the DAG's or the task's `params` choose. The rest of the plan is in XComs, for the judge."""
+    """Returns the runs that the DAG's or task's `params` choose, and puts the rest of the plan in XComs."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         raise NotImplementedError
@@ -74,14 +78,14 @@ class PlanCampaignOperator(SiteOperator):
         for line in (*plan.notes, *(f"{row.title} is not launched: {row.reason}" for row in plan.unlaunched)):
             self.log.warning("%s", line)
         context["ti"].xcom_push(REFUSALS, [plan.refusal.model_dump(mode="json")])
-        context["ti"].xcom_push(NEWS, [news.model_dump(mode="json") for news in plan.news])
+        context["ti"].xcom_push(NEWS, [event.model_dump(mode="json") for event in plan.news])
         if plan.troubles:
             context["ti"].xcom_push(TROUBLES, plan.troubles)
         return runs
 
 
 class PlanNightlyOperator(PlanCampaignOperator):
-    """Each recipe that lists `nightly`, on the image of the logical date. It defers while a build is late."""
+    """Plans each recipe that lists `nightly` on the image of the logical date. It defers while a build is late."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
@@ -91,7 +95,7 @@ class PlanNightlyOperator(PlanCampaignOperator):
 
         dag_run = context["dag_run"]
         request = request_of(context, campaign="backfill" if dag_run.run_type == "backfill" else "nightly")
-        # A night that begins late keeps its limits; one that someone starts or clears counts them from then.
+        # A scheduled night's time limits count from its schedule; those of a triggered or cleared one, from its start.
         is_routine = dag_run.run_type == "scheduled" and not dag_run.clear_number
         started = dag_run.run_after if is_routine else dag_run.start_date or now()
         night = Night(site, request, self.chosen(NightlyChoice, context).recipes, started.astimezone(dt.UTC))
@@ -105,7 +109,7 @@ class PlanNightlyOperator(PlanCampaignOperator):
 
 
 class PlanReproducibilityOperator(PlanCampaignOperator):
-    """Each recipe that lists `reproducibility`, several times on one image."""
+    """Plans several runs on one image for each recipe that lists `reproducibility`."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         from benchwatch.campaigns.reproducibility import ReproducibilityChoice, plan_reproducibility
@@ -115,7 +119,7 @@ class PlanReproducibilityOperator(PlanCampaignOperator):
 
 
 class PlanBackfillOperator(PlanCampaignOperator):
-    """The chosen recipes on each chosen image that they have not measured. The XCom `preview` has the GPU-hours."""
+    """Plans the chosen recipes on each chosen image that they have not measured. The XCom `preview` has the cost."""
 
     def plan(self, site: Site, context: Context) -> Plan:
         from benchwatch.campaigns.backfill import Backfill, BackfillChoice
@@ -130,9 +134,9 @@ class PlanBackfillOperator(PlanCampaignOperator):
 
 
 class _FollowingOperator(SiteOperator):
-    """Looks at the rows of some runs, whatever became of them.
+    """Plans further work from the rows of earlier runs, even if those runs failed.
 
-    :param runs: A plan's output.
+    :param runs: The output of the task that planned the earlier runs.
     """
 
     template_fields: Sequence[str] = ("site", "runs")
@@ -155,7 +159,7 @@ class _FollowingOperator(SiteOperator):
 
 
 class PlanRerunsOperator(_FollowingOperator):
-    """Returns a second run for each of `runs` that is suspect, at those points, and each that was evicted."""
+    """Returns a second run for each of `runs` that was evicted, or that is suspect. Only suspect points are rerun."""
 
     def follow(self, runs: list[Run], templates: list[RecipeTemplate], site: Site) -> list[dict[str, Any]]:
         from benchwatch.campaigns.reruns import plan_reruns
@@ -164,14 +168,14 @@ class PlanRerunsOperator(_FollowingOperator):
 
 
 class PlanBisectionsOperator(_FollowingOperator):
-    """Returns a bisection to start for each image that `runs` have shown to be bad, after a gap in the series."""
+    """Returns a bisection to start for each bad image that `runs` have found, if images before it went unmeasured."""
 
     def follow(self, runs: list[Run], templates: list[RecipeTemplate], site: Site) -> list[dict[str, Any]]:
         from benchwatch.campaigns.auto_bisect import bisections_for
         from benchwatch.model.names import digest, slug
 
         return [
-            # Named after the image alone, so that a recipe which confirms it a night later starts no second one.
+            # The id depends on the image alone, so a recipe that confirms it a night later starts no second bisection.
             {"run_id": f"{slug(str(each.bad), 100)}-{digest(each.bad, 8)}", "conf": each.model_dump(mode="json")}
             for each in bisections_for(runs, templates, site)
         ]

@@ -1,4 +1,4 @@
-"""The operators, wired the way the campaign DAGs use them."""
+"""Functions that add the operators to a campaign's DAG and wire them together."""
 
 from __future__ import annotations
 
@@ -25,16 +25,30 @@ from benchwatch.operators.results import ParseMetricsOperator, RecordResultOpera
 from benchwatch.operators.rounds import NEXT_ROUND, PlanBisectOperator, PlanProfileOperator
 from benchwatch.operators.trigger import StartDagRunOperator
 from benchwatch.operators.wait import WaitOperator
+from benchwatch.steps.order import SETUP, STEPS, TEARDOWN
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseOperator, TaskGroup
 
 _INDEX_NAME = "{{ (task.run.recipe.name ~ ' ' ~ task.run.recipe.image)[:250] }}"
+_OPERATORS = {
+    operator.step: operator
+    for operator in (
+        AiperfOperator,
+        CollectArtifactsOperator,
+        LaunchOperator,
+        OpenRunOperator,
+        ParseMetricsOperator,
+        RecordResultOperator,
+        ReleaseOperator,
+        WaitOperator,
+    )
+}
 
 
 @dataclass(frozen=True)
 class Benchmarks:
-    """A plan, and the tasks that have followed from it."""
+    """A planning task, the `last` task that follows from it so far, and the ids of the `helpers` that write no row."""
 
     plan: SiteOperator
     last: TaskGroup | BaseOperator
@@ -62,28 +76,20 @@ def plan_profile(site: str | None = None) -> PlanProfileOperator:
 
 
 def benchmark(plan: SiteOperator, group_id: str | None = None) -> Benchmarks:
-    """The steps of a run, once for each run of the plan."""
+    """Add a task group that takes each run of the plan through its steps."""
     group_id = group_id or ("rerun" if isinstance(plan, PlanRerunsOperator) else "benchmark")
 
     @task_group(group_id=group_id, default_args={"map_index_template": _INDEX_NAME})
     def steps(run: Any) -> None:
-        setup = OpenRunOperator(task_id="open", run=run)
-        release = ReleaseOperator(task_id="release", run=run).as_teardown(setups=setup)
-        chain(
-            setup,
-            LaunchOperator(task_id="launch", run=run),
-            WaitOperator(task_id="wait", run=run),
-            AiperfOperator(task_id="load", run=run),
-            CollectArtifactsOperator(task_id="collect", run=run),
-            release,
-            ParseMetricsOperator(task_id="parse", run=run),
-            RecordResultOperator(task_id="record", run=run),
-        )
+        tasks = {step: _OPERATORS[step](task_id=step, run=run) for step in STEPS}
+        tasks[TEARDOWN].as_teardown(setups=tasks[SETUP])
+        chain(*tasks.values())
 
     return Benchmarks(plan, cast("TaskGroup", steps.expand(run=plan.output)))
 
 
 def plan_reruns(benchmarks: Benchmarks) -> PlanRerunsOperator:
+    """Add the task that plans a second run for each run that is suspect or was evicted."""
     reruns = PlanRerunsOperator(task_id="plan_reruns", runs=benchmarks.plan.output, site=benchmarks.plan.site)
     benchmarks.last >> reruns
     return reruns
@@ -92,6 +98,7 @@ def plan_reruns(benchmarks: Benchmarks) -> PlanRerunsOperator:
 def start_bisections(
     plan: PlanNightlyOperator, benchmarks: Benchmarks, dag_id: str = "benchwatch_bisect"
 ) -> Benchmarks:
+    """Add the tasks that trigger the bisections which the night's new regressions call for."""
     wanted = PlanBisectionsOperator(task_id="plan_bisections", runs=plan.output, site=plan.site)
     benchmarks.last >> wanted
     start = StartDagRunOperator.partial(task_id="start_bisection", trigger_dag_id=dag_id).expand(start=wanted.output)
@@ -99,7 +106,7 @@ def start_bisections(
 
 
 def next_round(benchmarks: Benchmarks) -> Benchmarks:
-    """It also follows a run that failed: the campaign steps around it."""
+    """Add the task that triggers the campaign's next round. It does so even after a run has failed."""
     plan = benchmarks.plan
     following = XComArg(plan, NEXT_ROUND)
     start = StartDagRunOperator(
@@ -110,6 +117,7 @@ def next_round(benchmarks: Benchmarks) -> Benchmarks:
 
 
 def judge(plan: PlanCampaignOperator, benchmarks: Benchmarks) -> JudgeCampaignOperator:
+    """Add the last task, which judges all runs, sends the digest and decides the DAG run's state."""
     plans = list(dict.fromkeys([plan.task_id, benchmarks.plan.task_id]))
     last = JudgeCampaignOperator(task_id="judge", plans=plans, helpers=benchmarks.helpers, site=plan.site)
     benchmarks.last >> last

@@ -1,4 +1,4 @@
-"""The janitor, as a task."""
+"""The operator that runs the janitor."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class JanitorOperator(SiteOperator):
-    """Removes what dead runs left behind, and returns what it did. Fails if something could not be done.
+    """Removes what dead runs left behind, and returns what it did. It fails if a chore could not be done.
 
     Unlike `benchwatch janitor`, it knows a run to be dead as soon as its DAG run has ended.
     It reads the param `dry_run`.
@@ -28,7 +28,7 @@ class JanitorOperator(SiteOperator):
         from benchwatch.upkeep.janitor import Janitor
 
         def has_ended(dag_id: str, run_id: str) -> bool:
-            with suppress(AirflowRuntimeError):  # It may be another Airflow's.
+            with suppress(AirflowRuntimeError):  # The DAG run may belong to another Airflow installation.
                 return context["ti"].get_dagrun_state(dag_id, run_id) in ("success", "failed")
             return False
 

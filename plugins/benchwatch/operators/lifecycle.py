@@ -1,4 +1,4 @@
-"""A run's setup and teardown."""
+"""The operators that are a run's setup and teardown."""
 
 from __future__ import annotations
 
@@ -37,7 +37,9 @@ class ReleaseOperator(RunOperator):
             try:  # When a whole DAG run is marked failed, only its teardowns still run.
                 record_if_failed(run)
             except BenchwatchError as error:
-                self.log.warning("The failed run's row is left to later tasks: %s", error)
+                self.log.warning(
+                    "The failed run's rows could not be written yet, so a later task will write them: %s", error
+                )
 
     def on_kill(self) -> None:
-        """A release is left to finish."""
+        """Let the release finish even if its task is killed, because it frees the GPUs."""

@@ -1,4 +1,4 @@
-"""What a task knows of its surroundings: the site, and who asked."""
+"""Finds what a task needs from its surroundings: the site file, and who requested the DAG run."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def dag_file_of(context: Context) -> Path:
 
 
 def site_beside(dag_file: Path, given: str | None = None) -> Site:
+    """Load the given site file, relative to the DAG's file, or else that of the project which holds the DAG."""
     from benchwatch.recipes.site import load_site
 
     folder = dag_file.absolute().parent

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 
 
 class StartDagRunOperator(BaseOperator):
-    """Skips if that DAG run exists. Unlike `TriggerDagRunOperator`, it does not load Airflow's database models.
+    """Triggers a DAG run, or skips if that run exists already.
 
-    :param start: `{run_id, conf}`, or empty to start nothing.
+    Unlike `TriggerDagRunOperator`, it does not load Airflow's database models.
+
+    :param start: The new DAG run's `{run_id, conf}`. If this is empty, nothing is started.
     :param trigger_dag_id: The DAG to trigger.
     """
 

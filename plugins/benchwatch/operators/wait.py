@@ -1,4 +1,4 @@
-"""The deferred wait."""
+"""The operator that waits for a workload, and the base class of all operators that defer a step."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from benchwatch.model.run import Run
     from benchwatch.triggers.workload import WorkloadTrigger
 
-# The trigger keeps the run's deadlines. This only ends a wait that no triggerer takes up.
+# The trigger enforces the run's deadlines. The deferral's own timeout only ends a wait that no triggerer takes up.
 _MARGIN_S = 300
 
 
 class DeferringOperator(RunOperator):
-    """`perform` looks once and defers if need be. It looks again on resuming: the event only says when."""
+    """Calls `perform`, which defers if its step is not over, and calls it again when the trigger has fired."""
 
     def defer_to(self, trigger: type[WorkloadTrigger], run: Run) -> None:
         from benchwatch.model.clock import now
@@ -48,7 +48,7 @@ class DeferringOperator(RunOperator):
 
 
 class WaitOperator(DeferringOperator):
-    """Waits, without a worker, until a trainer has finished or a server serves. Fails if that cannot be."""
+    """Waits, without holding a worker, until a trainer or job has finished or a server is ready. Otherwise it fails."""
 
     step = "wait"
 

@@ -1,4 +1,4 @@
-"""How the janitor can tell that the command which runs a run has died."""
+"""The heartbeat by which the janitor can tell that the command in charge of a run has died."""
 
 import asyncio
 import datetime as dt
@@ -9,7 +9,7 @@ from benchwatch.clusters.local.identity import is_alive, this_command
 from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.run import Run
-from benchwatch.model.run_state import Command
+from benchwatch.model.run_state import Heartbeat
 from benchwatch.runs.run_state import RunState
 
 _EVERY_S = 60
@@ -18,24 +18,26 @@ SILENT_FOR = dt.timedelta(minutes=10)
 
 @asynccontextmanager
 async def heartbeat(run: Run) -> AsyncIterator[None]:
-    async def show() -> None:
+    """Save this process's heartbeat in the run's folder, now and then every minute, until the block ends."""
+
+    async def beat() -> None:
         with suppress(ServiceError):
             await asyncio.to_thread(RunState(run).write, this_command())
 
-    async def keep_showing() -> None:
+    async def keep_beating() -> None:
         while True:
             await asyncio.sleep(_EVERY_S)
-            await show()
+            await beat()
 
-    await show()
-    showing = asyncio.create_task(keep_showing())
+    await beat()
+    beating = asyncio.create_task(keep_beating())
     try:
         yield
     finally:
-        showing.cancel()
+        beating.cancel()
 
 
-def has_died(command: Command) -> bool:
-    """On its own machine that is known at once."""
-    alive = is_alive(command)
-    return now() > command.seen_at + SILENT_FOR if alive is None else not alive
+def has_died(last: Heartbeat) -> bool:
+    """Return whether the command is dead. That is known at once on its own machine, and elsewhere after a silence."""
+    alive = is_alive(last)
+    return now() > last.seen_at + SILENT_FOR if alive is None else not alive

@@ -1,4 +1,4 @@
-"""Lists at the top of the artifact store, a small file for each run, so that nobody has to search it."""
+"""Indexes at the top of the artifact store, with a small file for each run, so that nothing has to search the store."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -50,6 +50,8 @@ class LeftFiles(Record):
 
 
 OPEN_RUNS = Index("_open", OpenRun)
-"""From `open` until the run is released and has its rows."""
+"""A run is listed here from its `open` step until it has been released and has its rows."""
 UNWRITTEN = Index("_unwritten", Unwritten)
+"""Rows that the result store did not accept wait here for the next judge or janitor."""
 LEFT_FILES = Index("_left", LeftFiles)
+"""Files that a release leaves on the cluster are listed here until the janitor removes them."""

@@ -1,4 +1,4 @@
-"""Finds a run's profiles, and copies them to where the site's viewer looks."""
+"""Finds a run's profiles, and copies them to the folder that the site's profile viewer reads."""
 
 import re
 
@@ -10,7 +10,7 @@ from benchwatch.model.run_state import Collected, CopiedFile
 
 
 def with_profile(collected: Collected, run: Run) -> Collected:
-    """A copy that fails costs the run nothing but a warning."""
+    """Return `collected` with the URL of the run's first profile. A failed copy only adds a warning."""
     profiles = sorted((file for file in collected.files if file.path.endswith(XPLANE_SUFFIX)), key=lambda f: f.path)
     collected = collected.with_(profile=profiles[0].url if profiles else None)
     if not profiles or not run.profiles:

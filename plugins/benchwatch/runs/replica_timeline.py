@@ -49,7 +49,7 @@ class Sampler:
         )
 
     async def begin(self) -> None:
-        """A test that cannot pass sends no load."""
+        """Take the first sample, and raise if the replicas are not as expected, so that no load is sent in vain."""
         async with self._api() as api:
             first = await self._sample(api)
         self._run_state.write(Timeline(stretches=[first]))
@@ -59,7 +59,7 @@ class Sampler:
             raise RunError(expectation_missed(self._scaling.replicas, first.ready, "at the start"))
 
     async def follow(self) -> NoReturn:
-        """Until it is cancelled. A cluster that does not answer leaves a gap in the timeline."""
+        """Keep sampling until cancelled. A cluster that does not answer leaves a gap in the timeline."""
         timeline, saved_at = await asyncio.to_thread(self._run_state.read, Timeline) or Timeline(), now()
         try:
             async with self._api() as api:

@@ -1,4 +1,4 @@
-"""A run's description and its steps' notes, in its folder of the artifact store."""
+"""Reads and writes a run's description and state, which its steps share through its folder in the artifact store."""
 
 import asyncio
 import logging
@@ -10,12 +10,43 @@ from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import Store
 from benchwatch.model.errors import RunError, ServiceError, explain
 from benchwatch.model.fields import Record
+from benchwatch.model.measurement import Measured
+from benchwatch.model.row import Rows
 from benchwatch.model.run import Run
-from benchwatch.model.run_state import Failure, Launched
+from benchwatch.model.run_state import (
+    Collected,
+    EarlierTries,
+    Failure,
+    Heartbeat,
+    Launched,
+    Opened,
+    Queued,
+    Released,
+    Status,
+    Sweep,
+)
+from benchwatch.model.scaling import Timeline
 from benchwatch.model.secrets import Scrubber, find_secrets
 
 log = logging.getLogger(__name__)
-Note = TypeVar("Note", bound=Record)
+State = TypeVar("State", bound=Record)
+
+# Other versions of benchwatch, and people's scripts, read these files. A class may be renamed, but its file may not.
+FILES: dict[type[Record], str] = {
+    Run: "run.json",
+    Opened: "notes/opened.json",
+    Heartbeat: "notes/command.json",
+    Queued: "notes/queued.json",
+    Launched: "notes/launched.json",
+    EarlierTries: "notes/earliertries.json",
+    Status: "notes/status.json",
+    Sweep: "notes/sweep.json",
+    Timeline: "notes/timeline.json",
+    Collected: "notes/collected.json",
+    Released: "notes/released.json",
+    Measured: "notes/measured.json",
+    Rows: "notes/rows.json",
+}
 
 
 def scrubber_of(run: Run) -> Scrubber:
@@ -23,7 +54,7 @@ def scrubber_of(run: Run) -> Scrubber:
 
 
 def publishable(run: Run) -> Run:
-    """Without the secrets that its recipe or comment holds."""
+    """Return the run with the secrets in its recipe, manifests and comment masked."""
     scrubber, described = scrubber_of(run), run.model_dump(mode="json")
     for section, key in (
         ("recipe", "launch"),
@@ -38,56 +69,53 @@ def publishable(run: Run) -> Run:
     return Run.model_validate(described)
 
 
-def _path(note: type[Record]) -> str:
-    return "run.json" if note is Run else f"notes/{note.__name__.lower()}.json"
-
-
-def read_note(folder: Store, note: type[Note]) -> Note | None:
-    content = folder.read(_path(note))
-    return note.model_validate_json(content) if content else None
+def read_note(folder: Store, model: type[State]) -> State | None:
+    """Return one part of the state in a run's folder, or None if no step has written it."""
+    content = folder.read(FILES[model])
+    return model.model_validate_json(content) if content else None
 
 
 class OvertakenError(RunError):
-    pass
+    """The run was cleared and launched again while a step was still following its old workload."""
 
 
 class RunState:
     def __init__(self, run: Run, only_for: Launched | None = None) -> None:
-        """With `only_for`, it takes no note once the run has been launched anew."""
+        """With `only_for`, writing is refused once the run has been launched again, so an old wait can do no harm."""
         self._run, self._only_for = run, only_for
         self.store = open_store(run.folder)
         self._failures = self.store.below("failures")
 
-    def read(self, note: type[Note]) -> Note | None:
-        return read_note(self.store, note)
+    def read(self, model: type[State]) -> State | None:
+        return read_note(self.store, model)
 
     def check_not_overtaken(self) -> None:
         if self._only_for and self.read(Launched) != self._only_for:
             raise OvertakenError("the run was cleared and launched anew")
 
-    def write(self, note: Record) -> None:
+    def write(self, state: Record) -> None:
         self.check_not_overtaken()
-        note = publishable(note) if isinstance(note, Run) else note
-        self.store.write(_path(type(note)), note.model_dump_json(indent=2).encode())
+        state = publishable(state) if isinstance(state, Run) else state
+        self.store.write(FILES[type(state)], state.model_dump_json(indent=2).encode())
 
-    def delete(self, *notes: type[Record]) -> None:
-        for note in notes:
-            self.store.delete(_path(note))
+    def delete(self, *models: type[Record]) -> None:
+        for model in models:
+            self.store.delete(FILES[model])
 
     def description(self) -> Run:
-        """In a hand-written DAG, the launch operator completes the description that the others were given."""
+        """Return the run's full description. In a hand-written DAG, only the launch operator knows and saves it all."""
         stored = None if self._run.fingerprint_parts else self.read(Run)
-        # The stored load is masked, and aiperf needs the real one.
+        # The stored `load` has its secrets masked, and aiperf needs the real ones.
         return stored.with_(request=self._run.request).with_recipe(load=self._run.recipe.load) if stored else self._run
 
     def description_if_readable(self) -> Run:
-        """For what must work while the store is down."""
+        """Return the full description or, while the artifact store is down, the one that this step was given."""
         with suppress(ServiceError):
             return self.description()
         return self._run
 
     def failures(self) -> dict[str, str]:
-        """By step."""
+        """Return the reason why each failed step failed, by the step's name."""
         contents = {entry.path: self._failures.read(entry.path) for entry in self._failures.entries()}
         return {
             path.removesuffix(".json"): Failure.model_validate_json(content).reason
@@ -95,7 +123,7 @@ class RunState:
             if content
         }
 
-    def forget_failures(self) -> None:
+    def clear_failures(self) -> None:
         self._failures.clear()
 
     def note_failure(self, step: str, reason: str) -> None:
@@ -103,10 +131,11 @@ class RunState:
             failure = Failure(reason=scrubber_of(self._run).text(reason))
             self._failures.write(f"{step}.json", failure.model_dump_json(indent=2).encode())
         except ServiceError as error:
-            log.warning("The failure of %s could not be noted: %s", step, error)
+            log.warning("The failure of %s could not be saved: %s", step, error)
 
     @contextmanager
     def noting_failure(self, step: str) -> Iterator[None]:
+        """Save any error in the block as the step's failure, and raise it again."""
         try:
             yield
         except (Exception, asyncio.CancelledError) as error:
@@ -116,7 +145,7 @@ class RunState:
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
-        """A failing step writes its reason first; a later try that succeeds takes it back."""
+        """Save any error in the block as the step's failure. If the block succeeds, delete an earlier try's failure."""
         with self.noting_failure(name):
             yield
         with suppress(ServiceError):

@@ -1,1 +1,1 @@
-"""The steps of a run. None knows Airflow, and each can be repeated on another machine."""
+"""The steps of a run, one module each, and their `order`. No step knows Airflow, and each can be repeated anywhere."""

@@ -1,4 +1,4 @@
-"""Ends a run that someone stopped while it was waited for."""
+"""Ends a run whose deferred task was stopped in Airflow."""
 
 import asyncio
 from contextlib import suppress
@@ -9,23 +9,27 @@ from benchwatch.launchers.base import Launcher
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import Launched, Opened, Queued
-from benchwatch.runs.admission import give_up_turn
+from benchwatch.runs.admission import leave_queue
 from benchwatch.runs.run_state import RunState
+from benchwatch.runs.workload import free_the_gpus
 from benchwatch.steps.collect import collect_points
 from benchwatch.steps.record import record_if_failed
-from benchwatch.steps.wait import free_the_gpus
 
-_FILES_WITHIN_S = 8  # Airflow gives a trigger 30 s for all of this.
+_FILES_WITHIN_S = 8  # Airflow gives a killed trigger 30 s for the whole cancellation.
 
 
 async def cancel(run: Run, access: Access, launched: Launched, step: str) -> None:
-    """For when no later step may run: Airflow skips them all after a DAG run's timeout, say."""
+    """Stop the workload, remove it and record the failure, in case none of the clean-up steps will run.
+
+    Airflow skips them all after a DAG run's timeout, for example. There is no time to run them here one after the
+    other, so this saves only the files that would be lost, and records the run while its workload is being removed.
+    """
     run_state = RunState(run)
     launcher = launcher_for(await asyncio.to_thread(run_state.description_if_readable), access)
     await free_the_gpus(launcher, launched)
     opened = await asyncio.to_thread(run_state.read, Opened)
     if opened is None or opened.attempt != launched.attempt:
-        return  # It is released, or was cleared and belongs to a new attempt.
+        return  # The run was released already, or was cleared and now belongs to a new attempt.
     await asyncio.to_thread(run_state.note_failure, step, f"its {step} task was stopped in Airflow")
     with suppress(BenchwatchError, TimeoutError):  # The load generator's pod is about to go, and its files with it.
         scrubber = await launcher.scrubber()
@@ -36,7 +40,7 @@ async def cancel(run: Run, access: Access, launched: Launched, step: str) -> Non
 
 async def _remove(launcher: Launcher, access: Access, launched: Launched) -> None:
     await launcher.stop([launched.attempt])
-    await give_up_turn(launcher.run, access, [launched.attempt])
+    await leave_queue(launcher.run, access, [launched.attempt])
 
 
 def _record_unless_cleared(run: Run, opened: Opened) -> None:
@@ -45,7 +49,8 @@ def _record_unless_cleared(run: Run, opened: Opened) -> None:
 
 
 async def cancel_admission(run: Run, access: Access, queued: Queued) -> None:
-    await give_up_turn(run, access, [queued.attempt])
+    """Take a run that is still waiting for GPUs out of the queue, and save why it never launched."""
+    await leave_queue(run, access, [queued.attempt])
     if await asyncio.to_thread(RunState(run).read, Opened) == Opened(attempt=queued.attempt):
         await asyncio.to_thread(
             RunState(run).note_failure, "launch", "it was stopped in Airflow while it waited for GPUs"

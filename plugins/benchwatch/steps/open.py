@@ -1,4 +1,4 @@
-"""Writes a run's description, and starts nothing."""
+"""Begins a new attempt of a run: writes its description and lists it as open. It starts nothing on the cluster."""
 
 import secrets
 

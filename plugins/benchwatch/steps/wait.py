@@ -1,29 +1,32 @@
-"""Waits for the workload's end, within its deadlines, and frees its GPUs the moment that it has failed."""
+"""Waits until the workload has ended or is ready, enforces its deadlines, and frees its GPUs as soon as it fails."""
 
 import asyncio
 import datetime as dt
 import logging
-from collections.abc import Awaitable
 from contextlib import aclosing
 
 from benchwatch.clusters.access import Access
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
 from benchwatch.model.clock import now
-from benchwatch.model.errors import BenchwatchError, RunError, explain
+from benchwatch.model.errors import RunError
 from benchwatch.model.fields import format_duration
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
-from benchwatch.model.run_state import Eviction, Launched, Status
+from benchwatch.model.run_state import Launched, Status
 from benchwatch.runs.run_state import RunState, scrubber_of
+from benchwatch.runs.status_history import with_history
+from benchwatch.runs.workload import best_effort
+from benchwatch.runs.workload import free_the_gpus as free_the_gpus
+from benchwatch.runs.workload import with_last_words as with_last_words
 
 log = logging.getLogger(__name__)
 
-# The other pods of a failed run hold their GPUs for as long as its logs are fetched.
-_FETCH_BEFORE_HALT_S = 8
-
 
 async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launched | None = None) -> Status:
-    """The final status or, with `once`, the present one. The store is used from threads: this shares a loop."""
+    """Return the workload's final status or, with `once`, its present one.
+
+    The store is used from threads, because all the waits in Airflow's triggerer share one event loop.
+    """
     run_state = RunState(run, only_for)
     launcher = launcher_for(await asyncio.to_thread(run_state.description), access)
     launched = await asyncio.to_thread(run_state.read, Launched)
@@ -35,53 +38,35 @@ async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launch
         return status
     async with aclosing(launcher.observe(launched, save_logs=not once)) as observations:
         while True:
-            earlier, status = status, _with_deadlines(await anext(observations), status, run, launched)
+            earlier, observed = status, await anext(observations)
+            observed = with_history(observed, earlier, run.recipe.gpus or 0) if earlier else observed
+            status = _with_deadlines(observed, run, launched)
             if status.started_at and not (earlier and earlier.started_at):
-                await _best_effort(launcher.end_by(deadline_of(run, launched, status)), "bring the deadline forward")
+                await best_effort(launcher.end_by(deadline_of(run, launched, status)), "bring the deadline forward")
             if status.is_over:
                 break
             if status != earlier:
-                if earlier is None or _in_words(status) != _in_words(earlier):
-                    log.info("%s is %s", run.name, _in_words(status))
-                await _best_effort(asyncio.to_thread(run_state.write, status), "note the status")
+                if earlier is None or _describe(status) != _describe(earlier):
+                    log.info("%s is %s", run.name, _describe(status))
+                await best_effort(asyncio.to_thread(run_state.write, status), "save the status")
             if once:
                 return status
     return await _conclude(status, launched, launcher, run_state)
 
 
-def _in_words(status: Status) -> str:
+def _describe(status: Status) -> str:
     admitted = ", admitted by its queue" if status.admission == "admitted" and not status.reason else ""
     return status.state + admitted + (f": {status.reason}" if status.reason else "")
 
 
 def deadline_of(run: Run, launched: Launched, status: Status | None) -> dt.datetime:
-    """By then it has ended, if anyone was waiting for it."""
+    """Return the time by which the workload will have ended, provided that something is waiting for it."""
     start = (status and status.started_at) or launched.at + dt.timedelta(seconds=run.recipe.queue_timeout)
     return start + dt.timedelta(seconds=run.recipe.timeout + DEADLINE_MARGIN_S)
 
 
-def _following(earlier: Status, status: Status, run: Run) -> Status:
-    """What a look at the cluster no longer shows."""
-    status = status.with_(requeues=earlier.requeues, admitted_at=status.admitted_at or earlier.admitted_at)
-    if not earlier.started_at or len(status.failed_tries) > len(earlier.failed_tries):
-        return status
-    if status.is_suspended or earlier.admitted_at not in (None, status.admitted_at):
-        # When an eviction came that nobody saw is not known, and so neither is what it cost.
-        hours = (now() - earlier.started_at).total_seconds() / 3600 if status.is_suspended else 0
-        lost = Eviction(reason=status.eviction or "its queue suspended it", gpu_hours=hours * (run.recipe.gpus or 0))
-        return status.with_(requeues=[*earlier.requeues, lost])
-    # Pods that are gone by now still ran, and their time still counts.
-    return status.with_(
-        state="running" if status.state == "queued" else status.state,
-        failed_tries=earlier.failed_tries,
-        started_at=min(earlier.started_at, status.started_at or earlier.started_at),
-        node_names=sorted({*earlier.node_names, *status.node_names}),
-        image_digests=sorted({*earlier.image_digests, *status.image_digests}),
-    )
-
-
-def _with_deadlines(status: Status, earlier: Status | None, run: Run, launched: Launched) -> Status:
-    status = _following(earlier, status, run) if earlier else status
+def _with_deadlines(status: Status, run: Run, launched: Launched) -> Status:
+    """Return the status, turned into a failure if the workload has queued or run for too long."""
     if status.state == "succeeded":
         return status.with_(eviction=None)
     if status.is_over:
@@ -105,41 +90,15 @@ async def _conclude(status: Status, launched: Launched, launcher: Launcher, run_
     if status.state == "failed":
         status = status.with_(reason=scrubber_of(launcher.run).text(status.reason or ""))
         try:
-            # Noted first: once the workload is halted, a retry could only say that it was deleted.
+            # The reason is saved first: once the workload is halted, a retry could only say that it was deleted.
             await asyncio.to_thread(run_state.write, status)
         finally:
             await free_the_gpus(launcher, launched)
         status = await with_last_words(status, launcher)
-    elif not launcher.run.has_server:
-        await _best_effort(launcher.fetch(launched), "fetch the logs")
+    elif not launcher.run.has_server:  # A ready server goes on running, so its logs are not complete yet.
+        await best_effort(launcher.fetch(launched), "fetch the logs")
     await asyncio.to_thread(run_state.write, status)
     return status
-
-
-async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
-    """Logs that go with their pods come first."""
-    if launcher.logs_outlast_the_workload:
-        await _best_effort(launcher.halt(launched), "halt the workload")
-        await _best_effort(launcher.fetch(launched), "fetch the logs")
-        return
-    try:
-        await _best_effort(launcher.fetch(launched), "fetch the logs", within_s=_FETCH_BEFORE_HALT_S)
-    finally:
-        await _best_effort(launcher.halt(launched), "halt the workload")
-
-
-async def with_last_words(status: Status, launcher: Launcher) -> Status:
-    await asyncio.to_thread(launcher.logs.join_parts)
-    return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.last_words, status.log)}")
-
-
-async def _best_effort(action: Awaitable[object], what: str, within_s: float | None = None) -> None:
-    """For what a later step does again."""
-    try:
-        async with asyncio.timeout(within_s):
-            await action
-    except (BenchwatchError, TimeoutError) as error:
-        log.warning("Could not %s: %s", what, explain(error))
 
 
 def require_success(status: Status) -> None:

@@ -1,8 +1,8 @@
-"""What the triggers of a run share."""
+"""The base class of a run's triggers."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -14,17 +14,21 @@ from benchwatch.runs.run_state import OvertakenError
 
 
 class RunTrigger(BaseTrigger):
-    """Fires once `follow` has returned or raised."""
+    """A trigger that fires once its `follow` method has returned or raised."""
 
-    def __init__(self, run: dict[str, Any], **notes: dict[str, Any]) -> None:
+    import_path: ClassVar[str]
+    """Airflow's database holds this path for every deferred task, so it must stay importable in later versions."""
+
+    def __init__(self, run: dict[str, Any], **state: dict[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._arguments, self._run = {"run": run, **notes}, Run.model_validate(run)
+        self._arguments, self._run = {"run": run, **state}, Run.model_validate(run)
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__name__}", self._arguments
+        return self.import_path, self._arguments
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._run.name}>"  # The default prints the recipe, and any secret in it.
+        # The default would print the recipe, with any secret in it.
+        return f"<{type(self).__name__} {self._run.name}>"
 
     async def access(self) -> Access:
         return await ClusterHook(self._run.cluster).aaccess()

@@ -1,27 +1,5 @@
-"""Waits for room in a cluster's GPU budget without holding a worker."""
+"""The import path under which Airflow's database stores a deferred `AdmissionTrigger`."""
 
-from typing import Any
+from benchwatch.triggers.admission import AdmissionTrigger
 
-from benchwatch.clusters.access import Access
-from benchwatch.model.run_state import Queued
-from benchwatch.runs.admission import wait_for_turn
-from benchwatch.steps.cancel import cancel_admission
-from benchwatch.triggers.base import RunTrigger
-
-
-class TurnTrigger(RunTrigger):
-    """Fires when it is the run's turn, or when it has waited for too long.
-
-    :param run: The run's description.
-    :param queued: The attempt that waits, which is the only one whose place `on_kill` may give up.
-    """
-
-    def __init__(self, run: dict[str, Any], queued: dict[str, Any]) -> None:
-        super().__init__(run, queued=queued)
-        self._queued = Queued.model_validate(queued)
-
-    async def follow(self, access: Access) -> None:
-        await wait_for_turn(self._run, access)
-
-    async def on_kill(self) -> None:
-        await cancel_admission(self._run, await self.access(), self._queued)
+TurnTrigger = AdmissionTrigger

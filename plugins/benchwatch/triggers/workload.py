@@ -14,9 +14,10 @@ class WorkloadTrigger(RunTrigger):
     """Fires when the workload has ended or passed a deadline.
 
     :param run: The run's description.
-    :param launched: The attempt that is waited for, and the only one that it may stop. It can outlive a cleared task.
+    :param launched: The attempt to wait for. The trigger can outlive a cleared task, so it stops no other attempt.
     """
 
+    import_path = "benchwatch.triggers.workload.WorkloadTrigger"
     step = "wait"
 
     def __init__(self, run: dict[str, Any], launched: dict[str, Any]) -> None:
@@ -33,6 +34,7 @@ class WorkloadTrigger(RunTrigger):
 class SweepTrigger(WorkloadTrigger):
     """Saves each point of a sweep as it ends, and fires when the sweep is over."""
 
+    import_path = "benchwatch.triggers.workload.SweepTrigger"
     step = "load"
 
     async def follow(self, access: Access) -> None:

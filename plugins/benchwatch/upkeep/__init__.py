@@ -1,1 +1,1 @@
-"""Looking after a site: before its first night, and after runs that died."""
+"""Looks after a site: the doctor checks it before its first night, and the janitor cleans up after dead runs."""

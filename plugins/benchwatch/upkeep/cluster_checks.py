@@ -1,4 +1,4 @@
-"""Whether a Kubernetes cluster can be reached, allows what its recipes need, and has its queue. It changes nothing."""
+"""Checks that a Kubernetes cluster can be reached, allows what its recipes need and has its queue, changing nothing."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,7 +19,11 @@ async def check_cluster(name: str, cluster: KubernetesCluster, runs: Sequence[Ru
         access = access_outside_airflow(name, cluster)
     except InputError as error:
         if cluster.conn_id and not cluster.context:
-            return [reached.warning("only Airflow can reach it, so it was not checked", "Add `context` or `gke`.")]
+            return [
+                reached.warning(
+                    "only Airflow can reach it, so it was not checked", "Give the cluster a `context` or `gke`."
+                )
+            ]
         return [reached.problem(error, "Correct the cluster's `context`, or $KUBECONFIG.")]
     try:
         async with Api(access, cluster.namespace) as api:

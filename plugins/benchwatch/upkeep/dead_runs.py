@@ -1,4 +1,4 @@
-"""Tells a dead run from a slow one, and takes a dead one through the steps that it had left."""
+"""Tells a dead run from a slow one, and takes a dead one through the steps that it still had to run."""
 
 import asyncio
 import datetime as dt
@@ -10,28 +10,27 @@ from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.row import Row
 from benchwatch.model.run import Run
-from benchwatch.model.run_state import Command, Launched, Opened, Released, Status, Sweep
+from benchwatch.model.run_state import Heartbeat, Launched, Opened, Released, Status, Sweep
 from benchwatch.runs.heartbeat import has_died
 from benchwatch.runs.run_state import RunState
-from benchwatch.steps.collect import collect
 from benchwatch.steps.judge import judge
 from benchwatch.steps.load import follow_load
-from benchwatch.steps.parse import parse
-from benchwatch.steps.record import record
-from benchwatch.steps.release import release
+from benchwatch.steps.order import CLEANUP_STEPS, TEARDOWN, run_step, steps_after
 from benchwatch.steps.wait import deadline_of, wait
 
 HasEnded = Callable[[str, str], bool]
-"""Whether that DAG's run is over."""
+"""Given a DAG's id and the id of one of its runs, this returns whether that DAG run has ended."""
 PAST_ITS_DEADLINE = "it is past its deadline"
 _RECORDED_WITHIN = dt.timedelta(hours=1)
 _LAUNCHED_WITHIN = dt.timedelta(days=30)
 _LAST_POINTS_WITHIN_S = 10
+_FAILURE_GOES_IN_THE_ROWS = ("collect", "parse")
 
 
 def why_dead(run: Run, opened_at: dt.datetime, has_ended: HasEnded) -> str | None:
+    """Return why nothing will finish this open run, or None if it may still be alive."""
     run_state, request = RunState(run), run.request
-    if (command := run_state.read(Command)) and has_died(command):
+    if (heartbeat := run_state.read(Heartbeat)) and has_died(heartbeat):
         return "the command that ran it has died"
     if request.airflow_dag_id and request.airflow_run_id and has_ended(request.airflow_dag_id, request.airflow_run_id):
         return "its DAG run has ended"
@@ -44,30 +43,34 @@ def why_dead(run: Run, opened_at: dt.datetime, has_ended: HasEnded) -> str | Non
 
 
 async def finish(run: Run, access: Access, why: str) -> list[Row]:
-    """What it had measured is kept. There are no rows if it turns out to be alive, or was cleared meanwhile."""
+    """Take a dead run through its remaining clean-up steps, keeping what it had measured, and return its rows.
+
+    There are no rows if the run turns out to be alive, or was cleared meanwhile. If the release or the recording
+    fails, the error is raised and the run stays open, so that the janitor's next sweep tries again.
+    """
     run_state = RunState(run)
-    opened = run_state.read(Opened)
-    if not run_state.read(Released):
-        if not await _last_look(run, access, why):
+    opened, is_released = run_state.read(Opened), run_state.read(Released) is not None
+    if not is_released and not await _end_work_steps(run, access, why):
+        return []
+    for step in steps_after(TEARDOWN) if is_released else CLEANUP_STEPS:
+        if step == TEARDOWN and run_state.read(Opened) != opened:
             return []
-        with suppress(BenchwatchError):  # The row says so.
-            await collect(run, access)
-        if run_state.read(Opened) != opened:
-            return []
-        await release(run, access)
-    with suppress(BenchwatchError):
-        parse(run)
-    record(run)
+        try:
+            await run_step(step, run, access)
+        except BenchwatchError:
+            if step not in _FAILURE_GOES_IN_THE_ROWS:
+                raise
     return judge([run]).rows
 
 
-async def _last_look(run: Run, access: Access, why: str) -> bool:
+async def _end_work_steps(run: Run, access: Access, why: str) -> bool:
+    """Save the workload's last status and points, and why it was ended. Return False if it turns out to be alive."""
     run_state, status = RunState(run), None
     with suppress(BenchwatchError):
         status = await wait(run, access, once=True)
     if why == PAST_ITS_DEADLINE and status and not status.is_over:
-        return False  # Its queue has started it anew, and its clock with it.
-    step = "load" if run.has_server and status and status.state == "succeeded" else "wait"
+        return False  # The cluster's queue has restarted the workload, which also restarted its timeout.
+    step = "load" if status and status.state == "succeeded" else "wait"
     if step == "load" and run_state.read(Sweep):
         with suppress(BenchwatchError, TimeoutError):
             async with asyncio.timeout(_LAST_POINTS_WITHIN_S):

@@ -33,7 +33,7 @@ def examine(site: Site, request: Request) -> list[Finding]:
     except InputError as error:
         checked, recipes = (
             Checked([], [], []),
-            [Finding(check="recipes", subject="all").problem(error, "Correct the site.")],
+            [Finding(check="recipes", subject="all").problem(error, "Correct the site file.")],
         )
     findings = [*_programs(site, checked.orders), *recipes]
     for name, cluster in site.clusters.items():
@@ -54,11 +54,11 @@ def _recipes(checked: Checked) -> Iterator[Finding]:
         yield Finding(check="recipes", subject=f"{len(checked.findings)} recipes")
 
 
-def _programs(site: Site, orders: Sequence[RunSpec]) -> Iterator[Finding]:
+def _programs(site: Site, specs: Sequence[RunSpec]) -> Iterator[Finding]:
     wanted = {}
     if any(isinstance(cluster, KubernetesCluster) for cluster in site.clusters.values()):
         wanted = {"helm": "Install Helm 3.13 or later", "kubectl": "Install kubectl"}
-    for data in (order.template.data for order in orders):
+    for data in (spec.template.data for spec in specs):
         if dig(data, "launch", "helm", "source"):
             wanted["git"] = "Install git"
         cluster = site.clusters.get(str(data.get("cluster")))
@@ -81,11 +81,11 @@ def _helm(finding: Finding, fix: str) -> Finding:
     except BenchwatchError as error:
         return finding.problem(error, fix)
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    return finding.problem(f"it is {version}", fix) if numbers < _LEAST_HELM else finding.with_(detail=version)
+    return finding.problem(f"its version is {version}", fix) if numbers < _LEAST_HELM else finding.with_(detail=version)
 
 
 def _buckets(site: Site, runs: Sequence[Run]) -> Iterator[Finding]:
-    """Each is tried with a file that is removed again. A chart's bucket is emptied where a run starts afresh."""
+    """Write, read and remove a file in each bucket, including a chart's, from which a relaunch removes old files."""
     charts = (run.recipe.launch.helm for run in runs if run.recipe.launch and run.recipe.launch.helm)
     places = [site.artifacts, site.profiles, *(f"gs://{helm.bucket}" for helm in charts if helm.bucket)]
     for place in dict.fromkeys(filter(None, places)):
@@ -104,7 +104,7 @@ def _buckets(site: Site, runs: Sequence[Run]) -> Iterator[Finding]:
 
 
 def _dataset(results: str) -> Finding:
-    """It creates the table, as the first run would."""
+    """Check the result store. This creates its table, as the first run would."""
     finding = Finding(check="dataset", subject=results)
     try:
         store = open_results(results)
@@ -122,9 +122,9 @@ def _dataset(results: str) -> Finding:
 
 
 def _registries(site: Site, checked: Checked) -> Iterator[Finding]:
-    """Planning must be able to list a source. A named image is only pulled, and by the cluster's own login."""
+    """Check each registry. Planning must list an image source's tags, but only the cluster must reach a fixed image."""
     builds, log_in = Builds(site), "Log in with `docker login`, and check the repository's name."
-    sources = {str(source): source for order in checked.orders if (source := order.template.source())}
+    sources = {str(source): source for spec in checked.orders if (source := spec.template.source())}
     for name, source in sources.items():
         finding = Finding(check="registry", subject=name)
         try:

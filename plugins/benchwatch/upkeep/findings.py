@@ -1,4 +1,4 @@
-"""What `benchwatch doctor` says about one thing."""
+"""The result of one of the checks that `benchwatch doctor` makes."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What benchwatch may have to do in its namespace. include/rbac.yaml grants exactly this."""
+"""The Kubernetes rights that benchwatch may need in its namespace. include/rbac.yaml grants exactly these."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""Whether a Slurm cluster can be reached, and would take a job. It submits none."""
+"""Checks that a Slurm cluster can be reached and would accept a job, without submitting one."""
 
 from benchwatch.clusters.access import access_outside_airflow
 from benchwatch.clusters.slurm.login import Login
@@ -15,11 +15,15 @@ async def check_slurm(name: str, cluster: SlurmCluster) -> list[Finding]:
     try:
         login = Login(access_outside_airflow(name, cluster).ssh)
     except InputError:
-        return [reached.warning("only Airflow can reach it, so it was not checked", "Add `ssh`.")]
+        return [reached.warning("only Airflow can reach it, so it was not checked", "Give the cluster an `ssh` entry.")]
     try:
         await live_jobs(login)
     except BenchwatchError as error:
-        return [reached.problem(error, "Check `ssh`, that it asks nothing, and that a login shell there finds squeue.")]
+        return [
+            reached.problem(
+                error, "Check that `ssh` logs in without a prompt, and that a login shell there finds squeue."
+            )
+        ]
 
     async def tried(finding: Finding, fix: str, script: str, *arguments: str) -> Finding:
         try:
@@ -46,6 +50,6 @@ async def check_slurm(name: str, cluster: SlurmCluster) -> list[Finding]:
         ),
     ]
     if cluster.containers:
-        fix = "Ask the cluster's owner for it, or set `containers: false`."
+        fix = "Ask the cluster's owner to install pyxis, or set `containers: false`."
         findings.append(await tried(Finding(check="program", subject=f"pyxis on {name}"), fix, _HAS_PYXIS))
     return findings

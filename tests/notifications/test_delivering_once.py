@@ -1,3 +1,5 @@
+"""Each event is delivered once, even when several judges run at the same time or one of them dies."""
+
 import datetime as dt
 import json
 import time
@@ -31,7 +33,7 @@ def test_judges_side_by_side_send_an_alarm_once(tmp_path):
 
 
 @pytest.mark.parametrize("store", ["tmp_path", "bucket"])
-def test_a_judge_that_died_while_telling_stops_no_other(store, request):
+def test_a_judge_that_died_while_delivering_stops_no_other(store, request):
     artifacts, sent = str(request.getfixturevalue(store)), []
     open_store(artifacts).write(f"{FOLDER}/lock.json", b'{"token": "dead", "until": "2020-01-01T00:00:00Z"}')
     for _ in range(2):

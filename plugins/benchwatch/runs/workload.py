@@ -1,0 +1,41 @@
+"""What several steps do with a workload that has failed or must stop: free its GPUs, and quote its log."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+
+from benchwatch.launchers.base import Launcher
+from benchwatch.model.errors import BenchwatchError, explain
+from benchwatch.model.run_state import Launched, Status
+
+log = logging.getLogger(__name__)
+
+# The other pods of a failed run hold their GPUs for as long as its logs are fetched.
+_FETCH_BEFORE_HALT_S = 8
+
+
+async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
+    """Halt the workload and save its logs. Logs that would vanish with their pods are saved first."""
+    if launcher.logs_outlast_the_workload:
+        await best_effort(launcher.halt(launched), "halt the workload")
+        await best_effort(launcher.fetch(launched), "fetch the logs")
+        return
+    try:
+        await best_effort(launcher.fetch(launched), "fetch the logs", within_s=_FETCH_BEFORE_HALT_S)
+    finally:
+        await best_effort(launcher.halt(launched), "halt the workload")
+
+
+async def with_last_words(status: Status, launcher: Launcher) -> Status:
+    """Return the failed status with the last lines of the workload's log added to its reason."""
+    await asyncio.to_thread(launcher.logs.join_parts)
+    return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.last_words, status.log)}")
+
+
+async def best_effort(action: Awaitable[object], what: str, within_s: float | None = None) -> None:
+    """Await an action that a later step repeats anyway, and only log a warning if it fails."""
+    try:
+        async with asyncio.timeout(within_s):
+            await action
+    except (BenchwatchError, TimeoutError) as error:
+        log.warning("Could not %s: %s", what, explain(error))
