@@ -69,6 +69,9 @@ class Life:
     def lone_point(self):
         return self.night(points=self.points[:1])
 
+    def ingest(self):
+        return self.night(points=[self.rng.choice(self.points)], campaign=None)
+
     def step(self):
         self.levels["step_time_s"] *= self.rng.choice([0.8, 0.97, 1.015, 1.03, 1.1, 1.25])
         return self.night()
@@ -99,6 +102,8 @@ class Life:
             [
                 ("mfu", BUILT_IN["mfu"].with_(judged=self.rng.random() < 0.7)),
                 ("margin", self.specs["margin"].with_(source=self.rng.choice("ab"))),
+                ("margin", self.specs["margin"].with_(at_least=self.rng.choice([-5, -1, 1.8]))),
+                ("margin", self.specs["margin"].with_(judged=self.rng.random() < 0.5)),
                 ("step_time_s", BUILT_IN["step_time_s"].with_(min_change=self.rng.choice([None, 0.05]))),
             ]
         )

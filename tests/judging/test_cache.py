@@ -18,7 +18,7 @@ from tests.judging.lives import NAMINGS, Life, stored_and_replayed
 EVENTS = {
     **{"night": 120, "slow_node": 8, "rerun": 10, "step": 6, "recovery": 4, "failure": 4, "retry": 3, "backfill": 3},
     **{"acceptance": 2, "edit": 1, "drift": 1, "margin_moves": 2, "metric_vanishes": 1, "settings_change": 1},
-    **{"lone_point": 2, "outage": 0.4, "odd_image": 0.4, "other_track": 1, "repeat": 1},
+    **{"lone_point": 2, "ingest": 2, "outage": 0.4, "odd_image": 0.4, "other_track": 1, "repeat": 1},
 }
 WRITES = ("write_verdicts", "write_incidents", "write_judging_states")
 
@@ -206,3 +206,15 @@ def test_events_have_the_same_keys_from_a_checkpoint_as_from_a_replay(store, rep
             keys += [(each.headline, *each.keys) for each in events_of(assessment) if not each.follows]
     assert len(replays) <= 3
     assert sorted(headline for headline, *_ in set(keys)) == ["Failed", "Not measured", "demo:2026-03-06 is worse"]
+
+
+def test_a_regression_that_an_edit_ends_at_once_does_not_stay_among_the_kept_rows(store, replays):
+    life = Life(store, random.Random(1))
+    for night in range(12):
+        life.night(slower=1.2 if night > 9 else 1)
+    life.fingerprint = "edited"
+    for _ in range(25):
+        update(store, ["demo"], life.night())
+    [assessment] = assessments(store, ["demo"])
+    assert (len(assessment.histories["demo"].builds), len(replays)) == (20, 1)
+    assert [each.state for each in store.incidents(["demo"])] == ["ended"]

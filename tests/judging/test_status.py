@@ -6,8 +6,9 @@ import pytest
 
 from benchwatch.cli.run_specs import site_for
 from benchwatch.model.clock import now
+from benchwatch.model.metrics import BUILT_IN, MetricSpec
 from benchwatch.report.views.overview import label_of, overview
-from benchwatch.report.views.stores import nightly_by_name
+from benchwatch.report.views.stores import recipe_files
 from benchwatch.results import open_results
 from tests.support.project import march
 from tests.support.rows import row
@@ -51,7 +52,6 @@ CALM = [1.0] * 8
         (nights(*CALM, MISSED), ["slo_missed"], 3),
         (nights(*CALM, {"fingerprint": "edited"}), ["no_baseline"], 0),
         (nights(*CALM, FAILED | {"trial": True}), ["steady"], 0),
-        (nights(*CALM, FAILED | {"quarantined": True}), ["failed"], 0),
         (nights(*CALM, until=3), ["silent"], 0),
         (nights(*CALM, 1.2, 1.2, until=45), ["regressed", "silent"], 3),
     ],
@@ -65,7 +65,7 @@ def test_the_command_and_the_first_screen_give_one_status(project, rows, states,
         exit_status,
     )
     site = site_for(None)
-    [line] = overview(open_results(site.results), TODAY, nightly_by_name(site)).lines
+    [line] = overview(open_results(site.results), TODAY, recipe_files(site)).lines
     assert (line.status.states, line.label) == (states, label_of(states[0]))
 
 
@@ -101,3 +101,38 @@ def test_an_acceptance_clears_the_status(project):
     [status] = project.cli("status", "--json").json
     assert (status["states"], status["incidents"]) == (["steady"], [])
     assert [each.state for each in open_results(site_for(None).results).incidents(None)] == ["accepted"]
+
+
+def test_quarantine_and_a_broken_file_are_taken_from_the_recipe_as_it_is_now(project):
+    project.recipe(quarantined=True)
+    store(*nights(*CALM, 1.2, 1.2))
+    outcome = project.cli("status", "--json")
+    assert (outcome.status, outcome.json[0]["states"], outcome.json[0]["quarantined"]) == (0, ["regressed"], True)
+    project.write("recipes/demo.yaml", "kind: [")
+    outcome = project.cli("status")
+    assert (outcome.status, "Its file cannot be read" in outcome.out) == (1, True)
+
+
+def test_an_ingested_file_with_other_points_or_of_an_older_image_ends_no_incident(project):
+    project.recipe()
+    store(*(each.with_(point="c8") for each in nights(*CALM, 1.2, 1.2, until=1)))
+    late = {"campaign": None, "recorded_at": now()}
+    for ingested in (
+        nights(late, until=20),
+        nights(late | {"point": "c1"}),
+        nights(late | {"point": "c8", "fingerprint": "old"}, until=21),
+    ):
+        store(*ingested)
+        assert project.cli("status", "--json").json[0]["states"] == ["regressed"]
+
+
+def test_steady_needs_a_baseline_for_every_judged_metric_but_none_for_a_limit(project):
+    project.recipe()
+    limited = {"metrics": {"b": 1}, "metric_specs": {"b": MetricSpec(better="lower", source="b", at_most=2)}}
+    both = {"step_time_s": BUILT_IN["step_time_s"], "b": MetricSpec(better="lower", source="b", judged=True)}
+    store(*nights(*CALM, {"metrics": {"step_time_s": 1, "b": 1}, "metric_specs": both}), *nights(limited, recipe="job"))
+    found = project.cli("status", "--json").json
+    assert [(each["states"], each["without_baseline"]) for each in found] == [
+        (["no_baseline"], ["b"]),
+        (["steady"], []),
+    ]

@@ -312,3 +312,42 @@ def test_a_regression_ends_when_its_metric_is_no_longer_judged():
     rows = own([*CALM, 2, 2, 2])
     found = judgement([*rows[:-1], own([2] * 11, judged=False)[-1]])
     assert ([each.verdict for each in found.rows[-2:]], found.found[0].incident.state) == (["regressed", None], "ended")
+
+
+def test_a_regression_that_an_edit_ended_takes_no_blame_for_a_later_drift():
+    rows = nights(noisy([1] * 8 + [1.2] * 3 + [1] * 15 + [1 + night / 600 for night in range(40)], 0.003))
+    found = judgement([*rows[:11], *(each.with_(fingerprint="edited") for each in rows[11:])]).found
+    assert [(each.incident.state, each.regression.main.first > 20) for each in found] == [
+        ("ended", False),
+        ("open", True),
+    ]
+
+
+def two(a, b, /, **limits):
+    rows = []
+    for night, values in enumerate(zip(a, b, strict=True)):
+        specs = {name: MetricSpec(better="lower", judged=not limits, at_most=limits.get(name)) for name in "ab"}
+        metrics = dict(zip("ab", values, strict=True))
+        missed = "; ".join(filter(None, (specs[name].missed_limit(name, metrics[name]) for name in "ab")))
+        rows.append(row(image(night), metrics=metrics, metric_specs=specs, below_floor=missed or None))
+    return rows
+
+
+def test_an_incident_that_has_partly_recovered_describes_what_is_still_worse():
+    [found] = judgement(two([*CALM, 1.2, 1.2, 1, 1], [*CALM, *[1.1] * 4])).found
+    assert (found.incident.state, found.incident.metric, "demo: b +10" in found.incident.description) == (
+        "open",
+        "b",
+        True,
+    )
+
+
+def test_each_limit_has_its_own_incident():
+    found = judgement(two([1, 3, 3, 3, 3, 3, 1], [1, 1, 1, 1, 3, 3, 3], a=2, b=2))
+    assert [(each.incident.metric, each.incident.state) for each in found.found] == [("a", "recovered"), ("b", "open")]
+    assert (found.rows[-1].verdict_metric, found.rows[-1].first_bad_image) == ("b", image(4))
+
+
+def test_loosening_a_limit_is_no_recovery():
+    [found] = judgement([*two([3] * 2, [1] * 2, a=2), two([3] * 3, [1] * 3, a=5)[-1]]).found
+    assert found.incident.state == "ended"

@@ -8,6 +8,7 @@ import re
 import pytest
 
 from benchwatch.cli.run_specs import site_for
+from benchwatch.judging.status import RecipeFile
 from benchwatch.model.clock import now
 from benchwatch.report.views.comparison import comparison
 from benchwatch.report.views.overview import overview
@@ -65,7 +66,9 @@ def test_what_needs_attention(tmp_path, rows, status, said):
 
 def test_silence_goes_by_the_sites_recipes_and_an_old_store_shows_its_last_days(tmp_path):
     (store := open_results(str(tmp_path / "db"))).write([night(1), night(2)])
-    found = overview(store, TODAY + dt.timedelta(300), {"demo": False, "new": True, "by hand": False})
+    found = overview(
+        store, TODAY + dt.timedelta(300), {"demo": RecipeFile(), "new": RecipeFile(True), "by hand": RecipeFile()}
+    )
     assert (found.until.day, [(line.status.recipe, line.label) for line in found.lines]) == (
         2,
         [("demo", "no baseline"), ("new", "silent")],

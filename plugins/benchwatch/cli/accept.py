@@ -33,4 +33,6 @@ def accept(
         print(f"{row.title} is {row.verdict or row.status}: {row.verdict_detail or row.reason}")
     for regression in assessment.regressions:
         if regression.is_open:
-            print(f"Still open: {regression.sentence}")
+            is_a_limit = all(each.limited for each in regression.lasting)
+            hint = " A limit cannot be accepted: change it in the recipe." if is_a_limit else ""
+            print(f"Still open: {regression.sentence}{hint and '.'}{hint}")

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from benchwatch.campaigns.conclusion import conclusion_of
 from benchwatch.cli.options import Exit, print_json, tell, write_file
-from benchwatch.model.events import unheard
+from benchwatch.model.events import undelivered
 from benchwatch.model.run import Run
 from benchwatch.notifications.digest import as_text
 from benchwatch.report.markdown import as_markdown
@@ -41,7 +41,7 @@ def end_campaign(runs: Sequence[Run], judgement: Judgement, as_json: bool, *, wi
         _print_warnings(judgement)
         for line in (each.sentence for each in conclusion.reports):
             print(line)
-        print(as_text(unheard(conclusion.events, set())) or ("" if rows else "There is nothing to run."))
+        print(as_text(undelivered(conclusion.events, set())) or ("" if rows else "There is nothing to run."))
     _exit(conclusion.failures, conclusion.regressions)
 
 

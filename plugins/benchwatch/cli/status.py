@@ -26,12 +26,12 @@ def status(
     from benchwatch.model.clock import now
     from benchwatch.recipes.site import load_site
     from benchwatch.report.table import print_statuses
-    from benchwatch.report.views.stores import nightly_by_name, recipes_named
+    from benchwatch.report.views.stores import recipe_files, recipes_named
     from benchwatch.results import open_results
 
     own_site, today = load_site(site, Path()), now().date()
-    store, is_nightly = open_results(own_site.results), nightly_by_name(own_site)
-    found = statuses(store, recipes_named(own_site, store, recipes or [], today), today, is_nightly)
+    store, files = open_results(own_site.results), recipe_files(own_site)
+    found = statuses(store, recipes_named(own_site, store, recipes or [], today), today, files)
     print_json([each.model_dump(mode="json") for each in found]) if as_json else print_statuses(found, Console())
     states = {state for each in found if not each.quarantined for state in each.states}
     raise typer.Exit(exit_status(has_failed="failed" in states, is_worse=not states.isdisjoint(WORSE)))

@@ -15,6 +15,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import HTMLResponse, Response
 
 from benchwatch import __version__
+from benchwatch.judging.status import RecipeFile
 from benchwatch.judging.statuses import statuses
 from benchwatch.model.clock import now
 from benchwatch.model.errors import BenchwatchError, InputError
@@ -26,7 +27,7 @@ from benchwatch.report.views.comparison import comparison
 from benchwatch.report.views.overview import overview
 from benchwatch.report.views.recipe import DAYS, recipe_view
 from benchwatch.report.views.run import run_view
-from benchwatch.report.views.stores import Stores, nightly_by_name, whole_run
+from benchwatch.report.views.stores import Stores, recipe_files, whole_run
 
 # Plotly styles its elements inline.
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data: blob:; frame-ancestors 'self'"
@@ -45,13 +46,13 @@ def _site() -> Site:
     return site_beside(Path(conf.get("core", "dags_folder"), "any.py"))
 
 
-def _nightly() -> Mapping[str, bool]:
-    return _nightly_in(int(time.monotonic() / _RECIPES_KEPT_S))
+def _files() -> Mapping[str, RecipeFile]:
+    return _files_in(int(time.monotonic() / _RECIPES_KEPT_S))
 
 
 @lru_cache(maxsize=1)
-def _nightly_in(_period: int) -> Mapping[str, bool]:
-    return nightly_by_name(_site())
+def _files_in(_period: int) -> Mapping[str, RecipeFile]:
+    return recipe_files(_site())
 
 
 def _link(view: str, **parameters: Any) -> str:
@@ -79,7 +80,7 @@ def _rows(stores: Stores, run_id: str) -> list[Row]:
 
 @app.get("/")
 def first_screen() -> HTMLResponse:
-    return _page("overview", lambda stores: overview(stores.results, now().date(), _nightly()))
+    return _page("overview", lambda stores: overview(stores.results, now().date(), _files()))
 
 
 @app.get("/recipe")
@@ -87,7 +88,7 @@ def recipe(
     name: str, track: str | None = None, point: str | None = None, days: Annotated[int, Query(ge=1, le=4000)] = DAYS
 ) -> HTMLResponse:
     def view_from(stores: Stores) -> Any:
-        own = statuses(stores.results, [name], now().date(), _nightly())
+        own = statuses(stores.results, [name], now().date(), _files())
         view = recipe_view(stores, name, now().date(), own, track, point, days)
         if not view and (newest := stores.results.newest_date(name)):
             view = recipe_view(stores, name, newest, own, track, point, days)

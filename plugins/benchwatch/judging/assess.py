@@ -39,7 +39,7 @@ class Assessment:
         return [
             each.incident_id
             for each in lost
-            if not self.resumed_from or each.state in ("open", "ended") or not recent.isdisjoint(each.run_ids)
+            if not self.resumed_from or each.state == "open" or not recent.isdisjoint(each.run_ids)
         ]
 
     @property

@@ -12,14 +12,11 @@ from typing import Any
 
 from benchwatch.analysis.changepoints import step_of
 from benchwatch.judging.builds import are_versions, build_names, in_image_order
-from benchwatch.judging.history import History, Past, ReplayNeededError
+from benchwatch.judging.history import RECENT_BUILDS, History, Past, ReplayNeededError
 from benchwatch.judging.regressions import Regression, SlowdownKey, regressions_in
 from benchwatch.judging.series import MetricSeries
 from benchwatch.model.names import digest
 from benchwatch.model.row import Acceptance, Row
-
-RECENT_BUILDS = 20
-"""The rows of this many builds are kept. That covers a rerun, a late run, and the sharpening of a sudden step."""
 
 
 @dataclass
@@ -32,7 +29,7 @@ class Checkpoint:
     past_has_versions: bool
     is_by_version: bool
     assumptions: str
-    """A digest of what the verdicts of the past's rows take from later builds."""
+    """A digest of the findings that the past's verdicts rest on. If new rows change it, those verdicts change too."""
 
     def resume(self, new: Sequence[Row], acceptances: Sequence[Acceptance]) -> tuple[History, list[Regression]]:
         """Return the history with the `new` rows, which replace any of the same run and point, and its regressions."""
@@ -43,6 +40,8 @@ class Checkpoint:
             raise ReplayNeededError
         history = History(self._builds_of(rows, new), acceptances, self.past)
         regressions = regressions_in(history)
+        if history.current_rows.keys() - history.limit_series.keys():  # An ended series is current again.
+            raise ReplayNeededError
         if self.past.builds and _assumptions(history, regressions, self.past.builds) != self.assumptions:
             raise ReplayNeededError
         return history, regressions
@@ -110,11 +109,13 @@ def _closed_slowdowns(history: History) -> Iterator[SlowdownKey]:
         closed = (drop for drop in own.tracker.drops if drop.closed is not None)
         yield from ((own.series, own.metric, own.places[drop.confirmed]) for drop in closed)
     for limits in history.limit_series.values():
-        yield from ((limits.series, None, each.confirmed or 0) for each in limits.breaches if each.closed is not None)
+        yield from (
+            (limits.series, each.metric, each.confirmed or 0) for each in limits.breaches if each.closed is not None
+        )
 
 
 def _assumptions(history: History, regressions: Sequence[Regression], boundary: int) -> str:
-    """Digest all that the verdicts before the boundary depend on, but for their own builds."""
+    """Return a digest of the regressions, next nights and specs that the verdicts before the boundary rest on."""
     slowdowns = [
         (each.key, each.first, each.sentence, each.baseline, min(boundary, each.closed or boundary))
         for regression in regressions
@@ -137,12 +138,14 @@ def _past_of(
 ) -> Past:
     """Strip the history `before` the boundary of all that the `recent` rows and the `kept` slowdowns do not need."""
     alive = {whole.series_of(row) for row in recent if row.status == "ok"}
-    wanted = alive | {series for series, _, _ in kept}
+    wanted = alive | {series for series, _, _ in kept} | whole.current_rows.keys()
     for key, own in before.metric_series.items():
-        _forget(own, whole.metric_series[key], kept, is_alive=own.series in alive)
+        _forget(own, whole.metric_series[key], kept, before.length)
     for limits in before.limit_series.values():
         limits.breaches = [
-            each for each in limits.breaches if each.closed is None or (limits.series, None, each.confirmed) in kept
+            each
+            for each in limits.breaches
+            if each.closed is None or (limits.series, each.metric, each.confirmed) in kept
         ]
     return Past(
         builds=before.length,
@@ -154,7 +157,7 @@ def _past_of(
     )
 
 
-def _forget(own: MetricSeries, whole: MetricSeries, kept: set[SlowdownKey], *, is_alive: bool) -> None:
+def _forget(own: MetricSeries, whole: MetricSeries, kept: set[SlowdownKey], boundary: int) -> None:
     drops = [drop for drop in whole.tracker.drops if (own.series, own.metric, whole.places[drop.confirmed]) in kept]
     values, named = {own.tracker.nights - 1}, set[int | None]()
     for drop in drops:
@@ -162,31 +165,35 @@ def _forget(own: MetricSeries, whole: MetricSeries, kept: set[SlowdownKey], *, i
         values.update(step.nights)
         named.update((step.first - 1, step.first, drop.confirmed, drop.closed))
     own.tracker.drops = [drop for drop in own.tracker.drops if drop.confirmed in {each.confirmed for each in drops}]
-    own.tracker.level = own.tracker.level if is_alive else []
+    own.tracker.level = own.tracker.level if whole.last_measured >= boundary else []
+    own.is_dormant = whole.last_judged < boundary
     own.tracker.forget(values)
     own.nights = {night: rows[:1] for night, rows in own.nights.items() if night in named}
     own.places = {night: place for night, place in own.places.items() if night in named}
 
 
 def _landmarks(builds: Sequence[list[Row]]) -> list[list[Row]]:
-    """Keep the last build, and each run that could be the answer to a question about the latest run of some sort."""
+    """Keep the last build, and of each group of runs the latest by image, by date and by recording.
+
+    So the last good run, or the last that had a metric, is the same among the landmarks as among all rows.
+    """
     by_run = defaultdict(list)
     for row in (row for build in builds for row in build):
         by_run[row.run_id].append(row)
     latest: dict[Any, tuple[Any, str]] = {}
     for position, (run_id, rows) in enumerate(by_run.items()):
-        for sort in _sorts_of(rows):
+        for group in _groups_of(rows):
             orders = position, rows[0].listed_at, rows[0].date, max(row.recording_order for row in rows)
             for kind, order in enumerate(orders):
-                latest[sort, kind] = max(latest.get((sort, kind), (order, run_id)), (order, run_id))
+                latest[group, kind] = max(latest.get((group, kind), (order, run_id)), (order, run_id))
     run_ids = {run_id for _, run_id in latest.values()}
     earlier = [own for build in builds[:-1] if (own := [row for row in build if row.run_id in run_ids])]
     return [*earlier, *builds[-1:]]
 
 
-def _sorts_of(run: Sequence[Row]) -> Iterator[Any]:
+def _groups_of(run: Sequence[Row]) -> Iterator[Any]:
     first = run[0]
-    purpose = first.campaign, bool(first.rerun_of), bool(first.fingerprint), bool(first.min_change)
+    purpose = first.campaign, first.was_launched, bool(first.rerun_of), bool(first.fingerprint), bool(first.min_change)
     outcome = frozenset((row.status, row.run_missed_slo, bool(row.slo_detail)) for row in run)
     yield purpose, first.status, outcome
     for row in (row for row in run if row.status == "ok"):

@@ -58,23 +58,21 @@ def compared(changed: Sequence[Row], reference: Sequence[Row], history: History,
             runs, base = list(filter(has_it, own)), list(filter(has_it, others))
             scale, tracker = scale_in(history, row, metric, [*base, *runs])
             findings.append(_finding(scale, runs, base, tracker, breadth, paired=paired))
-        if row.status == "ok" and all(each.below_floor for each in own) and not _misses_too(row, others):
-            findings.append(Finding("regressed" if own[1:] else "suspect", str(row.below_floor), row.missed_limit))
+        findings += [
+            Finding("regressed" if own[1:] else "suspect", sentence, name)
+            for name, sentence in row.missed_limits.items()
+            if all(name in each.missed_limits for each in own) and not any(_misses(each, name, row) for each in others)
+        ]
         result.append(with_findings(row, findings))
     return result
 
 
-def _misses_too(row: Row, others: Sequence[Row]) -> bool:
-    """A change is not blamed for a limit that the other image misses as well."""
-    if row.missed_limit is None:
-        return any(each.below_floor for each in others)
-    missed = [name for name, spec in row.metric_specs.items() if spec.missed_limit(name, row.metrics.get(name))]
-    return all(any(_is_outside(row, name, other) for other in others) for name in missed)
-
-
-def _is_outside(row: Row, metric: str, other: Row) -> bool:
-    was_read = metric in other.metrics or metric in other.metric_specs
-    return was_read and bool(row.spec_of(metric).missed_limit(metric, other.metrics.get(metric)))
+def _misses(other: Row, metric: str, row: Row) -> bool:
+    """A change is not blamed for a limit that the other image misses as well, even if it ran before there was one."""
+    value = other.metrics.get(metric)
+    return metric in other.missed_limits or (
+        value is not None and bool(row.spec_of(metric).missed_limit(metric, value))
+    )
 
 
 def scale_in(history: History | None, row: Row, metric: str, runs: Sequence[Row]) -> tuple[Scale, Tracker | None]:

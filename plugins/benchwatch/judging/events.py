@@ -47,12 +47,12 @@ def _incidents(assessment: Assessment) -> Iterator[Event]:
     own = {row.run_id for row in assessment.rows}
     quarantined = {each.status.track for each in assessment.standings if each.status.quarantined}
     for regression, incident in (each for each in assessment.found if each.incident.track not in quarantined):
-        main, closing = regression.main, regression.closing_row
+        main, closing = regression.lead, regression.closing_row
         names = [f"incident/{incident.incident_id}", *(f"slower/{run_id}" for run_id in incident.run_ids)]
         around = regression.history.rows_between(main.first - 1, (regression.closed or 0) + 1)
         if incident.state == "open" or (incident.state == "recovered" and any(row.run_id in own for row in around)):
             # A metric of the recipe's own need not be a speed.
-            is_speed = main.metric.source is None if main.metric else incident.metric is None
+            is_speed = main.first_bad.spec_of(main.metric_name).source is None
             worse = "slower" if is_speed else "worse"
             headline = f"Drifting {worse}" if main.is_gradual else f"{short_image(incident.first_bad_image)} is {worse}"
             yield about(main.first_bad, headline, incident.description, keys=names[:2], known_by=names)

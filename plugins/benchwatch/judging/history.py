@@ -12,6 +12,9 @@ from benchwatch.judging.series import LimitSeries, MetricId, MetricSeries
 from benchwatch.model.metrics import DEFAULT_MIN_CHANGE, MetricSpec
 from benchwatch.model.row import Acceptance, Row, Series
 
+RECENT_BUILDS = 20
+"""A checkpoint keeps the rows of this many builds, which covers a rerun, a late run and the sharpening of a step."""
+
 
 class ReplayNeededError(LookupError):
     """New rows change the part of a history that is no longer kept, so it must be replayed from its start."""
@@ -28,7 +31,7 @@ class Past:
     series: set[Series] = field(default_factory=set)
     """Every series that has a result among those builds."""
     landmarks: list[list[Row]] = field(default_factory=list)
-    """The few runs that are the latest of their sort, by build: the last one that failed, say."""
+    """The few older runs that a status or a digest can still ask for, such as the last good one, by build."""
 
 
 class History:
@@ -91,9 +94,13 @@ class History:
 
     @cached_property
     def current_rows(self) -> dict[Series, Row]:
-        """The latest result of each series that the recipe still measures. An edit ends a series."""
-        whole = [row for row in self.known_rows if row.fingerprint and not row.rerun_of and row.campaign != "bisect"]
-        points = {row.point for row in whole if (row.image, row.date) == (whole[-1].image, whole[-1].date)}
+        """The newest build's result in each series that the recipe still measures. An edit ends a series."""
+        rows = (row for build in self.known_builds for row in build)
+        whole = [row for row in rows if row.fingerprint and not row.rerun_of and row.campaign != "bisect"]
+        # A launched run has all of the recipe's points, but an ingested file may hold any of them.
+        last_launched = next((row.run_id for row in reversed(whole) if row.was_launched), None)
+        since = next((at for at, row in enumerate(whole) if row.run_id == last_launched), 0)
+        points = {row.point for row in whole[since:] if row.run_id == last_launched or not row.was_launched}
         by_point = {row.point: row for row in whole if row.status == "ok" and row.point in points}
         return {self.series_of(row): row for row in by_point.values()}
 
@@ -116,12 +123,18 @@ class History:
             values = [row.metrics[key[1].name] for rows in by_place.values() for row in rows]
             own = self._series_for(*key, values)
             for place, rows in by_place.items():
-                own.nights[own.tracker.nights], own.places[own.tracker.nights] = rows, place
-                reading = own.tracker.read([own.score(row) for row in rows], breadth=len(judged[place]) or 1)
-                # A metric that is judged only from today gets its baseline from earlier nights, but no incident.
-                own.tracker.take(reading, may_alarm=key in judged[place])
-                if place in self.accepted:
-                    own.tracker.accept()
+                self._add_night(own, place, rows, breadth=len(judged[place]), is_judged=key in judged[place])
+
+    def _add_night(self, own: MetricSeries, place: int, rows: list[Row], *, breadth: int, is_judged: bool) -> None:
+        tracker = own.tracker
+        if (is_judged and own.is_dormant) or (tracker.nights and not tracker.level):
+            raise ReplayNeededError
+        own.nights[tracker.nights], own.places[tracker.nights] = rows, place
+        own.last_measured, own.last_judged = place, place if is_judged else own.last_judged
+        # A metric that is judged only from today gets its baseline from earlier nights, but no incident.
+        tracker.take(tracker.read([own.score(row) for row in rows], breadth or 1), may_alarm=is_judged)
+        if place in self.accepted:
+            tracker.accept()
 
     def _series_for(self, series: Series, metric: MetricId, values: Sequence[float]) -> MetricSeries:
         spec, own = self.tracked[metric], self.metric_series.get((series, metric))

@@ -14,7 +14,7 @@ _MOST_RUNS = 40
 class Found(NamedTuple):
     regression: Regression
     incident: Incident
-    """It is the very record that was stored, if nothing about it has changed."""
+    """It equals the stored incident unless something about the regression has changed."""
 
 
 def incidents_of(regressions: Sequence[Regression], stored: Sequence[Incident]) -> Iterator[Found]:
@@ -46,13 +46,15 @@ def _runs_of(regression: Regression, all_found: Sequence[Regression]) -> list[st
 def _state_of(regression: Regression) -> IncidentState:
     if regression.closed is None:
         return "open" if regression.is_open else "ended"
-    return "recovered" if regression.has_recovered else "accepted"
+    if regression.has_recovered:
+        return "recovered"
+    return "accepted" if any(each.is_accepted for each in regression.slowdowns) else "ended"
 
 
 def _incident_of(regression: Regression, runs: list[str], earlier: Incident | None) -> Incident:
-    main, closing = regression.main, regression.closing_row
-    row = main.first_bad
-    if earlier and main.first < regression.history.past.builds:
+    lead, closing = regression.lead, regression.closing_row
+    row = lead.first_bad
+    if earlier and regression.main.first < regression.history.past.builds:
         runs = list(dict.fromkeys([*earlier.run_ids, *runs]))
     incident = Incident(
         incident_id=earlier.incident_id if earlier else digest([row.run_id, row.point], 12),
@@ -61,9 +63,9 @@ def _incident_of(regression: Regression, runs: list[str], earlier: Incident | No
         date=row.date,
         state=_state_of(regression),
         point=row.point,
-        metric=main.metric.name if main.metric else row.missed_limit,
+        metric=lead.metric_name,
         description=regression.sentence,
-        last_good_image=main.last_good_image,
+        last_good_image=lead.last_good_image,
         first_bad_image=row.image,
         closing_image=closing.image if closing else None,
         run_ids=runs[:_MOST_RUNS],

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from benchwatch.analysis.changepoints import step_of
 from benchwatch.analysis.shifts import SETTLING_NIGHTS
-from benchwatch.judging.history import History
+from benchwatch.judging.history import RECENT_BUILDS, History
 from benchwatch.judging.series import LimitSeries, MetricId, MetricSeries
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row, Series, at_point
 
-SlowdownKey = tuple[Series, MetricId | None, int]
+SlowdownKey = tuple[Series, MetricId | str, int]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Slowdown:
 
     series: Series
     metric: MetricId | None
-    """It is None for a breach of limits."""
+    """The metric that fell. It is None for a breach, which has `limited` instead."""
     first: int
     confirmed: int
     closed: int | None
@@ -27,6 +27,10 @@ class Slowdown:
     first_bad: Row
     closing_row: Row | None
     what: str
+    last_judged: int
+    """The last build that could have shown whether it lasts."""
+    limited: str = ""
+    is_waived: bool = False
     clarity: float = 0
     """Its size in margins of error."""
     baseline: float | None = None
@@ -37,7 +41,11 @@ class Slowdown:
 
     @property
     def key(self) -> SlowdownKey:
-        return self.series, self.metric, self.confirmed
+        return self.series, self.metric or self.limited, self.confirmed
+
+    @property
+    def metric_name(self) -> str:
+        return self.metric.name if self.metric else self.limited
 
     def holds(self, place: int) -> bool:
         return self.first <= place and (self.closed is None or place < self.closed)
@@ -83,25 +91,39 @@ class Regression:
         return None if closed is None else next(each.closing_row for each in self.slowdowns if each.closed == closed)
 
     @property
-    def is_open(self) -> bool:
-        """Whether it lasts, in a series and a metric that the recipe still judges."""
+    def lasting(self) -> list[Slowdown]:
+        """The slowdowns that go on, in a series and a metric that the recipe still judges."""
         current = self.history.current_rows
-        lasting = (each for each in self.slowdowns if each.closed is None and each.series in current)
-        return any(each.metric is None or each.metric.is_judged_in(current[each.series]) for each in lasting)
+        unclosed = (each for each in self.slowdowns if each.closed is None and each.series in current)
+        return [each for each in unclosed if each.metric is None or each.metric.is_judged_in(current[each.series])]
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.lasting)
 
     @property
     def has_recovered(self) -> bool:
-        return self.closed is not None and not any(each.is_accepted for each in self.slowdowns)
+        return self.closed is not None and not any(each.is_accepted or each.is_waived for each in self.slowdowns)
+
+    @property
+    def lead(self) -> Slowdown:
+        """The slowdown to show: the main one, unless that is over and others go on."""
+        main, lasting = self.main, self.lasting
+        return main if not lasting or main in lasting else max(lasting, key=lambda each: each.clarity)
 
     @property
     def sentence(self) -> str:
-        row = self.main.first_bad
-        more = f" (with {len(self.slowdowns) - 1} more of its figures)" if self.slowdowns[1:] else ""
-        return f"{row.subject}{at_point(row.point)}: {self.main.sentence}{more}"
+        lead, others = self.lead, len(self.lasting or self.slowdowns) - 1
+        more = f" (and {others} more among its points and metrics)" if others else ""
+        return f"{lead.first_bad.subject}{at_point(lead.first_bad.point)}: {lead.sentence}{more}"
 
     def explains(self, slowdown: Slowdown) -> bool:
-        """A faint slowdown is confirmed late and placed badly, so only a sharp new step is another regression."""
-        if self.closed is not None and slowdown.first >= self.closed:
+        """Return whether a slowdown that was confirmed later is part of this regression.
+
+        A faint slowdown is confirmed late and placed badly, so while this one lasts, only a sharp new step is not.
+        """
+        end = max(each.last_judged + 1 if each.closed is None else each.closed for each in self.slowdowns)
+        if slowdown.first >= end:
             return False
         is_sharp = slowdown.confirmed - slowdown.first < SETTLING_NIGHTS
         return slowdown.first <= self.confirmed + 1 or not is_sharp
@@ -109,7 +131,7 @@ class Regression:
 
 def regressions_in(history: History) -> list[Regression]:
     """Return the history's regressions, without those that were over within its past."""
-    slowdowns = [each for own in history.metric_series.values() for each in _drops_in(own)]
+    slowdowns = [each for own in history.metric_series.values() for each in _drops_in(own, history.length)]
     slowdowns += [each for own in history.limit_series.values() for each in _breaches_in(own)]
     found: list[Regression] = []
     for slowdown in sorted(slowdowns, key=lambda each: (each.confirmed, -each.clarity, str(each.key))):
@@ -120,7 +142,7 @@ def regressions_in(history: History) -> list[Regression]:
     return found
 
 
-def _drops_in(own: MetricSeries) -> Iterator[Slowdown]:
+def _drops_in(own: MetricSeries, history_length: int) -> Iterator[Slowdown]:
     for drop in own.tracker.drops:
         step = step_of(drop, own.tracker)
         yield Slowdown(
@@ -133,16 +155,29 @@ def _drops_in(own: MetricSeries) -> Iterator[Slowdown]:
             first_bad=own.nights[step.first][0],
             closing_row=None if drop.closed is None else own.nights[drop.closed][0],
             what=own.scale.movement(step.before, step.after, step.margin),
+            last_judged=own.last_judged,
             clarity=(step.before - step.after) / step.margin,
             baseline=step.before,
             is_gradual=step.is_gradual,
             is_accepted=drop.is_accepted,
-            is_final=step.is_final,
+            is_final=step.is_final or own.last_measured < history_length - RECENT_BUILDS,
         )
 
 
 def _breaches_in(own: LimitSeries) -> Iterator[Slowdown]:
     for each in own.breaches:
         if each.confirmed is not None:
-            places, rows = (each.first, each.confirmed, each.closed), (each.first_bad, each.closing_row)
-            yield Slowdown(own.series, None, *places, each.last_good_image, *rows, str(each.first_bad.below_floor))
+            yield Slowdown(
+                series=own.series,
+                metric=None,
+                limited=each.metric,
+                first=each.first,
+                confirmed=each.confirmed,
+                closed=each.closed,
+                last_good_image=each.last_good_image,
+                first_bad=each.first_bad,
+                closing_row=each.closing_row,
+                what=each.first_bad.missed_limits[each.metric],
+                last_judged=own.last_measured,
+                is_waived=each.is_waived,
+            )

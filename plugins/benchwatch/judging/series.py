@@ -36,6 +36,11 @@ class MetricSeries:
     nights: dict[int, list[Row]] = field(default_factory=dict)
     places: dict[int, int] = field(default_factory=dict)
     """Each night's place among the history's builds."""
+    last_measured: int = -1
+    last_judged: int = -1
+    """The place of the last build in which the recipe judged the metric."""
+    is_dormant: bool = False
+    """Whether it had gone unjudged for so long that only a replay can take it up again."""
 
     def score(self, row: Row) -> float:
         return self.scale.score(row.metrics[self.metric.name])
@@ -46,8 +51,9 @@ class MetricSeries:
 
 @dataclass
 class Breach:
-    """Consecutive builds whose runs all missed a limit or a floor. Its numbers are places among the builds."""
+    """Consecutive builds whose runs all missed one metric's limit or floor. Its numbers are places among the builds."""
 
+    metric: str
     first: int
     first_bad: Row
     last_good_image: str | None
@@ -56,27 +62,35 @@ class Breach:
     closed: int | None = None
     closing_row: Row | None = None
 
+    @property
+    def is_waived(self) -> bool:
+        """Whether it ended only because the recipe dropped or loosened the limit."""
+        row, spec = self.closing_row, self.first_bad.spec_of(self.metric)
+        return bool(row and spec.missed_limit(self.metric, row.metrics.get(self.metric)))
+
 
 @dataclass
 class LimitSeries:
     """Whether one series keeps its limits."""
 
     series: Series
-    last_good_image: str | None = None
+    last_image: str | None = None
+    last_measured: int = -1
     breaches: list[Breach] = field(default_factory=list)
 
     def take(self, place: int, rows: list[Row]) -> None:
-        breach = next((each for each in self.breaches if each.closed is None), None)
-        if not all(row.below_floor for row in rows):
-            self.last_good_image = rows[0].image
-            if breach and breach.confirmed is None:
+        missed = [name for name in rows[0].missed_limits if all(name in row.missed_limits for row in rows)]
+        for breach in [each for each in self.breaches if each.closed is None]:
+            if breach.metric in missed:
+                missed.remove(breach.metric)
+                breach.confirmed = place if breach.confirmed is None else breach.confirmed
+            elif breach.confirmed is None:
                 self.breaches.remove(breach)
-            elif breach:
-                breach.closed, breach.closing_row = place, rows[0]
-        elif breach is None:
-            self.breaches.append(Breach(place, rows[0], self.last_good_image, place if rows[1:] else None))
-        elif breach.confirmed is None:
-            breach.confirmed = place
+            else:
+                breach.closed = place
+                breach.closing_row = next(row for row in rows if breach.metric not in row.missed_limits)
+        self.breaches += [Breach(name, place, rows[0], self.last_image, place if rows[1:] else None) for name in missed]
+        self.last_image, self.last_measured = rows[0].image, place
 
     def copy(self) -> "LimitSeries":
         return replace(self, breaches=[copy(breach) for breach in self.breaches])

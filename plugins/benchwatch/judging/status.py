@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
-from benchwatch.judging.checkpoint import RECENT_BUILDS
-from benchwatch.judging.history import History
+from benchwatch.analysis.tracker import MIN_BASELINE
+from benchwatch.judging.history import RECENT_BUILDS, History
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.incident import Incident
@@ -67,6 +67,8 @@ class Status(Record):
     concerns: list[Concern] = []
     incidents: list[Incident] = []
     """The incidents that are open."""
+    without_baseline: list[str] = []
+    """The judged metrics that have too few results, at some point, for a verdict."""
     quarantined: bool = False
     """A quarantined recipe's states fail nothing."""
     image: str | None = None
@@ -76,6 +78,14 @@ class Status(Record):
     @property
     def subject(self) -> str:
         return f"{self.recipe} ({self.track})" if self.track else self.recipe
+
+
+class RecipeFile(NamedTuple):
+    """What a recipe's file says now that bears on its status."""
+
+    is_nightly: bool = False
+    is_quarantined: bool = False
+    error: str | None = None
 
 
 class Schedule(Record):
@@ -95,10 +105,17 @@ class Standing(Record):
     schedule: Schedule | None = None
     last_date: dt.date | None = None
 
-    def on(self, today: dt.date, *, is_nightly: bool) -> Status:
-        concerns = [*self.status.concerns, *(self._silence(today) if is_nightly else ())]
+    def on(self, today: dt.date, file: RecipeFile | None) -> Status:
+        """Return the status on that day. A recipe that has lost its `file` is taken to be as its rows say."""
+        file = file or RecipeFile(self.schedule is not None, self.status.quarantined)
+        concerns = [
+            *self.status.concerns,
+            *(self._silence(today) if file.is_nightly and not file.is_quarantined else ()),
+        ]
+        concerns += [Concern(state="failed", detail=f"Its file cannot be read: {file.error}")] if file.error else []
         states = [state for state in URGENT_FIRST if any(each.state == state for each in concerns)]
         return self.status.with_(
+            quarantined=file.is_quarantined,
             states=states or ["steady" if self.has_a_baseline else "no_baseline"],
             concerns=sorted(concerns, key=lambda each: URGENT_FIRST.index(each.state)),
         )
@@ -133,17 +150,28 @@ def standing_of(history: History, judged: Mapping[tuple[str, str], Row], inciden
         states=[],
         concerns=concerns,
         incidents=still_open,
-        quarantined=history.known_rows[-1].quarantined,
+        without_baseline=sorted({name for row in current.values() for name in _without_baseline(row, history)}),
+        quarantined=next((row.quarantined for row in reversed(history.known_rows) if row.campaign), False),
         image=newest.image,
         date=newest.date,
     )
-    verdicts = {row.verdict for row in results} - {None}
+    is_watched = any(
+        row.judged_metrics or any(spec.has_a_limit for spec in row.metric_specs.values()) for row in results
+    )
+    # A row of an ended incident is still `regressed`, which says nothing about the recipe as it is now.
+    is_settled = is_watched and not status.without_baseline and not any(row.is_regression for row in results)
     return Standing(
         status=status,
-        has_a_baseline=bool(verdicts) and verdicts <= {"steady", "improved"},
+        has_a_baseline=is_settled,
         schedule=_schedule_of(rows, history.rows_between(history.length - RECENT_BUILDS, history.length)),
         last_date=max(row.date for row in rows),
     )
+
+
+def _without_baseline(row: Row, history: History) -> Iterator[str]:
+    for name in row.judged_metrics:
+        if (own := history.metric_series_of(row, name)) is None or own.tracker.nights <= MIN_BASELINE:
+            yield name
 
 
 def _regressions(incidents: Sequence[Incident], results: Sequence[Row]) -> Iterator[Concern]:

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from benchwatch.judging.cache import standings
-from benchwatch.judging.status import Standing, Status
+from benchwatch.judging.status import RecipeFile, Standing, Status
 from benchwatch.results.store import ResultStore
 
 _RETIRED_AFTER = dt.timedelta(days=30)
 
 
 def statuses(
-    store: ResultStore, recipes: Collection[str], today: dt.date, is_nightly: Mapping[str, bool]
+    store: ResultStore, recipes: Collection[str], today: dt.date, files: Mapping[str, RecipeFile]
 ) -> list[Status]:
-    """Return a status for each track of each recipe. `is_nightly` is by the names of the site's recipes."""
+    """Return a status for each track of each recipe. `files` has the site's recipes by name."""
     by_recipe = defaultdict(list)
     for standing in standings(store, recipes):
         by_recipe[standing.status.recipe].append(standing)
@@ -24,7 +24,7 @@ def statuses(
         dates = [each.last_date or today for each in tracks]
         # A track that the recipe has gone on without for a month is no longer one of its tracks.
         found += [
-            each.on(today, is_nightly=is_nightly.get(recipe, each.schedule is not None))
+            each.on(today, files.get(recipe))
             for each, date in zip(tracks, dates, strict=True)
             if max(dates) - date <= _RETIRED_AFTER
         ]

@@ -122,8 +122,11 @@ def _outside_a_regression(
 def _limit_findings(history: History, breaches: Sequence[Slowdown]) -> Iterator[tuple[Row, Finding]]:
     for place, row in ((place, row) for place, row in history.placed_rows() if row.below_floor):
         series, others = history.series_of(row), history.rows_between(place, place + 1)
-        if found := next((each for each in breaches if each.series == series and each.holds(place)), None):
-            good, bad = found.images
-            yield row, Finding("regressed", found.sentence, row.missed_limit, last_good_image=good, first_bad_image=bad)
-        elif all(each.below_floor for each in others if each.series == row.series and each.status == "ok"):
-            yield row, Finding("suspect", str(row.below_floor), row.missed_limit)
+        runs = [each for each in others if each.series == row.series and each.status == "ok"]
+        lasting = {each.limited: each for each in breaches if each.series == series and each.holds(place)}
+        for name, sentence in row.missed_limits.items():
+            if found := lasting.get(name):
+                good, bad = found.images
+                yield row, Finding("regressed", found.sentence, name, last_good_image=good, first_bad_image=bad)
+            elif all(name in each.missed_limits for each in runs):
+                yield row, Finding("suspect", sentence, name)

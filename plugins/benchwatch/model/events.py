@@ -1,4 +1,4 @@
-"""What people are told."""
+"""The events that a digest reports."""
 
 import datetime as dt
 from collections.abc import Iterable, Set
@@ -12,15 +12,17 @@ class DagRun(Record):
 
 
 class Event(Record):
+    """Something to report once. Keys are what the ledger of deliveries remembers it by."""
+
     headline: str
-    """Lines under one headline make one item."""
+    """Lines under one headline make one item of the digest."""
     line: str
     keys: list[str]
-    """Remembered once it is told."""
+    """The keys that are added to the ledger when it is delivered."""
     known_by: list[str] | None = None
-    """It is no news if one of these is remembered; else its `keys`."""
+    """It is not delivered if the ledger has any of these keys. The default is its own `keys`."""
     follows: list[str] = []
-    """It is news only to those who were told one of these."""
+    """If there are any, it is delivered only after an event with one of these keys, as a recovery is."""
     dag_run: DagRun | None = None
     artifacts: str | None = None
 
@@ -29,15 +31,17 @@ class Digest(Record):
     campaign: str
     date: dt.date
     news: list[Event]
+    """Its events. The name is part of the stored ledger, which keeps digests that could not be sent."""
     open_regressions: int = 0
     dag_run: DagRun | None = None
 
 
-def unheard(news: Iterable[Event], told: Set[str]) -> list[Event]:
+def undelivered(events: Iterable[Event], delivered: Set[str]) -> list[Event]:
+    """Return the events that are still to be reported, given the keys in the ledger."""
     fresh: list[Event] = []
-    heard = set(told)
-    for each in news:
-        if told.isdisjoint(each.known_by or each.keys) and not (each.follows and heard.isdisjoint(each.follows)):
+    known = set(delivered)
+    for each in events:
+        if delivered.isdisjoint(each.known_by or each.keys) and not (each.follows and known.isdisjoint(each.follows)):
             fresh.append(each)
-            heard.update(each.keys)
+            known.update(each.keys)
     return fresh

@@ -34,6 +34,10 @@ class MetricSpec(Record):
     source: str | None = None
     """For a recipe's own metric, a digest of how it is read. Values from different sources share no history."""
 
+    @property
+    def has_a_limit(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
     def written(self, value: float) -> str:
         """Return the value with its unit, as people read it."""
         return f"{value:.1%}" if self.unit == FRACTION else f"{in_digits(value)} {self.unit}".strip()
@@ -41,8 +45,7 @@ class MetricSpec(Record):
     def missed_limit(self, name: str, value: float | None) -> str | None:
         """Return a sentence if the value is outside the limits. A metric that was not measured misses any limit."""
         if value is None:
-            has_a_limit = self.at_least is not None or self.at_most is not None
-            return f"{name} was not measured, so it misses its limit" if has_a_limit else None
+            return f"{name} was not measured, so it misses its limit" if self.has_a_limit else None
         if self.at_least is not None and value < self.at_least:
             return f"{name} is {value:.6g}, below its limit of {self.at_least:g}"
         if self.at_most is not None and value > self.at_most:

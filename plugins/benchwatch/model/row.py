@@ -130,10 +130,9 @@ class Row(Basis, ReplicaColumns):
         return {name: spec for name, spec in specs.items() if spec.judged} if specs else _VERSION_1_SPECS
 
     @property
-    def missed_limit(self) -> str | None:
-        """The first metric that is outside the limits of its spec."""
-        specs = self.metric_specs
-        return next((name for name in specs if specs[name].missed_limit(name, self.metrics.get(name))), None)
+    def missed_limits(self) -> dict[str, str]:
+        """The sentences of `below_floor`, by the metric that each starts with."""
+        return {each.partition(" ")[0]: each for each in self.below_floor.split("; ")} if self.below_floor else {}
 
     @property
     def recording_order(self) -> tuple[dt.datetime, dt.datetime, str, str]:
@@ -169,6 +168,11 @@ class Row(Basis, ReplicaColumns):
 
     def without_verdict(self) -> Self:
         return self.with_(**dict.fromkeys(VERDICT_COLUMNS))
+
+    @property
+    def was_launched(self) -> bool:
+        """Whether benchwatch ran it or tried to. Otherwise it was ingested."""
+        return bool(self.campaign or self.started_at)
 
     @property
     def has_failed(self) -> bool:

@@ -11,7 +11,7 @@ from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import Store
 from benchwatch.model.clock import now
 from benchwatch.model.errors import explain
-from benchwatch.model.events import Digest, unheard
+from benchwatch.model.events import Digest, undelivered
 from benchwatch.model.fields import Record
 from benchwatch.model.secrets import Scrubber
 
@@ -44,7 +44,7 @@ def deliver(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], ar
     store, troubles = open_store(artifacts).below(FOLDER), []
     with _locked(store):
         ledger = _Ledger.model_validate_json(store.read(_LEDGER) or "{}")
-        digest = digest.with_(news=unheard(digest.news, ledger.told))
+        digest = digest.with_(news=undelivered(digest.news, ledger.told))
         unsent = {name: [*ledger.unsent.get(name, []), *[digest] * bool(digest.news)] for name in channels}
         ledger = _Ledger(told=ledger.told.union(*(event.keys for event in digest.news)), unsent=unsent)
         if digest.news:

@@ -13,7 +13,7 @@ from benchwatch.report.views.comparison import comparison
 from benchwatch.report.views.overview import overview
 from benchwatch.report.views.recipe import RecipeView, recipe_view
 from benchwatch.report.views.run import run_view
-from benchwatch.report.views.stores import Stores, nightly_by_name, whole_run
+from benchwatch.report.views.stores import Stores, recipe_files, whole_run
 
 _LATEST_RUNS = 5
 
@@ -41,7 +41,7 @@ def _pages_of(view: RecipeView, stores: Stores, airflow_url: str | None) -> Iter
 
 def report(site: Site, today: dt.date, recipes: Collection[str], days: int, airflow_url: str | None = None) -> str:
     stores = Stores.of(site)
-    first = overview(stores.results, today, nightly_by_name(site))
+    first = overview(stores.results, today, recipe_files(site))
     first = replace(first, lines=[line for line in first.lines if not recipes or line.status.recipe in recipes])
     pages: dict[str, tuple[str, Any]] = {"overview": ("overview", first)}
     for status in (line.status for line in first.lines):

@@ -110,6 +110,8 @@ def print_statuses(statuses: Sequence[Status], console: Console) -> None:
     for each in statuses:
         for concern in each.concerns:
             console.print(Text(f"{each.subject}: {label_of(concern.state)}: {concern.detail}"), soft_wrap=True)
+        if names := ", ".join(each.without_baseline):
+            console.print(Text(f"{each.subject}: there are too few results to judge {names}"), soft_wrap=True)
 
 
 def print_measurement(measurement: Measurement, console: Console) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchwatch.judging.builds import in_image_order
 from benchwatch.judging.series import MetricId
-from benchwatch.judging.status import URGENT_FIRST, Concern, Status
+from benchwatch.judging.status import URGENT_FIRST, Concern, RecipeFile, Status
 from benchwatch.judging.statuses import statuses
 from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
@@ -63,8 +63,8 @@ class Overview:
         return sorted({value for line in self.lines if (value := line.newest and getattr(line.newest, column))})
 
 
-def overview(store: ResultStore, today: dt.date, is_nightly: Mapping[str, bool]) -> Overview:
-    """`is_nightly` is by the names of the site's recipes. A store whose rows are all older shows its last days."""
+def overview(store: ResultStore, today: dt.date, files: Mapping[str, RecipeFile]) -> Overview:
+    """`files` has the site's recipes by name. A store whose rows are all older shows its last days."""
     until, span = today, dt.timedelta(RECENT_DAYS)
     rows = store.select(Query(since=today - span, columns=_COLUMNS))
     if not rows and (newest := store.newest_date()):
@@ -73,9 +73,11 @@ def overview(store: ResultStore, today: dt.date, is_nightly: Mapping[str, bool])
     for row in rows:
         if row.campaign != "profile":
             by_subject[row.recipe, row.track].append(row)
-    recipes = {recipe for recipe, _ in by_subject} | {name for name in is_nightly if is_nightly[name] and rows}
-    known = {(each.recipe, each.track): each for each in statuses(store, recipes, today, is_nightly)}
-    shown = {*by_subject, *(key for key in known if known[key].concerns)}
+    recipes = {recipe for recipe, _ in by_subject} | {
+        name for name, file in files.items() if rows and (file.is_nightly or file.error)
+    }
+    known = {(each.recipe, each.track): each for each in statuses(store, recipes, today, files)}
+    shown = {*by_subject, *(key for key in known if known[key].concerns and not known[key].quarantined)}
     lines = [
         _line(known.get(key) or Status(recipe=key[0], track=key[1], states=["no_baseline"]), by_subject[key])
         for key in sorted(shown, key=lambda key: (key[0], key[1] or ""))

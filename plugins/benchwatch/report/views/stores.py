@@ -2,11 +2,11 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Self
 
+from benchwatch.judging.status import RecipeFile
 from benchwatch.model.errors import InputError
 from benchwatch.model.row import Row
 from benchwatch.model.run import date_in
@@ -42,7 +42,7 @@ def recipes_named(site: Site, store: ResultStore, wanted: Sequence[str], today: 
     """
     if not wanted:
         recent = store.select(Query(since=today - dt.timedelta(RECENT_DAYS), columns=(), trials=False))
-        return {*nightly_by_name(site), *(row.recipe for row in recent)}
+        return {*recipe_files(site), *(row.recipe for row in recent)}
     stored, names = store.tallies(None), set()
     for each in wanted:
         with_rows = {name for name in stored if name == each or fnmatchcase(name, each)}
@@ -56,11 +56,16 @@ def recipes_named(site: Site, store: ResultStore, wanted: Sequence[str], today: 
     return names
 
 
-def nightly_by_name(site: Site) -> Mapping[str, bool]:
-    """Return whether each recipe runs every night. One that cannot be read is left out: its nights have failed rows."""
-    found = {}
-    with suppress(InputError):
-        for template in read_catalog(site).templates:
-            with suppress(InputError):
-                found[template.name] = "nightly" in (own := template.membership).campaigns and not own.quarantined
+def recipe_files(site: Site) -> Mapping[str, RecipeFile]:
+    """Return what each of the site's recipe files says about its status, or why it cannot be read."""
+    try:
+        catalog = read_catalog(site)
+    except InputError:  # A dashboard may have the stores but not the recipes.
+        return {}
+    found = {name: RecipeFile(error=error.partition("\n")[0]) for name, error in catalog.broken.items()}
+    for template in catalog.templates:
+        try:
+            found[template.name] = RecipeFile("nightly" in (own := template.membership).campaigns, own.quarantined)
+        except InputError as error:
+            found[template.name] = RecipeFile(error=str(error).partition("\n")[0])
     return found
