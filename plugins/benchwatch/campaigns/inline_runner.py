@@ -183,7 +183,8 @@ def run_with_reruns(plan: Plan, templates: Sequence[RecipeTemplate]) -> Session:
     session = Session([plan.refusal])
     session.run(plan.runs)
     with suppress(ServiceError):  # Judging reports a store that is down.
-        session.run([] if session.interruption else plan_reruns(plan.runs, templates, plan.site, evicted=False))
+        if not session.interruption:
+            session.run(plan_reruns(plan.runs, templates, plan.site, already_retried=session.retried))
     return session
 
 

@@ -1,9 +1,10 @@
 """Plans a second run of what was evicted, and of what looks worse: at its suspect points, away from its nodes."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from benchwatch.analysis.cost import Costs
+from benchwatch.campaigns.evictions import evictions_to_retry
 from benchwatch.campaigns.limits import within_limits
 from benchwatch.campaigns.planning import RunSpec, plan_each
 from benchwatch.judging.cache import assessments
@@ -20,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 def plan_reruns(
-    runs: Sequence[Run], templates: Sequence[RecipeTemplate], site: Site, *, evicted: bool = True
+    runs: Sequence[Run], templates: Sequence[RecipeTemplate], site: Site, *, already_retried: Collection[str] = ()
 ) -> list[Run]:
-    """`templates` holds the runs' recipes. An `evicted` run is planned as it was, so that its rows are replaced."""
+    """`templates` holds the runs' recipes. An evicted run is planned as it was, so that its rows are replaced."""
     store, recipes = open_results(site.results), {run.recipe.name for run in runs}
     own, rows, costs = stored_rows_of(store, runs), [], Costs()
     for assessment in assessments(store, recipes, own):
@@ -30,7 +31,7 @@ def plan_reruns(
         costs.learn(assessment.known.values())
     gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
     left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in own)
-    lost = {row.run_id for row in own if row.evicted and evicted}
+    lost = evictions_to_retry(own, already_retried)
     whole = [row for row in rows if row.run_id not in lost]
     wanted, reruns = [*(run for run in runs if run.run_id in lost), *reruns_of(runs, whole, templates, site)], []
     for run, reason in within_limits(wanted, costs, left):

@@ -24,7 +24,6 @@ class ParseMetricsOperator(RunOperator):
     """
 
     step = "parse"
-    defaults = {"trigger_rule": "all_done"}
 
     def perform(self, run: Run) -> dict[str, Any]:
         from benchwatch.steps.parse import parse
@@ -43,7 +42,7 @@ class RecordResultOperator(RunOperator):
 
     step = "record"
     # BigQuery runs two merges into a table at a time, and refuses more than twenty that wait.
-    defaults = {"trigger_rule": "all_done", "max_active_tis_per_dag": 2, "outlets": [RESULTS]}
+    defaults = {"max_active_tis_per_dag": 2, "outlets": [RESULTS]}
 
     def execute(self, context: Context) -> Any:
         index = context["ti"].map_index
