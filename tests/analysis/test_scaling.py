@@ -2,7 +2,7 @@ import datetime as dt
 
 import pytest
 
-from benchwatch.analysis.scaling import Span, scaled_in
+from benchwatch.analysis.scaling import Span, measure_phase
 from benchwatch.clusters.kubernetes.replicas import GRAPH_LABEL, gpus_held, ready_by_role
 from benchwatch.model.scaling import Scaling, Stretch, Timeline
 
@@ -21,7 +21,9 @@ def phase(counts, wanted=2, unseen=(), **settings):
         sample = Stretch(since=at(second), until=at(second), ready={"prefill": count}, gpus=4 * count)
         timeline = timeline.with_sample(sample, scaling.longest_gap)
     timings = [(at(second).timestamp(), 900 if second < 40 else 100, 2000) for second in range(100)]
-    return scaled_in(Span(at(0), at(100), at(130)), timeline, scaling, {"prefill": wanted} if wanted else {}, timings)
+    return measure_phase(
+        Span(at(0), at(100), at(130)), timeline, scaling, {"prefill": wanted} if wanted else {}, timings
+    )
 
 
 def test_a_scale_up_has_its_time_its_latency_and_its_gpus():

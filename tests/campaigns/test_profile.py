@@ -43,8 +43,8 @@ def test_the_search_ends_within_a_tenth_of_the_highest_load_in_few_rounds(highes
     while levels := (search := Search(readings, ceiling, min(32, ceiling))).next():
         rounds += 1
         for level in levels:
-            strain = 0.2 + 0.8 * (level / (highest + 0.5)) ** (bend or 1)
-            readings[level] = Reading(None) if strain > 1 and not bend else Reading(strain, level)
+            latency_ratio = 0.2 + 0.8 * (level / (highest + 0.5)) ** (bend or 1)
+            readings[level] = Reading(None) if latency_ratio > 1 and not bend else Reading(latency_ratio, level)
     assert min(highest, ceiling) / 1.1 <= (search.best or 0) <= min(highest, ceiling)
     assert rounds <= (4 if bend == 1 else 10)
 
@@ -114,7 +114,7 @@ def test_missed_targets_are_told_from_a_profile_that_measured_nothing(simulate):
     missed, runs = simulate(ttft_ms=60)
     assert (missed["outcome"], missed["roles"], missed["manifest"], len(runs)) == ("missed", [], None, 3)
     assert "no layout meets ttft_p99_ms 60" in missed["sentence"]
-    assert "tp4 at 1: ttft_p99_ms is 80" in missed["sentence"]
+    assert "tp4 at concurrency 1: ttft_p99_ms is 80" in missed["sentence"]
 
 
 def test_it_launches_only_what_its_budget_covers_at_worst(simulate):

@@ -185,7 +185,7 @@ def test_the_deadline_holds_after_benchwatch_is_killed(project):
     assert json.loads(state.read_text())["interrupted"] == "deadline"
 
 
-def test_local_runs_take_turns_and_queueing_has_its_own_limit(project):
+def test_local_runs_go_one_at_a_time_and_queueing_has_its_own_limit(project):
     project.recipe("long", env={"BEFORE": FOREVER})
     project.recipe(queue_timeout=1)
     with project.start("run", "long") as process:

@@ -89,7 +89,8 @@ def stored_files(released, described):
     state = locate("RunState", ("runs.run_state", "steps.journal:Journal"))(run)
     for name, places in NOTES.items():
         state.write(locate(name, places).model_construct())
-    state.note_failure("wait", "It failed.")
+    with suppress(ValueError), state.step("wait"):
+        raise ValueError("It failed.")
     facts = {f"RUN/{file.relative_to(run.folder)}" for file in Path(run.folder).rglob("*.*")}
     for file in released.artifacts.rglob("*.*"):
         name = re.sub(r"^[a-z]+/[^/]+", "RUN", str(file.relative_to(released.artifacts)))

@@ -28,7 +28,8 @@ NEVER_OFFERED = ("fold", "stands_for")
 # When such a class moves, add its new place. When it is renamed, add `module:NewName`.
 NOTE_MODULES = ("model.run_state", "model.notes")
 NOTES = {
-    **dict.fromkeys(("Opened", "Command", "Queued", "EarlierTries", "Launched", "Status"), NOTE_MODULES),
+    **dict.fromkeys(("Opened", "Queued", "EarlierTries", "Launched", "Status"), NOTE_MODULES),
+    "Command": ("model.run_state:Heartbeat", *NOTE_MODULES),
     **dict.fromkeys(("Sweep", "Collected", "Released"), NOTE_MODULES),
     "Timeline": ("model.scaling",),
 }

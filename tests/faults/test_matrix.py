@@ -15,7 +15,7 @@ from tests.support.project import eventually
 exhaustive = pytest.mark.exhaustive
 CUT_SHORT = {"state": "failed", "train": "failed", "serve": "ok failed not_run"}
 # The request with which a step would note what it has just done.
-LAST_WORDS = {
+FINAL_WRITES = {
     "open": ("POST", "notes/opened.json"),
     "launch": ("POST", "notes/launched.json", '"complete": true'),
     "wait": ("POST", "notes/status.json"),
@@ -34,7 +34,7 @@ def test_the_worker_is_killed_at_each_step(night):
 
     def kill_its_sender(request):
         recipe = next((name for name in ("train", "serve") if f"/{name}-" in request.text), None)
-        for step, (method, *words) in LAST_WORDS.items():
+        for step, (method, *words) in FINAL_WRITES.items():
             if (
                 request.method == method
                 and all(word in request.text for word in words)
@@ -51,7 +51,7 @@ def test_the_worker_is_killed_at_each_step(night):
     night.gcs.refusal = kill_its_sender
     night.start(gate="true")
     night.ends()
-    cells = {*itertools.product(LAST_WORDS.keys() - {"judge"}, ("train", "serve")), ("judge", None)}
+    cells = {*itertools.product(FINAL_WRITES.keys() - {"judge"}, ("train", "serve")), ("judge", None)}
     assert killed == cells - {("load", "train")}  # For training, `load` does nothing.
 
 

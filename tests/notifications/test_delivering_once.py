@@ -11,7 +11,7 @@ import pytest
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.folder import Folder
 from benchwatch.model.events import Digest, Event
-from benchwatch.notifications.delivery import FOLDER, tell
+from benchwatch.notifications.delivery import FOLDER, deliver
 from benchwatch.notifications.digest import as_slack
 
 
@@ -28,7 +28,9 @@ def test_judges_side_by_side_send_an_alarm_once(tmp_path):
         sent.extend(news.line for news in message.news)
 
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda judge: tell(digest("alarm", f"own {judge}"), {"slack": slowly}, str(tmp_path)), range(6)))
+        list(
+            pool.map(lambda judge: deliver(digest("alarm", f"own {judge}"), {"slack": slowly}, str(tmp_path)), range(6))
+        )
     assert sorted(sent) == ["alarm", *(f"own {judge}" for judge in range(6))]
 
 
@@ -37,7 +39,7 @@ def test_a_judge_that_died_while_delivering_stops_no_other(store, request):
     artifacts, sent = str(request.getfixturevalue(store)), []
     open_store(artifacts).write(f"{FOLDER}/lock.json", b'{"token": "dead", "until": "2020-01-01T00:00:00Z"}')
     for _ in range(2):
-        tell(digest("alarm"), {"slack": sent.append}, artifacts)
+        deliver(digest("alarm"), {"slack": sent.append}, artifacts)
     assert sent == [digest("alarm")]
 
 
@@ -45,7 +47,7 @@ def test_a_lock_whose_creation_was_answered_only_the_second_time_is_ours(tmp_pat
     create, sent = Folder.create, []
     monkeypatch.setattr(Folder, "create", lambda *given: create(*given) and create(*given))
     monkeypatch.setattr(time, "sleep", Mock(side_effect=[None, TimeoutError]))
-    tell(digest("alarm"), {"slack": sent.append}, str(tmp_path))
+    deliver(digest("alarm"), {"slack": sent.append}, str(tmp_path))
     assert sent == [digest("alarm")]
 
 

@@ -128,7 +128,7 @@ def test_the_model_is_read_from_the_config_and_what_is_not_asked_for_stays(proje
 @pytest.mark.parametrize(
     ("words", "flags", "cause"),
     [
-        (["serve", "--model=m"], [], "cannot be told: it runs none of dynamo.vllm"),
+        (["serve", "--model=m"], [], "cannot be determined: it runs none of dynamo.vllm"),
         (["sh", "-c", "./serve.sh --model m"], ["--backend=vllm"], "cannot be added"),
         (["python3", "-m", "dynamo.sglang", "--model-path=m"], ["--backend=vllm"], "runs sglang"),
         (["python3", "-m", "dynamo.vllm", "--config=a"], [], "has no --model"),

@@ -9,10 +9,10 @@ import pytest
 
 from benchwatch.clusters.kubernetes import removal
 from benchwatch.model.clock import now
-from benchwatch.model.run_state import Command, Launched
-from benchwatch.runs.heartbeat import SILENT_FOR
+from benchwatch.model.run_state import Heartbeat, Launched
+from benchwatch.runs.heartbeat import HEARTBEAT_TIMEOUT
 from benchwatch.runs.points import missing_points
-from benchwatch.runs.run_state import OvertakenError, RunState
+from benchwatch.runs.run_state import RelaunchedError, RunState
 from benchwatch.steps.cancel import cancel
 from benchwatch.steps.launch import launch
 from benchwatch.steps.load import follow_load, start_load
@@ -98,10 +98,10 @@ def test_a_dead_sweep_keeps_its_points_and_loses_its_server(project, serving, se
 def test_a_command_on_another_machine_is_dead_once_it_falls_silent(project):
     project.recipe(env=FOREVER)
     run, _ = started(project)
-    elsewhere = Command(machine="another", pid=1, started=0, seen_at=now())
+    elsewhere = Heartbeat(machine="another", pid=1, started=0, seen_at=now())
     RunState(run).write(elsewhere)
     assert swept(project) == []
-    RunState(run).write(elsewhere.with_(seen_at=now() - SILENT_FOR))
+    RunState(run).write(elsewhere.with_(seen_at=now() - HEARTBEAT_TIMEOUT))
     assert (len(swept(project)), project.processes()) == (1, [])
 
 
@@ -199,7 +199,7 @@ def test_a_server_ends_by_its_own_deadline_when_nobody_is_left(project, serving,
 
 @pytest.mark.parametrize("kind", ["local", "helm", "manifests"])
 @pytest.mark.parametrize("old_try", ["release", "cancel"])
-def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request, monkeypatch, kind, old_try):
+def test_an_old_try_whose_run_is_relaunched_leaves_the_new_one_alone(project, request, monkeypatch, kind, old_try):
     from benchwatch.launchers import launcher_for
 
     lab = None if kind == "local" else request.getfixturevalue("lab")
@@ -212,13 +212,13 @@ def test_an_old_try_that_is_overtaken_leaves_the_new_one_alone(project, request,
     old, launcher = RunState(run).read(Launched), type(launcher_for(run, access))
     real_stop = launcher.stop
 
-    async def overtaken(self, attempts=()):
+    async def relaunched_first(self, attempts=()):
         monkeypatch.setattr(launcher, "stop", real_stop)
         open_run(run)
         await launch(run, access)
         await real_stop(self, attempts)
 
-    monkeypatch.setattr(launcher, "stop", overtaken)
+    monkeypatch.setattr(launcher, "stop", relaunched_first)
     asyncio.run(release(run, access) if old_try == "release" else cancel(run, access, old, "wait"))
     assert RunState(run).read(Launched).attempt != old.attempt
     assert asyncio.run(wait(run, access, once=True)).state != "failed"
@@ -234,7 +234,7 @@ def test_a_wait_that_outlives_its_cleared_task_leaves_the_new_try_alone(project,
     asyncio.run(launch(run, access))
     assert asyncio.run(wait(run, access)).state == "succeeded"
     for stale in (wait, follow_load):
-        with pytest.raises(OvertakenError):
+        with pytest.raises(RelaunchedError):
             asyncio.run(stale(run, access, only_for=old))
     assert asyncio.run(start_load(run, access))
     asyncio.run(follow_load(run, access))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from benchwatch.model.measurement import Scaled
-from benchwatch.model.scaling import Scaling, Stretch, Timeline, in_words
+from benchwatch.model.scaling import Scaling, Stretch, Timeline, format_replicas
 
 Timing = tuple[float, float | None, float]
 """One request's start in seconds since 1970, and its TTFT and total latency in milliseconds."""
@@ -22,7 +22,9 @@ class Span:
 
 
 def expectation_missed(wanted: dict[str, int], found: dict[str, int], when: str) -> str:
-    return f"{when} it should have {in_words(wanted)}, but had {in_words(dict.fromkeys(wanted, 0) | found)}"
+    return (
+        f"{when} it should have {format_replicas(wanted)}, but had {format_replicas(dict.fromkeys(wanted, 0) | found)}"
+    )
 
 
 def _within(timeline: Timeline, first: dt.datetime, last: dt.datetime) -> list[Stretch]:
@@ -60,10 +62,12 @@ def _longest_unwatched(timeline: Timeline, span: Span) -> dt.timedelta:
     return max(start - end for end, start in zip(ends, starts, strict=True))
 
 
-def told(timeline: Timeline, start: dt.datetime) -> str:
+def format_timeline(timeline: Timeline, start: dt.datetime) -> str:
     """Return the changes of replicas as text, with each time in seconds after `start`."""
     steps = [*timeline.stretches[:1], *_changes(timeline.stretches)]
-    return ", ".join(f"{in_words(each.ready)} at {max(0, (each.since - start).total_seconds()):.0f}s" for each in steps)
+    return ", ".join(
+        f"{format_replicas(each.ready)} at {max(0, (each.since - start).total_seconds()):.0f}s" for each in steps
+    )
 
 
 def _latencies(timings: Sequence[Timing], until: dt.datetime) -> dict[str, float]:
@@ -80,7 +84,7 @@ def _latencies(timings: Sequence[Timing], until: dt.datetime) -> dict[str, float
     }
 
 
-def scaled_in(
+def measure_phase(
     span: Span, timeline: Timeline, scaling: Scaling, wanted: dict[str, int], timings: Sequence[Timing]
 ) -> tuple[Scaled, dict[str, float | None]]:
     """Return whether the phase reached the `wanted` replicas, and its scaling metrics.
@@ -93,7 +97,7 @@ def scaled_in(
     judged = [*under_load, *resting[1 : resting.index(met) + 1 if met else None]]
     scaled = Scaled(replica_timeline=Timeline(stretches=[*under_load, *resting[1:]]).model_dump_json())
     if met:
-        scaled = scaled.with_(replicas=in_words(met.ready), replicas_met=True if wanted else None)
+        scaled = scaled.with_(replicas=format_replicas(met.ready), replicas_met=True if wanted else None)
     if (unwatched := _longest_unwatched(timeline, span)) > scaling.longest_gap:
         gap = f"its replicas were not watched for {unwatched.total_seconds():.0f}s"
         is_unproven = (wanted and not met) or scaling.max_flaps is not None
@@ -101,7 +105,7 @@ def scaled_in(
     flaps, missed = _flaps(under_load), None
     if not met:
         missed = expectation_missed(wanted, resting[-1].ready, "after this phase")
-        scaled = scaled.with_(replicas=in_words(resting[-1].ready), replicas_met=False)
+        scaled = scaled.with_(replicas=format_replicas(resting[-1].ready), replicas_met=False)
     elif scaling.max_flaps is not None and flaps > scaling.max_flaps:
         missed = f"its replicas flapped {flaps} times, and `max_flaps` is {scaling.max_flaps}"
     metrics: dict[str, float | None] = {

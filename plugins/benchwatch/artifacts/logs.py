@@ -70,7 +70,7 @@ class RunLogs:
         lines = [_NOISE.sub("", line).rstrip() for line in content.decode(errors="replace").splitlines()]
         return [line[:300] for line in lines if line][-TAIL_LINES:]
 
-    def last_words(self, preferred: str | None = None) -> str:
+    def failure_excerpt(self, preferred: str | None = None) -> str:
         """Return the end of a log, to append to the reason for a failure.
 
         The log is `preferred`, or if that is empty the first one that is not.

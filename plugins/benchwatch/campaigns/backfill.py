@@ -88,7 +88,7 @@ class Backfill:
         if not choice.images:
             return builds_between(template, choice.from_tag, choice.to_tag, self._builds)
         for image in choice.images:
-            with self.plan.refusing(template, image):
+            with self.plan.recording_errors(template, image):
                 listed.append(build_named(template, image, self._builds))
         return listed
 

@@ -14,7 +14,7 @@ from benchwatch.campaigns.evictions import evictions_to_retry
 from benchwatch.campaigns.planning import Plan
 from benchwatch.campaigns.reruns import plan_reruns
 from benchwatch.clusters.access import Access, access_outside_airflow
-from benchwatch.model.errors import InputError, RunError, ServiceError, explain
+from benchwatch.model.errors import InputError, RunError, ServiceError, describe_error
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.run import Run, UnlaunchedRuns
@@ -75,7 +75,7 @@ class _Interruption:
             self._work.cancel(self.reason)
         await asyncio.wait([self._work])
         if self._work.cancelled():
-            RunState(run).note_failure("wait", self.reason or "it was stopped")
+            RunState(run).save_failure("wait", self.reason or "it was stopped")
         else:
             self._work.result()
 
@@ -106,7 +106,7 @@ def _continuing_after_failure(run: Run) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The step has saved its reason, and the run's rows will show it.
-        log.debug("A step of %s failed: %s", run.name, explain(error))
+        log.debug("A step of %s failed: %s", run.name, describe_error(error))
 
 
 async def _benchmark(run: Run, access: Access, interruption: _Interruption) -> None:
@@ -180,7 +180,7 @@ class Session:
 
 def run_with_reruns(plan: Plan, templates: Sequence[RecipeTemplate]) -> Session:
     """Run a plan, and then run again whatever looks slower than its baseline."""
-    session = Session([plan.refusal])
+    session = Session([plan.unlaunched_runs])
     session.run(plan.runs)
     with suppress(ServiceError):  # Judging reports a store that is down.
         if not session.interruption:

@@ -60,7 +60,7 @@ class LayoutProgress:
     def has_missed(self, role: Role) -> bool:
         """Return whether the layout was measured and missed a target even with one request at a time."""
         alone = self.search(role).readings.get(1)
-        return bool(alone and alone.strain and not alone.is_within)
+        return bool(alone and alone.latency_ratio and not alone.is_within)
 
     def capacity(self, role: Role, to_beat: float) -> Capacity:
         search, note = self.search(role), self._note(role, to_beat)
@@ -91,4 +91,4 @@ class LayoutProgress:
             for metric, value in values.items()
             if not value or value > role.limits[metric]
         ]
-        return f"at {search.over}: {', '.join(misses) if row.status == 'ok' else _short_reason(row)}"
+        return f"at concurrency {search.over}: {', '.join(misses) if row.status == 'ok' else _short_reason(row)}"

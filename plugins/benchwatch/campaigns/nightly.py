@@ -49,7 +49,7 @@ class Night:
         self._request, self._plan = request, Plan(site, request)
         self._templates: list[RecipeTemplate] = []
         for template in self._plan.members("nightly", wanted):
-            with self._plan.refusing(template):
+            with self._plan.recording_errors(template):
                 if WEEKDAYS[request.date.weekday()] in (template.membership.days or WEEKDAYS):
                     self._templates += template.tracks
 
@@ -120,7 +120,7 @@ class Night:
         plan, specs, reasons = self._plan, [], {}
         for template in self._templates:
             build = None
-            with plan.refusing(template):
+            with plan.recording_errors(template):
                 build = self._build(template)
                 request = self._request.with_(built_at=build and build.built_at)
                 specs.append(RunSpec(template, request, build.image if build else None))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from benchwatch.clusters.programs import MissingProgramError
-from benchwatch.model.errors import BenchwatchError, InputError, explain
+from benchwatch.model.errors import BenchwatchError, InputError, describe_error
 from benchwatch.model.events import Event
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run, UnlaunchedRuns
@@ -40,13 +40,13 @@ class Plan:
     request: Request
     runs: list[Run] = field(default_factory=list)
     unlaunched: list[Row] = field(default_factory=list)
-    news: list[Event] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
     """Problems that fail the campaign although no row records them."""
 
     @property
-    def refusal(self) -> UnlaunchedRuns:
+    def unlaunched_runs(self) -> UnlaunchedRuns:
         """The rows of the runs that will not be launched, with the stores to write them to."""
         return UnlaunchedRuns(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
 
@@ -58,12 +58,12 @@ class Plan:
         catalog, found = select(self.site, wanted), []
         self.unlaunched += [unplanned_row(self.request, *broken) for broken in catalog.broken.items()]
         for template in catalog.templates:
-            with self.refusing(template):
+            with self.recording_errors(template):
                 found += [template] if campaign in template.membership.campaigns else []
         return found
 
     @contextmanager
-    def refusing(self, template: RecipeTemplate, image: str | None = None) -> Iterator[None]:
+    def recording_errors(self, template: RecipeTemplate, image: str | None = None) -> Iterator[None]:
         """Turn a `BenchwatchError` in the block into a failed row for that recipe, so that planning goes on."""
         try:
             yield
@@ -75,7 +75,7 @@ class Plan:
         """Return the runs that can be planned from `specs`, and record a failed row for each of the others."""
         runs = []
         for spec, outcome in zip(specs, plan_each(specs, self.site), strict=True):
-            with self.refusing(spec.template, spec.image):
+            with self.recording_errors(spec.template, spec.image):
                 if isinstance(outcome, InputError):
                     raise outcome
                 runs.append(outcome.run)
@@ -122,7 +122,7 @@ def plan_each(specs: Sequence[RunSpec], site: Site) -> list[Prepared | InputErro
             except InputError as error:
                 return error
             except Exception as error:
-                return InputError(f"{spec.template.file}: {explain(error)}")
+                return InputError(f"{spec.template.file}: {describe_error(error)}")
 
         return await asyncio.gather(*map(plan_one, specs))
 

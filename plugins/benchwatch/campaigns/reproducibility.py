@@ -30,7 +30,7 @@ class ReproducibilityChoice(Section):
 def plan_reproducibility(site: Site, request: Request, choice: ReproducibilityChoice) -> Plan:
     plan, builds = Plan(site, request), Builds(site)
     for template in named_recipes(site, choice.recipes) if choice.recipes else plan.members("reproducibility", []):
-        with plan.refusing(template):
+        with plan.recording_errors(template):
             template = template.on_track(None)
             own = template.reproducibility(request.date)
             build, warnings = _build(template, choice.image or own.image, plan, builds)

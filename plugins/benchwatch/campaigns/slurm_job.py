@@ -19,7 +19,7 @@ from benchwatch.kinds.serving import completed
 from benchwatch.launchers.slurm.assessment import Standing, standing_of
 from benchwatch.launchers.slurm.job import ENDPOINT, Job
 from benchwatch.launchers.slurm.submission import submit
-from benchwatch.load.orders import load_of
+from benchwatch.load.instructions import load_of
 from benchwatch.load.slurm import job_instructions, load_files, result_file
 from benchwatch.metrics.serving.files import read_reports
 from benchwatch.metrics.serving.measure import Setting, measure

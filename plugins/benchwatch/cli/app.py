@@ -26,7 +26,7 @@ from benchwatch.cli import (
     status,
     upkeep,
 )
-from benchwatch.cli.options import Exit, tell
+from benchwatch.cli.options import Exit, print_stderr
 from benchwatch.model.errors import BenchwatchError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -85,5 +85,5 @@ def main() -> None:
     try:
         app()
     except BenchwatchError as error:
-        tell(str(error))
+        print_stderr(str(error))
         sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED)

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from benchwatch.cli import options
-from benchwatch.cli.options import Exit, print_json, tell
+from benchwatch.cli.options import Exit, print_json, print_stderr
 
 if TYPE_CHECKING:
     from benchwatch.campaigns.bisect import BisectChoice, Outcome
@@ -39,14 +39,16 @@ def nightly(
 
     own_site, request, started = site_for(site), request_for(date, campaign="nightly"), now()
     while pause := (night := Night(own_site, request, recipes or [], started)).look_again_in():
-        tell("Waiting for a late build.")
+        print_stderr("Waiting for a late build.")
         time.sleep(pause.total_seconds())
     templates = select(own_site, recipes or []).templates
     session = run_with_reruns(night.plan(), templates)
     judgement = session.judge()
     if judgement.is_stored and not session.interruption:
         for choice in bisections_for(session.runs, templates, own_site):
-            tell(_bisect(own_site, choice, next(each for each in templates if each.name == choice.recipe)).sentence)
+            print_stderr(
+                _bisect(own_site, choice, next(each for each in templates if each.name == choice.recipe)).sentence
+            )
             judgement = session.judge()
     end_campaign(session.runs, judgement, as_json)
 
@@ -71,7 +73,7 @@ def reproducibility(
     plan = plan_reproducibility(site_for(site), request_for(campaign="reproducibility"), choice)
     if recipes and plan.unlaunched:
         raise InputError("\n".join(dict.fromkeys(str(row.reason) for row in plan.unlaunched)))
-    session = Session([plan.refusal])
+    session = Session([plan.unlaunched_runs])
     session.run(plan.runs)
     end_campaign(session.runs, session.judge(), as_json, with_reports=True)
 
@@ -113,7 +115,7 @@ def backfill(
         print_json(campaign.preview()) if as_json else print("\n".join(campaign.preview_lines()))
         return
     for line in (*campaign.plan.notes, campaign.preview_lines()[-1]):
-        tell(line)
+        print_stderr(line)
     session = run_with_reruns(campaign.plan, campaign.templates)
     end_campaign(session.runs, session.judge(), as_json)
 

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from benchwatch.cli import options
-from benchwatch.cli.options import Exit, print_json, tell, write_file
+from benchwatch.cli.options import Exit, print_json, print_stderr, write_file
 
 if TYPE_CHECKING:
     from benchwatch.campaigns.sizing import SizeChoice, Sized
@@ -86,7 +86,7 @@ def size(
     if as_json:
         print_json(sizing.model_dump(mode="json", exclude={"also_plain_tp", "has_latent_cache"}))
         for warning in sizing.warnings:
-            tell(f"Warning: {warning}")
+            print_stderr(f"Warning: {warning}")
     else:
         print_sizing(sizing, choice.isl, choice.osl, Console())
 
@@ -167,7 +167,7 @@ def profile(
 
     campaign = Profile(site_for(site), _chosen(ProfileChoice, command), access_outside_airflow)
     for warning in campaign.warnings:
-        tell(f"Warning: {warning}")
+        print_stderr(f"Warning: {warning}")
     if out:  # Fail on a file that cannot be written before any GPU is used.
         write_file(out, "", "--out", mode="a")
     outcome = in_rounds("profile", lambda number: campaign.next(request_for(campaign="profile"), number))

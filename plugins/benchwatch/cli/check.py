@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from benchwatch.cli.options import AsJson, Exit, SiteFile, print_json, tell
+from benchwatch.cli.options import AsJson, Exit, SiteFile, print_json, print_stderr
 
 
 def check(
@@ -22,7 +22,7 @@ def check(
 
     own_site = site_for(site)
     for warning in notifier_warnings(own_site.notify):
-        tell(f"Warning: {warning}")
+        print_stderr(f"Warning: {warning}")
     findings = check_recipes(own_site, recipes or [], request_for()).findings
     errors = [finding["error"] for finding in findings if finding["error"]]
     if as_json:
@@ -34,5 +34,5 @@ def check(
                 print(f"      warning: {warning}")
         print(f"{len(findings) - len(errors)} of {len(findings)} recipes are valid")
     if errors:
-        tell("\n".join(dict.fromkeys(errors)))
+        print_stderr("\n".join(dict.fromkeys(errors)))
         raise typer.Exit(Exit.BAD_INPUT)

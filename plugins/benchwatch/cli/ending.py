@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 
 from benchwatch.campaigns.conclusion import conclusion_of
-from benchwatch.cli.options import Exit, print_json, tell, write_file
+from benchwatch.cli.options import Exit, print_json, print_stderr, write_file
 from benchwatch.model.events import undelivered
 from benchwatch.model.run import Run
 from benchwatch.notifications.digest import as_text
@@ -52,7 +52,7 @@ def _print_warnings(judgement: Judgement) -> None:
 
 def _exit(failures: Sequence[str], regressions: Sequence[str]) -> NoReturn:
     for line in (*regressions, *failures):
-        tell(line)
+        print_stderr(line)
     raise typer.Exit(exit_status(has_failed=bool(failures), is_worse=bool(regressions)))
 
 

@@ -60,6 +60,6 @@ def write_file(file: Path, text: str, option: str, mode: str = "w") -> None:
         raise InputError(f"{option}: {file} cannot be written: {error.strerror}") from None
 
 
-def tell(message: str) -> None:
+def print_stderr(message: str) -> None:
     """Print a message on standard error, which keeps standard output free for results."""
     print(message, file=sys.stderr)

@@ -54,9 +54,9 @@ def plan(
 
 def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
     from benchwatch.runs.rows import unmeasured_rows
-    from benchwatch.runs.run_state import publishable
+    from benchwatch.runs.run_state import with_secrets_masked
 
-    run = publishable(prepared.run)
+    run = with_secrets_masked(prepared.run)
     fingerprints = {row.point: row.fingerprint for row in unmeasured_rows(run, "not_run", None)}
     return {
         "recipe": run.recipe.name,

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from benchwatch.cli import options
-from benchwatch.cli.options import Exit, print_json, tell, write_file
+from benchwatch.cli.options import Exit, print_json, print_stderr, write_file
 from benchwatch.model.errors import InputError
 
 
@@ -90,7 +90,7 @@ def scale_test(
         print_rows(judgement.rows, Console())
         print(f"{'Passed' if summary['passed'] else 'Failed'}. The summary is in {file}")
     for line in judgement.failures:
-        tell(line)
+        print_stderr(line)
     raise typer.Exit(Exit.FAILED if judgement.failures else Exit.FINE)
 
 

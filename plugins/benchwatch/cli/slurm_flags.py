@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 
 from benchwatch.campaigns.slurm_job import FlagJob, follow, job_from, measurements_of, submit_all
-from benchwatch.cli.options import Exit, print_json, tell
+from benchwatch.cli.options import Exit, print_json, print_stderr
 from benchwatch.cli.run_specs import site_for
 from benchwatch.clusters.access import access_outside_airflow
 from benchwatch.clusters.slurm.login import Login
@@ -100,7 +100,7 @@ async def _submit(login: Login, flag_job: FlagJob, *, waits: bool, as_json: bool
     lines = how_to_follow(login, members)
     if flag_job.recipe is None:
         lines.append("The job holds its nodes until it is cancelled. Once it runs, log.out says how to reach it.")
-    tell("\n".join(lines)) if as_json else print("\n".join(lines), flush=True)
+    print_stderr("\n".join(lines)) if as_json else print("\n".join(lines), flush=True)
     report: dict[str, Any] = {"jobs": [member._asdict() for member in members]}
     if not waits:
         if as_json:
@@ -114,7 +114,7 @@ async def _submit(login: Login, flag_job: FlagJob, *, waits: bool, as_json: bool
     for each in [] if as_json else results:
         print_measurement(each, Console())
     for reason in (each.reason for each in status.failed_tries):
-        tell(f"Tried again after {reason}")
+        print_stderr(f"Tried again after {reason}")
     if status.state == "failed":
-        tell(f"{status.reason}" + (f"\nSee {look.member.log_folder}/{status.log}" if status.started_at else ""))
+        print_stderr(f"{status.reason}" + (f"\nSee {look.member.log_folder}/{status.log}" if status.started_at else ""))
     return Exit.FINE if status.state == "succeeded" and all(each.valid for each in results) else Exit.FAILED

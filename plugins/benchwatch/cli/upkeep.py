@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from benchwatch.cli import options
-from benchwatch.cli.options import Exit, print_json, tell
+from benchwatch.cli.options import Exit, print_json, print_stderr
 
 
 def doctor(site: options.SiteFile = None, as_json: options.AsJson = False) -> None:
@@ -48,5 +48,5 @@ def janitor(
         if not chores:
             print("There is nothing to do.")
     for chore in (chore for chore in chores if chore.error):
-        tell(chore.line)
+        print_stderr(chore.line)
     raise typer.Exit(Exit.FAILED if any(chore.error for chore in chores) else Exit.FINE)

@@ -10,7 +10,7 @@ import google.auth
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession, Request
 
-from benchwatch.model.errors import ServiceError, explain
+from benchwatch.model.errors import ServiceError, describe_error
 from benchwatch.model.fields import dig
 from benchwatch.model.site import Gke
 
@@ -41,7 +41,7 @@ def login_to(gke: Gke) -> tuple[dict[str, str], dict[str, str]]:
             "Run `gcloud auth application-default login`, or give this machine a service account."
         ) from None
     except (GoogleAuthError, OSError) as error:
-        raise ServiceError(f"The GKE cluster {gke.name} cannot be looked up: {explain(error)}") from None
+        raise ServiceError(f"The GKE cluster {gke.name} cannot be looked up: {describe_error(error)}") from None
 
 
 @cache

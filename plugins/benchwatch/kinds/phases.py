@@ -4,8 +4,8 @@ import datetime as dt
 import json
 from collections.abc import Mapping
 
-from benchwatch.analysis.scaling import Span, gpu_seconds, scaled_in, told
-from benchwatch.load.orders import load_of
+from benchwatch.analysis.scaling import Span, format_timeline, gpu_seconds, measure_phase
+from benchwatch.load.instructions import load_of
 from benchwatch.model.measurement import Scaled
 from benchwatch.model.run import Run
 from benchwatch.model.run_state import PointResult
@@ -28,12 +28,12 @@ def scaling_by_phase(run: Run, results: Mapping[str, PointResult]) -> dict[str, 
             continue
         span = Span(began, min(done, began + dt.timedelta(seconds=phase.duration)), following or done)
         timings = json.loads(run_state.store.read(f"{POINTS}/{phase.name}/{TIMINGS}") or "[]")
-        scaled, metrics = scaled_in(span, timeline, scaling, phase.replicas, timings)
+        scaled, metrics = measure_phase(span, timeline, scaling, phase.replicas, timings)
         held = gpu_seconds(timeline, span.began, span.rested)
         beyond = held - (run.recipe.gpus or 0) * (span.rested - span.began).total_seconds()
         found[phase.name] = (
             scaled.with_(
-                missed=scaled.missed and f"{scaled.missed}. Timeline: {told(timeline, starts[0] or began)}",
+                missed=scaled.missed and f"{scaled.missed}. Timeline: {format_timeline(timeline, starts[0] or began)}",
                 extra_gpu_hours=beyond / 3600 if run.recipe.launch and held else 0,
             ),
             metrics,

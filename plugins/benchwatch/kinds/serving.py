@@ -12,7 +12,7 @@ from benchwatch.kinds.files import SavedFiles
 from benchwatch.kinds.phases import scaling_by_phase
 from benchwatch.kinds.reader import Ingested, Reader
 from benchwatch.load import client_for
-from benchwatch.load.orders import load_of, prompts_for
+from benchwatch.load.instructions import load_of, prompts_for
 from benchwatch.metrics.serving import aiperf, bench_serving
 from benchwatch.metrics.serving.files import read_reports
 from benchwatch.metrics.serving.measure import Setting, measure
@@ -37,7 +37,7 @@ class ServingReader(Reader):
             raise InputError("'endpoint' is required: it cannot be told from what is launched")
         client, scrubber = client_for(self.run, Access()), scrubber_of(self.run)
         client.check()
-        sweep = client.orders(load_of(self.run.recipe).points, 0)
+        sweep = client.instructions(load_of(self.run.recipe).points, 0)
         commands = (scrubber.data([*sweep["command"], *point["arguments"]]) for point in sweep["points"])
         return "".join(f"# {line}\n" for command in commands for line in shlex.join(command).splitlines())
 

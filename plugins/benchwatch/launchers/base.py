@@ -83,7 +83,7 @@ class Launcher(Extension, ABC):
 
     async def scrubber(self) -> Scrubber:
         """Return a scrubber that masks the secrets which the workload was given."""
-        return Scrubber(find_secrets([self.run.recipe.model_dump(mode="json")]))
+        return Scrubber(find_secrets([self.run.recipe.possible_secrets()]))
 
     def lasting_files(self, launched: Launched) -> list[str]:
         """Return the places on the cluster that the release leaves alone, and that the janitor empties later."""

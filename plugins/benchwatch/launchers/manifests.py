@@ -101,4 +101,4 @@ class ManifestsLauncher(KubernetesLauncher):
         return [[each for each in references if each["kind"] == kind] for kind in {each["kind"] for each in references}]
 
     async def scrubber(self) -> Scrubber:
-        return Scrubber(find_secrets([self.run.recipe.model_dump(mode="json"), self.run.objects]))
+        return Scrubber(find_secrets([self.run.recipe.possible_secrets(), self.run.objects]))

@@ -2,7 +2,7 @@
 
 from benchwatch.clusters.access import Access
 from benchwatch.load.base import Client
-from benchwatch.load.orders import load_of
+from benchwatch.load.instructions import load_of
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run
 from benchwatch.model.site import KubernetesCluster, SlurmCluster

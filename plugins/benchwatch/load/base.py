@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchwatch.load.orders import PROBE, load_of, probe_instructions, sweep_instructions
+from benchwatch.load.instructions import PROBE, load_of, probe_instructions, sweep_instructions
 from benchwatch.load.runner import API_KEY
 from benchwatch.model.errors import InputError, RunError
 from benchwatch.model.run import Run
@@ -40,7 +40,7 @@ class Client(ABC):
             raise InputError(f"api_key: the variable {variable} is not set")
         return {API_KEY: os.environ[variable]}
 
-    def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
+    def instructions(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
         """Return the instructions that make `runner.py` measure `points`. `sweep` counts the earlier, lost sweeps."""
         return sweep_instructions(self.run.recipe, self.command, points, sweep)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchwatch.load import prompts, records, runner
-from benchwatch.load.orders import files_of
+from benchwatch.load.instructions import files_of
 from benchwatch.model.files import files_under
 from benchwatch.model.serving import Load
 

@@ -4,7 +4,7 @@ from benchwatch.clusters.kubernetes.objects import Object
 from benchwatch.launchers.kubernetes.marks import helper_metadata
 from benchwatch.launchers.kubernetes.stamp import KEEP_FINISHED_S
 from benchwatch.load.bundle import INSTRUCTIONS, SCRIPT
-from benchwatch.load.orders import PROBE, load_of, processes_for
+from benchwatch.load.instructions import PROBE, load_of, processes_for
 from benchwatch.load.runner import API_KEY
 from benchwatch.model.run import Run
 from benchwatch.model.serving import SecretKey

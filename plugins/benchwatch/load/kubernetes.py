@@ -17,8 +17,8 @@ from benchwatch.launchers.kubernetes.assessment import Assessor
 from benchwatch.launchers.kubernetes.pods import Container, own_pods
 from benchwatch.load.base import Client
 from benchwatch.load.bundle import bundle
+from benchwatch.load.instructions import load_of
 from benchwatch.load.job import LINGER_S, WORK, job_for, metadata_for
-from benchwatch.load.orders import load_of
 from benchwatch.load.runner import POINTS
 from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, RunError, ServiceError
@@ -55,7 +55,7 @@ class KubernetesClient(Client):
             raise InputError("api_key: on Kubernetes it comes from a Secret. Write it as `secret: {name, key}`.")
         if self.run.recipe.scaling and self.run.recipe.scaling.context:
             raise InputError("scaling.context is for a local cluster. Remove it: this recipe's cluster is used.")
-        if (size := sum(map(len, bundle(self.orders(load.points, 0), load).values()))) > _CONFIG_MAP_BYTES:
+        if (size := sum(map(len, bundle(self.instructions(load.points, 0), load).values()))) > _CONFIG_MAP_BYTES:
             raise InputError(
                 f"load: the points and the compressed trace and tokenizer take {size:,} bytes, and a ConfigMap carries "
                 f"{_CONFIG_MAP_BYTES:,}. Name the tokenizer by its Hugging Face name, or shorten the trace or sweep."

@@ -11,7 +11,7 @@ from benchwatch.clusters.local.job import LocalJob
 from benchwatch.clusters.programs import MissingProgramError
 from benchwatch.load.base import Client
 from benchwatch.load.bundle import INSTRUCTIONS, SCRIPT, bundle
-from benchwatch.load.orders import PROBE, load_of
+from benchwatch.load.instructions import PROBE, load_of
 from benchwatch.load.runner import POINTS
 from benchwatch.model.errors import InputError
 from benchwatch.model.run import Run

@@ -21,7 +21,7 @@ from benchwatch.launchers.slurm.script import LOAD_FOLDER
 from benchwatch.load import bench_serving
 from benchwatch.load.base import Client, ServerEndedError
 from benchwatch.load.bundle import bundle
-from benchwatch.load.orders import load_of, sweep_instructions
+from benchwatch.load.instructions import load_of, sweep_instructions
 from benchwatch.load.runner import POINTS, decode_frame
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.model.fields import format_duration
@@ -86,7 +86,7 @@ class SlurmClient(Client):
         if (key := self.run.recipe.api_key) and not key.env:
             raise InputError("api_key: a Slurm cluster has no Secrets; name a variable with `env`")
 
-    def orders(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
+    def instructions(self, points: Sequence[Point], sweep: int) -> dict[str, Any]:
         return job_instructions(self.run.recipe, job_of(self.run, self._cluster))
 
     async def _chain(self, attempt: str) -> list[Member]:
@@ -95,7 +95,7 @@ class SlurmClient(Client):
     async def start_probe(self, attempt: str) -> list[Workload]:
         """Upload the load's files and release the job from its hold. The job then probes and sweeps by itself."""
         recipe, chain = self.run.recipe, await self._chain(attempt)
-        instructions = self.orders(load_of(recipe).points, 0) | {"env": self.key_from_the_environment()}
+        instructions = self.instructions(load_of(recipe).points, 0) | {"env": self.key_from_the_environment()}
         looks = await look_once(self._login, chain, self._cluster.poll)
         if on_hold := [look.member for look in looks if not look.progress.started_at]:
             await files.upload(self._login, load_files(recipe, instructions), [member.log_folder for member in on_hold])

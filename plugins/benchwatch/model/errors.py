@@ -20,7 +20,7 @@ class ServiceError(BenchwatchError):
     """A cluster, store or program did not do what was asked. Repeating the step may help."""
 
 
-def explain(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return a message for any exception. One that is not benchwatch's own starts with its type."""
     if isinstance(error, BenchwatchError):
         return str(error)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import ConfigDict, GetJsonSchemaHandler, TypeAdapter, ValidationError, ValidationInfo, model_validator
 from pydantic_core import CoreSchema, core_schema
 
-from benchwatch.model.errors import InputError, explain, suggest
+from benchwatch.model.errors import InputError, describe_error, suggest
 from benchwatch.model.fields import Section, UnknownKeyError
 
 LAUNCHERS, NOTIFIERS = "benchwatch.launchers", "benchwatch.notifiers"
@@ -58,7 +58,7 @@ def load_extension(group: str, name: str, base: type[Base]) -> type[Base]:
     except Exception as error:
         raise InputError(
             f"the package {packages} offers '{name}' in {group}, but {entries[0].value} cannot be used "
-            f"({explain(error)}). Repair or upgrade that package."
+            f"({describe_error(error)}). Repair or upgrade that package."
         ) from None
 
 

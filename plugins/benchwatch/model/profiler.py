@@ -35,7 +35,7 @@ def load_from(text: str) -> dict[str, Any] | None:
     }
 
 
-def with_its_load(recipe: Any) -> Any:
+def with_profiler_as_load(recipe: Any) -> Any:
     """Return the raw recipe with its `launch.slurm.profiler`, if any, replaced by the equivalent keys of `load`."""
     if not (text := dig(recipe, "launch", "slurm", "profiler")):
         return recipe

@@ -32,7 +32,7 @@ from benchwatch.model.fields import (
 from benchwatch.model.kinds import KINDS, KindName
 from benchwatch.model.launch import Launch
 from benchwatch.model.metrics import BUILT_IN, MetricSpec
-from benchwatch.model.profiler import with_its_load
+from benchwatch.model.profiler import with_profiler_as_load
 from benchwatch.model.recipe_metrics import Number, RecipeMetrics, check_metrics
 from benchwatch.model.scaling import Scaling
 from benchwatch.model.serving import ApiKey, At, Endpoint, Load, Slo
@@ -191,7 +191,7 @@ class Recipe(Membership):
     @model_validator(mode="before")
     @classmethod
     def _profiler_as_load(cls, data: Any) -> Any:
-        return with_its_load(data)
+        return with_profiler_as_load(data)
 
     @model_serializer(mode="wrap")
     def _without_unset_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -257,6 +257,10 @@ class Recipe(Membership):
         named = {name: each.spec(name) for name, each in self.metrics.items() if each.is_own or name in kind.metrics}
         return kind.default_metrics | named
 
+    def possible_secrets(self) -> dict[str, Any]:
+        """Return the data to search for secrets. A metric's pattern such as `token: (\\d+)` only looks like one."""
+        return self.model_dump(mode="json", exclude={"metrics"})
+
     @property
     def most_gpus(self) -> int:
         return max(self.gpus or 0, (self.scaling and self.scaling.max_gpus) or 0)
@@ -271,7 +275,7 @@ class Recipe(Membership):
         return 1 + (self.launch.slurm.retries if self.launch and self.launch.slurm else 0)
 
     @property
-    def longest_life(self) -> float:
+    def max_duration(self) -> float:
         """The longest time, in seconds from its launch, for which the workload can exist."""
         return self.tries * (self.queue_timeout + self.timeout)
 

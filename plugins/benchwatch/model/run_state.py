@@ -25,9 +25,6 @@ class Heartbeat(Record):
     seen_at: dt.datetime
 
 
-Command = Heartbeat
-
-
 class Queued(Record):
     """The time when the run first asked for a share of the GPU budget, which decides its place in the queue."""
 

@@ -110,6 +110,6 @@ class Timeline(Record):
         return Timeline(stretches=[*self.stretches, sample])
 
 
-def in_words(replicas: dict[str, int]) -> str:
+def format_replicas(replicas: dict[str, int]) -> str:
     """Return replica counts as text, like `2 prefill + 1 decode`."""
     return " + ".join(f"{count} {role}" for role, count in replicas.items()) or "no replicas"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import Store
 from benchwatch.model.clock import now
-from benchwatch.model.errors import explain
+from benchwatch.model.errors import describe_error
 from benchwatch.model.events import Digest, undelivered
 from benchwatch.model.fields import Record
 from benchwatch.model.secrets import Scrubber
@@ -54,15 +54,12 @@ def deliver(digest: Digest, channels: Mapping[str, Callable[[Digest], None]], ar
                 try:
                     channels[name](waiting[0])
                 except Exception as error:
-                    why = Scrubber().text(explain(error))
+                    why = Scrubber().text(describe_error(error))
                     troubles.append(f"The digest could not be sent by {name}, and is kept for the next judge: {why}")
                     break
                 del waiting[0]
                 store.write(_LEDGER, ledger.model_dump_json().encode())
     return Delivery(digest, troubles)
-
-
-tell = deliver
 
 
 @contextmanager

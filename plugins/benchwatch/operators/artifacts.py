@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError
-from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass, with_retries
+from benchwatch.operators.base import RunOperator, no_retry_after_final_errors, with_retries
 from benchwatch.operators.project import dag_file_of
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class CopyArtifactsOperator(BaseOperator):
         from benchwatch.model.secrets import Scrubber
 
         folder = dag_file_of(context).parent
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             source, target = (
                 open_store(place if "://" in str(place) else str(folder / place))
                 for place in (self.source, self.destination)

@@ -32,7 +32,7 @@ def with_retries(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def retrying_only_what_may_pass() -> Iterator[None]:
+def no_retry_after_final_errors() -> Iterator[None]:
     """Fail the task without a retry after an error that a retry cannot mend."""
     try:
         yield
@@ -63,7 +63,7 @@ class RunOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             return self.perform(self.described())
 
     def described(self) -> Run:
@@ -77,7 +77,7 @@ class RunOperator(BaseOperator):
         from benchwatch.hooks.cluster import ClusterHook
         from benchwatch.runs.run_state import RunState
 
-        with RunState(run).noting_failure(self.step):
+        with RunState(run).saving_failure(self.step):
             return ClusterHook(run.cluster).access()
 
     def complete(self, work: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow.sdk import BaseOperator, conf
 
 from benchwatch.model.errors import InputError
-from benchwatch.operators.base import retrying_only_what_may_pass, with_retries
+from benchwatch.operators.base import no_retry_after_final_errors, with_retries
 from benchwatch.operators.project import dag_file_of, request_of, site_beside
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from benchwatch.recipes.recipe_template import RecipeTemplate
 
 Choice = TypeVar("Choice", bound="Section")
-REFUSALS, NEWS, TROUBLES = "refusals", "news", "troubles"
+UNLAUNCHED_XCOM, EVENTS_XCOM, PROBLEMS_XCOM = "refusals", "news", "troubles"
 
 
 class SiteOperator(BaseOperator):
@@ -43,7 +43,7 @@ class SiteOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             return self.perform(site_beside(dag_file_of(context), self.site), context)
 
 
@@ -77,10 +77,10 @@ class PlanCampaignOperator(SiteOperator):
             raise
         for line in (*plan.notes, *(f"{row.title} is not launched: {row.reason}" for row in plan.unlaunched)):
             self.log.warning("%s", line)
-        context["ti"].xcom_push(REFUSALS, [plan.refusal.model_dump(mode="json")])
-        context["ti"].xcom_push(NEWS, [event.model_dump(mode="json") for event in plan.news])
+        context["ti"].xcom_push(UNLAUNCHED_XCOM, [plan.unlaunched_runs.model_dump(mode="json")])
+        context["ti"].xcom_push(EVENTS_XCOM, [event.model_dump(mode="json") for event in plan.events])
         if plan.troubles:
-            context["ti"].xcom_push(TROUBLES, plan.troubles)
+            context["ti"].xcom_push(PROBLEMS_XCOM, plan.troubles)
         return runs
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError, RunError, ServiceError
-from benchwatch.operators.base import retrying_only_what_may_pass, with_retries
-from benchwatch.operators.campaigns import NEWS, REFUSALS, TROUBLES
+from benchwatch.operators.base import no_retry_after_final_errors, with_retries
+from benchwatch.operators.campaigns import EVENTS_XCOM, PROBLEMS_XCOM, UNLAUNCHED_XCOM
 from benchwatch.operators.project import dag_file_of, request_of, site_beside
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class JudgeOperator(BaseOperator):
         from benchwatch.model.run import Run
 
         described = [self.runs] if self.runs is None or isinstance(self.runs, dict) else list(self.runs)
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             judgement = _judged(self, [Run.model_validate(run) for run in described if run])
             unplanned = [] if all(described) else [f"{_NO_PLAN}: see the log of the task that makes it."]
             if problems := [*unplanned, *judgement.regressions, *judgement.failures]:
@@ -86,13 +86,13 @@ class JudgeCampaignOperator(BaseOperator):
             return ti.xcom_pull(task_ids=self.plans[0], key=key)
 
         runs = [Run.model_validate(run) for task in self.plans for run in ti.xcom_pull(task_ids=task) or []]
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             judgement = _judged(
-                self, runs, [UnlaunchedRuns.model_validate(each) for each in of_the_plan(REFUSALS) or []]
+                self, runs, [UnlaunchedRuns.model_validate(each) for each in of_the_plan(UNLAUNCHED_XCOM) or []]
             )
             if of_the_plan("return_value") is None:
                 judgement.troubles.append(f"{_NO_PLAN}: {of_the_plan('error') or 'see the log of its task.'}")
-            judgement.troubles += of_the_plan(TROUBLES) or []
+            judgement.troubles += of_the_plan(PROBLEMS_XCOM) or []
             judgement.troubles += [f"The task {task} failed: see its log." for task in self._failed_helpers(context)]
             conclusion = conclusion_of(runs, judgement)
             for report in conclusion.reports:
@@ -104,13 +104,13 @@ class JudgeCampaignOperator(BaseOperator):
             digest = Digest(
                 campaign=ti.dag_id.removeprefix("benchwatch_"),
                 date=request.date,
-                news=[*map(Event.model_validate, of_the_plan(NEWS) or []), *troubles, *conclusion.events],
+                news=[*map(Event.model_validate, of_the_plan(EVENTS_XCOM) or []), *troubles, *conclusion.events],
                 open_regressions=conclusion.open_regressions,
                 dag_run=DagRun(dag_id=ti.dag_id, run_id=ti.run_id),
             )
             problems = [*conclusion.regressions, *conclusion.failures]
             try:
-                self._tell(digest, context)
+                self._deliver(digest, context)
             except ServiceError as error:
                 raise ServiceError("\n".join([*problems, f"The digest could not be made: {error}"])) from None
             if problems:
@@ -121,14 +121,14 @@ class JudgeCampaignOperator(BaseOperator):
         where = {"dag_id": ti.dag_id, "run_ids": [ti.run_id], "states": ["failed"]}
         return [task for task in (*self.plans[1:], *self.helpers) if ti.get_ti_count(task_ids=[task], **where)]  # type: ignore[arg-type]
 
-    def _tell(self, digest: Digest, context: Context) -> None:
+    def _deliver(self, digest: Digest, context: Context) -> None:
         from benchwatch.hooks.notifiers import channels_of
-        from benchwatch.notifications.delivery import tell
+        from benchwatch.notifications.delivery import deliver
         from benchwatch.notifications.digest import as_text
 
-        with suppress(InputError):  # Without a site, nobody is named to be told; the plan has failed for it.
+        with suppress(InputError):  # Without a site, there is nobody to notify; the plan has failed for it.
             site = site_beside(dag_file_of(context), self.site)
-            telling = tell(digest, channels_of(site.notify, context), site.artifacts)
-            self.log.info("%s", as_text(telling.digest.news) or "There is nothing new to tell.")
-            for trouble in telling.troubles:
+            delivery = deliver(digest, channels_of(site.notify, context), site.artifacts)
+            self.log.info("%s", as_text(delivery.digest.news) or "There is nothing new to report.")
+            for trouble in delivery.troubles:
                 self.log.error("%s", trouble)

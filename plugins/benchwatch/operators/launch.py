@@ -30,19 +30,19 @@ class LaunchOperator(DeferringOperator):
         from benchwatch.steps.prepare import prepare
 
         if not run.fingerprint_parts:
-            with RunState(run).noting_failure(self.step):
+            with RunState(run).saving_failure(self.step):
                 run = self.complete(prepare(with_launch(run, self.recipe_keys(), self.task_id))).run
         if not self.complete(launch(run, self.access(run))):
-            self._wait_for_turn(run)
+            self._wait_for_admission(run)
 
-    def _wait_for_turn(self, run: Run) -> None:
+    def _wait_for_admission(self, run: Run) -> None:
         from benchwatch.model.run_state import Queued
         from benchwatch.runs.run_state import RunState
-        from benchwatch.triggers.turn import TurnTrigger
+        from benchwatch.triggers.admission import AdmissionTrigger
 
         queued = RunState(run).read(Queued)
-        assert queued, "a launch that must wait has noted since when"
-        trigger = TurnTrigger(run.model_dump(mode="json"), queued.model_dump(mode="json"))
+        assert queued, "a launch that must wait has saved when it joined the queue"
+        trigger = AdmissionTrigger(run.model_dump(mode="json"), queued.model_dump(mode="json"))
         self.defer(trigger=trigger, method_name="execute_complete")
 
 

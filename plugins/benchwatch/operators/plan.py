@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
-from benchwatch.operators.base import retrying_only_what_may_pass
+from benchwatch.operators.base import no_retry_after_final_errors
 from benchwatch.operators.project import dag_file_of, request_of, site_beside
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class PlanRunOperator(BaseOperator):
         request = request_of(context, trial=self.trial, comment=self.comment)
         # One DAG run can measure one benchmark and image in several tasks.
         request = request.with_(origin=f"{request.origin}/{self.task_id}/{context['ti'].map_index}")
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             site = self._own_site(cluster, context)
             run = describe({**(self.settings or {}), **given}, site, request, self.task_id, dag_file_of(context).parent)
         for key, value in (("name", run.name), ("image", run.recipe.image), ("artifacts", run.artifacts)):

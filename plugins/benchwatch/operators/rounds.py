@@ -44,7 +44,7 @@ class _PlanRoundOperator(PlanCampaignOperator):
         if fails:
             plan.troubles.append(outcome.sentence)
         else:
-            plan.news.append(Event(headline=headline, line=outcome.sentence, keys=[plan.request.origin]))
+            plan.events.append(Event(headline=headline, line=outcome.sentence, keys=[plan.request.origin]))
         return plan
 
 

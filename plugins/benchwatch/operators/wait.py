@@ -6,7 +6,7 @@ import datetime as dt
 from typing import TYPE_CHECKING, Any
 
 from benchwatch.model.errors import RunError, ServiceError
-from benchwatch.operators.base import RunOperator, retrying_only_what_may_pass
+from benchwatch.operators.base import RunOperator, no_retry_after_final_errors
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -29,7 +29,7 @@ class DeferringOperator(RunOperator):
         launched = RunState(run).read(Launched)
         if launched is None:
             raise RunError("there is nothing to wait for: the run was not launched")
-        limits = dt.timedelta(seconds=run.recipe.longest_life)
+        limits = dt.timedelta(seconds=run.recipe.max_duration)
         self.defer(
             trigger=trigger(self.run, launched.model_dump(mode="json")),
             method_name="execute_complete",
@@ -39,10 +39,10 @@ class DeferringOperator(RunOperator):
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
         from benchwatch.runs.run_state import RunState
 
-        with retrying_only_what_may_pass():
+        with no_retry_after_final_errors():
             run = self.described()
             if "error" in event:
-                with RunState(run).noting_failure(self.step):
+                with RunState(run).saving_failure(self.step):
                     raise (RunError if event["is_final"] else ServiceError)(event["error"])
             self.perform(run)
 

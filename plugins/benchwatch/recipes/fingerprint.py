@@ -55,6 +55,6 @@ def launch_parts(run: Run, section: str, settings: Mapping[str, Any]) -> dict[st
 
     `settings` must already be free of the image, the date and the run's names.
     """
-    scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json", exclude={"metrics"}), dict(settings)]))
+    scrubber = Scrubber(find_secrets([run.recipe.possible_secrets(), dict(settings)]))
     scrubbed = scrubber.data(dict(settings))
     return {f"{section}.{key}": digest(value) for key, value in scrubbed.items() if value != MASK}

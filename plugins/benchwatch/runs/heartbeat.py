@@ -13,7 +13,7 @@ from benchwatch.model.run_state import Heartbeat
 from benchwatch.runs.run_state import RunState
 
 _EVERY_S = 60
-SILENT_FOR = dt.timedelta(minutes=10)
+HEARTBEAT_TIMEOUT = dt.timedelta(minutes=10)
 
 
 @asynccontextmanager
@@ -40,4 +40,4 @@ async def heartbeat(run: Run) -> AsyncIterator[None]:
 def has_died(last: Heartbeat) -> bool:
     """Return whether the command is dead. That is known at once on its own machine, and elsewhere after a silence."""
     alive = is_alive(last)
-    return now() > last.seen_at + SILENT_FOR if alive is None else not alive
+    return now() > last.seen_at + HEARTBEAT_TIMEOUT if alive is None else not alive

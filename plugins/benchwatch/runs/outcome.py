@@ -119,7 +119,9 @@ def _outcome(point: str, facts: _Facts, was_reached: bool) -> tuple[RowStatus, s
     problems = "; ".join(measurement.problems)
     return (
         "invalid",
-        problems if result else f"the workload exited 0, but {problems}{RunLogs(facts.run_state.store).last_words()}",
+        problems
+        if result
+        else f"the workload exited 0, but {problems}{RunLogs(facts.run_state.store).failure_excerpt()}",
     )
 
 

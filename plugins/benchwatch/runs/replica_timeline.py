@@ -13,7 +13,7 @@ from benchwatch.clusters.kubernetes.replicas import GRAPH_LABEL, gpus_held, read
 from benchwatch.model.clock import now
 from benchwatch.model.errors import RunError, ServiceError
 from benchwatch.model.run import Run
-from benchwatch.model.scaling import Scaling, Stretch, Timeline, in_words
+from benchwatch.model.scaling import Scaling, Stretch, Timeline, format_replicas
 from benchwatch.model.site import KubernetesCluster
 from benchwatch.runs.run_state import RunState
 
@@ -68,7 +68,7 @@ class Sampler:
                         before = timeline.stretches
                         timeline = timeline.with_sample(sample := await self._sample(api), self._scaling.longest_gap)
                         if before and before[-1].ready != sample.ready:
-                            log.info("%s has %s", self._run.name, in_words(sample.ready))
+                            log.info("%s has %s", self._run.name, format_replicas(sample.ready))
                         if len(before) < len(timeline.stretches) or now() > saved_at + _SAVE_EVERY:
                             await asyncio.to_thread(self._run_state.write, timeline)
                             saved_at = now()

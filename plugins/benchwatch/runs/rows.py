@@ -16,7 +16,7 @@ from benchwatch.model.row import Row, RowStatus
 from benchwatch.model.run import Request, Run, run_id_of
 from benchwatch.model.serving import Point
 from benchwatch.recipes.fingerprint import point_parts
-from benchwatch.runs.run_state import publishable
+from benchwatch.runs.run_state import with_secrets_masked
 
 
 def _requested(request: Request) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def unmeasured_rows(
     run: Run, status: RowStatus, reason: str | None, points: Mapping[str, Point] | None = None
 ) -> list[Row]:
     """Return a row without measurements for each of `points`, or else for each of the run's own."""
-    run = publishable(run)
+    run = with_secrets_masked(run)
     recipe, helm = run.recipe, run.recipe.launch and run.recipe.launch.helm
     shared = Row(
         **_requested(run.request),

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import Store
-from benchwatch.model.errors import RunError, ServiceError, explain
+from benchwatch.model.errors import RunError, ServiceError, describe_error
 from benchwatch.model.fields import Record
 from benchwatch.model.measurement import Measured
 from benchwatch.model.row import Rows
@@ -50,10 +50,10 @@ FILES: dict[type[Record], str] = {
 
 
 def scrubber_of(run: Run) -> Scrubber:
-    return Scrubber(find_secrets([run.recipe.model_dump(mode="json"), run.objects]))
+    return Scrubber(find_secrets([run.recipe.possible_secrets(), run.objects]))
 
 
-def publishable(run: Run) -> Run:
+def with_secrets_masked(run: Run) -> Run:
     """Return the run with the secrets in its recipe, manifests and comment masked."""
     scrubber, described = scrubber_of(run), run.model_dump(mode="json")
     for section, key in (
@@ -69,13 +69,13 @@ def publishable(run: Run) -> Run:
     return Run.model_validate(described)
 
 
-def read_note(folder: Store, model: type[State]) -> State | None:
+def read_state(folder: Store, model: type[State]) -> State | None:
     """Return one part of the state in a run's folder, or None if no step has written it."""
     content = folder.read(FILES[model])
     return model.model_validate_json(content) if content else None
 
 
-class OvertakenError(RunError):
+class RelaunchedError(RunError):
     """The run was cleared and launched again while a step was still following its old workload."""
 
 
@@ -87,15 +87,15 @@ class RunState:
         self._failures = self.store.below("failures")
 
     def read(self, model: type[State]) -> State | None:
-        return read_note(self.store, model)
+        return read_state(self.store, model)
 
-    def check_not_overtaken(self) -> None:
+    def check_not_relaunched(self) -> None:
         if self._only_for and self.read(Launched) != self._only_for:
-            raise OvertakenError("the run was cleared and launched anew")
+            raise RelaunchedError("the run was cleared and launched anew")
 
     def write(self, state: Record) -> None:
-        self.check_not_overtaken()
-        state = publishable(state) if isinstance(state, Run) else state
+        self.check_not_relaunched()
+        state = with_secrets_masked(state) if isinstance(state, Run) else state
         self.store.write(FILES[type(state)], state.model_dump_json(indent=2).encode())
 
     def delete(self, *models: type[Record]) -> None:
@@ -126,7 +126,7 @@ class RunState:
     def clear_failures(self) -> None:
         self._failures.clear()
 
-    def note_failure(self, step: str, reason: str) -> None:
+    def save_failure(self, step: str, reason: str) -> None:
         try:
             failure = Failure(reason=scrubber_of(self._run).text(reason))
             self._failures.write(f"{step}.json", failure.model_dump_json(indent=2).encode())
@@ -134,19 +134,19 @@ class RunState:
             log.warning("The failure of %s could not be saved: %s", step, error)
 
     @contextmanager
-    def noting_failure(self, step: str) -> Iterator[None]:
+    def saving_failure(self, step: str) -> Iterator[None]:
         """Save any error in the block as the step's failure, and raise it again."""
         try:
             yield
         except (Exception, asyncio.CancelledError) as error:
             was_stopped = isinstance(error, asyncio.CancelledError)
-            self.note_failure(step, (str(error) or "it was stopped") if was_stopped else explain(error))
+            self.save_failure(step, (str(error) or "it was stopped") if was_stopped else describe_error(error))
             raise
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Save any error in the block as the step's failure. If the block succeeds, delete an earlier try's failure."""
-        with self.noting_failure(name):
+        with self.saving_failure(name):
             yield
         with suppress(ServiceError):
             self._failures.delete(f"{name}.json")

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchwatch.launchers.base import Launcher
 from benchwatch.load.base import Client
-from benchwatch.load.orders import load_of
+from benchwatch.load.instructions import load_of
 from benchwatch.load.runner import decode_frame
 from benchwatch.metrics.serving.aiperf import describe_error
 from benchwatch.model.clock import moment
@@ -78,7 +78,7 @@ async def save_points(
 
 
 def _save(frame: dict[str, Any], load: Load, run_state: RunState, scrubber: Scrubber) -> None:
-    run_state.check_not_overtaken()
+    run_state.check_not_relaunched()
     folder = run_state.store.below(f"{POINTS}/{frame['point']}")
     if frame.get("summary"):
         folder.write(summary_name(load), scrubber.text(frame["summary"]).encode())

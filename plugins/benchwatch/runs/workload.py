@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable
 
 from benchwatch.launchers.base import Launcher
-from benchwatch.model.errors import BenchwatchError, explain
+from benchwatch.model.errors import BenchwatchError, describe_error
 from benchwatch.model.run_state import Launched, Status
 
 log = logging.getLogger(__name__)
@@ -26,10 +26,10 @@ async def free_the_gpus(launcher: Launcher, launched: Launched) -> None:
         await best_effort(launcher.halt(launched), "halt the workload")
 
 
-async def with_last_words(status: Status, launcher: Launcher) -> Status:
+async def with_log_excerpt(status: Status, launcher: Launcher) -> Status:
     """Return the failed status with the last lines of the workload's log added to its reason."""
     await asyncio.to_thread(launcher.logs.join_parts)
-    return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.last_words, status.log)}")
+    return status.with_(reason=f"{status.reason}{await asyncio.to_thread(launcher.logs.failure_excerpt, status.log)}")
 
 
 async def best_effort(action: Awaitable[object], what: str, within_s: float | None = None) -> None:
@@ -38,4 +38,4 @@ async def best_effort(action: Awaitable[object], what: str, within_s: float | No
         async with asyncio.timeout(within_s):
             await action
     except (BenchwatchError, TimeoutError) as error:
-        log.warning("Could not %s: %s", what, explain(error))
+        log.warning("Could not %s: %s", what, describe_error(error))

@@ -14,13 +14,13 @@ _AROUND = (0.96, 1.04)
 
 
 class Reading(NamedTuple):
-    strain: float | None
+    latency_ratio: float | None
     """The latency as a fraction of its target, or None if the server or the load failed."""
     requests_per_s: float = 0
 
     @property
     def is_within(self) -> bool:
-        return self.strain is not None and self.strain <= 1
+        return self.latency_ratio is not None and self.latency_ratio <= 1
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Search:
         other = self.over or next(iter(self.within[-2:-1]), None)
         if other is None:
             return min(self._top, max(self.first_guess, 4 * low))
-        at_low, at_other = self.readings[low].strain, self.readings[other].strain
+        at_low, at_other = self.readings[low].latency_ratio, self.readings[other].latency_ratio
         if at_low is None or at_other is None:
             return None
         slope = (at_other - at_low) / (other - low)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from benchwatch.model.errors import InputError, ServiceError, explain
+from benchwatch.model.errors import InputError, ServiceError, describe_error
 from benchwatch.model.files import files_under
 from benchwatch.recipes.documents import read_text
 from benchwatch.sizing.config import ModelConfig
@@ -88,7 +88,7 @@ def _from_the_hub(name: str) -> Source:
         raise InputError(f"{name} on Hugging Face has no {_CONFIG}") from None
     except Exception as error:
         raise ServiceError(
-            f"{name} is not a local folder, and Hugging Face cannot be asked: {explain(error)}"
+            f"{name} is not a local folder, and Hugging Face cannot be asked: {describe_error(error)}"
         ) from None
     where = f"{name} on Hugging Face, at commit {str(info.sha)[:12]}"
     return Source(name, None, where, _config(Path(file), f"{_CONFIG} of {name}"), sizes)

@@ -30,7 +30,7 @@ async def cancel(run: Run, access: Access, launched: Launched, step: str) -> Non
     opened = await asyncio.to_thread(run_state.read, Opened)
     if opened is None or opened.attempt != launched.attempt:
         return  # The run was released already, or was cleared and now belongs to a new attempt.
-    await asyncio.to_thread(run_state.note_failure, step, f"its {step} task was stopped in Airflow")
+    await asyncio.to_thread(run_state.save_failure, step, f"its {step} task was stopped in Airflow")
     with suppress(BenchwatchError, TimeoutError):  # The load generator's pod is about to go, and its files with it.
         scrubber = await launcher.scrubber()
         async with asyncio.timeout(_FILES_WITHIN_S):
@@ -53,5 +53,5 @@ async def cancel_admission(run: Run, access: Access, queued: Queued) -> None:
     await leave_queue(run, access, [queued.attempt])
     if await asyncio.to_thread(RunState(run).read, Opened) == Opened(attempt=queued.attempt):
         await asyncio.to_thread(
-            RunState(run).note_failure, "launch", "it was stopped in Airflow while it waited for GPUs"
+            RunState(run).save_failure, "launch", "it was stopped in Airflow while it waited for GPUs"
         )

@@ -16,7 +16,7 @@ from benchwatch.model.secrets import Scrubber
 from benchwatch.runs.points import POINTS
 from benchwatch.runs.profiles import with_profile
 from benchwatch.runs.run_state import RunState
-from benchwatch.steps.wait import free_the_gpus
+from benchwatch.runs.workload import free_the_gpus
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import out_of_time
 from benchwatch.load import client_for
 from benchwatch.load.base import ServerEndedError
-from benchwatch.load.orders import load_of
+from benchwatch.load.instructions import load_of
 from benchwatch.model.clock import now
 from benchwatch.model.errors import RunError
 from benchwatch.model.run import DEADLINE_MARGIN_S, Run
@@ -17,7 +17,7 @@ from benchwatch.runs.points import missing_points
 from benchwatch.runs.replica_timeline import Sampler
 from benchwatch.runs.run_state import RunState
 from benchwatch.runs.sweep import save_points, watch_server
-from benchwatch.steps.wait import free_the_gpus, with_last_words
+from benchwatch.runs.workload import free_the_gpus, with_log_excerpt
 
 
 async def start_load(run: Run, access: Access) -> bool:
@@ -39,14 +39,14 @@ async def start_load(run: Run, access: Access) -> bool:
             raise RunError("the load generator was lost, and the later phases would meet a server that has rested")
         if run.recipe.scaling:
             await Sampler(run, run.recipe.scaling, access, run_state).begin()
-        job = await client.start(f"load{number}", launched.attempt, client.orders(missing, number))
+        job = await client.start(f"load{number}", launched.attempt, client.instructions(missing, number))
         run_state.write(Sweep(number=number, job=job))
     return True
 
 
 def _ready_server(run_state: RunState) -> tuple[Launched, Status]:
     launched, ready = run_state.read(Launched), run_state.read(Status)
-    run_state.check_not_overtaken()
+    run_state.check_not_relaunched()
     if launched is None or ready is None or ready.state != "succeeded":
         raise RunError("there is nothing to put under load: the server never became ready")
     return launched, ready
@@ -83,4 +83,4 @@ async def follow_load(run: Run, access: Access, only_for: Launched | None = None
     await free_the_gpus(launcher, launched)
     if failure:
         await asyncio.to_thread(run_state.write, ready.with_(eviction=failure.eviction))
-        raise RunError((await with_last_words(failure, launcher)).reason)
+        raise RunError((await with_log_excerpt(failure, launcher)).reason)

@@ -15,9 +15,7 @@ from benchwatch.model.run import DEADLINE_MARGIN_S, Run
 from benchwatch.model.run_state import Launched, Status
 from benchwatch.runs.run_state import RunState, scrubber_of
 from benchwatch.runs.status_history import with_history
-from benchwatch.runs.workload import best_effort
-from benchwatch.runs.workload import free_the_gpus as free_the_gpus
-from benchwatch.runs.workload import with_last_words as with_last_words
+from benchwatch.runs.workload import best_effort, free_the_gpus, with_log_excerpt
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +28,7 @@ async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launch
     run_state = RunState(run, only_for)
     launcher = launcher_for(await asyncio.to_thread(run_state.description), access)
     launched = await asyncio.to_thread(run_state.read, Launched)
-    await asyncio.to_thread(run_state.check_not_overtaken)
+    await asyncio.to_thread(run_state.check_not_relaunched)
     if launched is None or not launched.complete:
         raise RunError("there is nothing to wait for: the run was not launched")
     status = await asyncio.to_thread(run_state.read, Status)
@@ -94,7 +92,7 @@ async def _conclude(status: Status, launched: Launched, launcher: Launcher, run_
             await asyncio.to_thread(run_state.write, status)
         finally:
             await free_the_gpus(launcher, launched)
-        status = await with_last_words(status, launcher)
+        status = await with_log_excerpt(status, launcher)
     elif not launcher.run.has_server:  # A ready server goes on running, so its logs are not complete yet.
         await best_effort(launcher.fetch(launched), "fetch the logs")
     await asyncio.to_thread(run_state.write, status)

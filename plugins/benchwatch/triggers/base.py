@@ -8,9 +8,9 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from benchwatch.clusters.access import Access
 from benchwatch.hooks.cluster import ClusterHook
-from benchwatch.model.errors import RunError, explain
+from benchwatch.model.errors import RunError, describe_error
 from benchwatch.model.run import Run
-from benchwatch.runs.run_state import OvertakenError
+from benchwatch.runs.run_state import RelaunchedError
 
 
 class RunTrigger(BaseTrigger):
@@ -38,9 +38,9 @@ class RunTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
-            with suppress(OvertakenError):
+            with suppress(RelaunchedError):
                 await self.follow(await self.access())
         except Exception as error:
-            yield TriggerEvent({"error": explain(error), "is_final": isinstance(error, RunError)})
+            yield TriggerEvent({"error": describe_error(error), "is_final": isinstance(error, RunError)})
         else:
             yield TriggerEvent({"is_over": True})

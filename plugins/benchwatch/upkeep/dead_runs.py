@@ -76,5 +76,5 @@ async def _end_work_steps(run: Run, access: Access, why: str) -> bool:
             async with asyncio.timeout(_LAST_POINTS_WITHIN_S):
                 await follow_load(run, access)
     if step not in run_state.failures():
-        run_state.note_failure(step, f"the janitor ended it, since {why}")
+        run_state.save_failure(step, f"the janitor ended it, since {why}")
     return True

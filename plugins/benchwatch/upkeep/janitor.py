@@ -14,7 +14,7 @@ from benchwatch.fleet.base import Leftover
 from benchwatch.judging.cache import unjudged_recipes, update
 from benchwatch.launchers import launcher_for
 from benchwatch.model.clock import now
-from benchwatch.model.errors import ServiceError, explain
+from benchwatch.model.errors import ServiceError, describe_error
 from benchwatch.model.fields import Record
 from benchwatch.model.files import stays_inside
 from benchwatch.model.run import Run
@@ -91,7 +91,7 @@ class Janitor:
         try:
             yield
         except Exception as error:
-            self._chores.append(chore.with_(error=explain(error)))
+            self._chores.append(chore.with_(error=describe_error(error)))
 
     def _do(self, chore: Chore, work: Callable[[], bool | None]) -> None:
         """`work` returns False if there was nothing to do after all."""

@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.objects import PATHS, Object
-from benchwatch.model.errors import ServiceError, explain
+from benchwatch.model.errors import ServiceError, describe_error
 
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=120)
@@ -69,7 +69,7 @@ class Api:
                 await config.load_kube_config(path, self._access.context, settings, persist_config=False)
         except Exception as error:
             # Other messages could quote the file, and so perhaps a token.
-            cause = explain(error) if isinstance(error, config.ConfigException) else type(error).__name__
+            cause = describe_error(error) if isinstance(error, config.ConfigException) else type(error).__name__
             raise ApiError(f"The cluster's kubeconfig cannot be used: {cause}") from None
         settings.verify_ssl = settings.verify_ssl and not self._access.insecure
         settings.connection_pool_maxsize = 0  # Each followed log keeps a connection.
@@ -104,7 +104,7 @@ class Api:
                     raise ApiError(f"Kubernetes answered: {_message(await response.text())}", response.status)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(f"Kubernetes at {api.configuration.host} is unreachable: {explain(error)}") from None
+            raise ApiError(f"Kubernetes at {api.configuration.host} is unreachable: {describe_error(error)}") from None
 
     @retry(
         retry=retry_if_exception(_is_transient),

@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from benchwatch.clusters.access import Access
 from benchwatch.clusters.kubernetes.api import Api, ApiError
 from benchwatch.clusters.kubernetes.objects import KUEUE_VERSIONS, RUN_LABEL, Object, label, uid_of
-from benchwatch.model.errors import explain
+from benchwatch.model.errors import describe_error
 from benchwatch.model.fields import dig
 
 log = logging.getLogger(__name__)
@@ -89,9 +89,9 @@ class _Watch:
                     await asyncio.sleep(_ASK_AGAIN_S)  # Without Kueue's Workloads, a suspended Job still shows a wait.
                     continue
                 if kind not in self.errors:
-                    log.warning("The watch of %ss broke and will be restarted: %s", kind, explain(error))
+                    log.warning("The watch of %ss broke and will be restarted: %s", kind, describe_error(error))
                 self.current.discard(kind)
-                self.errors[kind] = error if isinstance(error, ApiError) else ApiError(explain(error))
+                self.errors[kind] = error if isinstance(error, ApiError) else ApiError(describe_error(error))
                 self._wake_all()
                 await asyncio.sleep(_RECONNECT_S)
 

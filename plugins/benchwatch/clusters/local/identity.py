@@ -9,7 +9,7 @@ import psutil
 
 from benchwatch.model.clock import now
 from benchwatch.model.names import digest
-from benchwatch.model.run_state import Command
+from benchwatch.model.run_state import Heartbeat
 
 
 def _machine() -> str:
@@ -24,11 +24,11 @@ def _started(process: psutil.Process) -> float:
     return process.create_time() - psutil.boot_time()  # Setting the clock moves both, but not their difference.
 
 
-def this_command() -> Command:
-    return Command(machine=_machine(), pid=os.getpid(), started=_started(psutil.Process()), seen_at=now())
+def this_command() -> Heartbeat:
+    return Heartbeat(machine=_machine(), pid=os.getpid(), started=_started(psutil.Process()), seen_at=now())
 
 
-def is_alive(command: Command) -> bool | None:
+def is_alive(command: Heartbeat) -> bool | None:
     """Return whether a command is still running, or None if it ran on another machine or cannot be inspected."""
     if command.machine != _machine():
         return None

@@ -76,7 +76,7 @@ async def staged(run: Run, helm: Helm, marks: Marks) -> AsyncIterator[Staged]:
         for key, text in without_secrets(files).items():
             if text != MASK:
                 parts[f"launch.helm.set_file.{key}"] = digest(_meaning_of(text, paths[key]))
-        scrubber = Scrubber(find_secrets([run.recipe.model_dump(mode="json"), parsed, files]))
+        scrubber = Scrubber(find_secrets([run.recipe.possible_secrets(), parsed, files]))
         gpus = helm.set.get("workload.gpus") or dig(merged(given, filled), "workload", "gpus")
         yield Staged(chart, helm.source, arguments, env, parts, scrubber, filling, gpus)
 

@@ -95,7 +95,7 @@ class HelmLauncher(KubernetesLauncher):
     async def scrubber(self) -> Scrubber:
         if self._scrubber is None:
             values = await self._ask_about_release("get", "values", "--all")
-            self._scrubber = Scrubber(find_secrets([self.run.recipe.model_dump(mode="json"), values]))
+            self._scrubber = Scrubber(find_secrets([self.run.recipe.possible_secrets(), values]))
         return self._scrubber
 
     async def _ask_about_release(self, *question: str) -> Any:

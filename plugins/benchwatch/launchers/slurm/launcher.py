@@ -90,7 +90,7 @@ class SlurmLauncher(Launcher):
 
     async def _submit(self, attempt: str) -> list[Member]:
         run, files, members = self.run, uploads_of(self.run), list[Member]()
-        job, lasts_s = job_of(run, self._cluster, files.folder), run.recipe.longest_life + DEADLINE_MARGIN_S
+        job, lasts_s = job_of(run, self._cluster, files.folder), run.recipe.max_duration + DEADLINE_MARGIN_S
         await self._runs.mark(
             run.name, attempt, {"name": run.name, "folder": run.folder, "deadline": time.time() + lasts_s}
         )

@@ -11,7 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from benchwatch.metrics.formats.lines import LineReader
 from benchwatch.metrics.trace import Format
-from benchwatch.model.errors import InputError, explain
+from benchwatch.model.errors import InputError, describe_error
 
 ENTRY_POINT_GROUP = "benchwatch.log_formats"
 
@@ -41,7 +41,7 @@ def _load(entry: EntryPoint, taken: set[str]) -> type[LineReader]:
     try:
         reader = entry.load()
     except Exception as error:
-        raise broken(f"cannot be imported: {explain(error)}") from error
+        raise broken(f"cannot be imported: {describe_error(error)}") from error
     if not (isinstance(reader, type) and issubclass(reader, LineReader)):
         raise broken("is not a subclass of LineReader")
     if not isinstance(getattr(reader, "format", None), Format):

@@ -13,7 +13,7 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from pydantic_core import from_json
 
 from benchwatch.metrics.trace import Format, Step, Trace
-from benchwatch.model.errors import InputError, explain
+from benchwatch.model.errors import InputError, describe_error
 from benchwatch.model.files import COLOUR
 
 BLOCK_BYTES = 2**16  # Copies of this size stay in the processor's cache.
@@ -107,7 +107,7 @@ def _read_batch(reader: LineReader, batch: bytearray) -> None:
     except Exception as error:
         raise InputError(
             f"{reader.trace.source} cannot be read: the reader of the log format '{reader.format.name}' "
-            f"({type(reader).__module__}) failed with {explain(error)}"
+            f"({type(reader).__module__}) failed with {describe_error(error)}"
         ) from error
     batch.clear()
 

@@ -78,7 +78,7 @@ def _trtllm(line: CommandLine, layout: Layout) -> None:
 def set_layout(worker: Part, layout: Layout, gpus_per_node: int, replicas: int | None = None) -> None:
     if worker.backend not in BACKENDS:
         raise InputError(
-            f"the engine of the worker {worker.name} cannot be told: "
+            f"the engine of the worker {worker.name} cannot be determined: "
             f"it runs none of dynamo.{', dynamo.'.join(BACKENDS)}, and the graph has no backendFramework"
         )
     each = min(layout.gpus, gpus_per_node)

@@ -15,7 +15,7 @@ from benchwatch.model.row import Row
 from benchwatch.report import charts
 from benchwatch.report.charts import Chart
 from benchwatch.report.metrics import specs_in
-from benchwatch.runs.run_state import read_note
+from benchwatch.runs.run_state import read_state
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
     first, steps, last_lines = rows[0], None, ""
     try:
         if first.artifacts_url:
-            measured = read_note(store := open_store(first.artifacts_url), Measured)
+            measured = read_state(store := open_store(first.artifacts_url), Measured)
             steps = charts.steps(measured.points.get(first.point)) if measured else None
             if any(row.has_failed and "\nLast lines of" not in (row.reason or "") for row in rows):
-                last_lines = RunLogs(store).last_words().strip()
+                last_lines = RunLogs(store).failure_excerpt().strip()
     except ServiceError as error:
         last_lines = f"Its artifacts cannot be read: {error}"
     places = {
