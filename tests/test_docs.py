@@ -57,7 +57,9 @@ def test_every_yaml_example_loads(project, helm):
 
 
 def test_every_dag_example_loads(airflow):
-    for source in examples("python"):
+    dags = [source for source in examples("python") if "DAG(" in source]
+    assert len(dags) == 2
+    for source in dags:
         assert airflow.load(re.search(r'DAG\("(\w+)"', source)[1], source).leaves[0].task_id == "judge"
 
 

@@ -46,6 +46,9 @@ def test_a_newer_store_is_neither_read_nor_written(store):
     "command",
     [
         "results",
+        "status",
+        "plan pretrain",
+        "ingest pretrain train.log --image trainer:2026-03-20",
         "report --out state/report.html",
         "run pretrain",
         "nightly --date 2026-03-09",
@@ -56,10 +59,20 @@ def test_a_newer_store_is_neither_read_nor_written(store):
 def test_a_command_refuses_a_newer_store_in_one_sentence(project, monkeypatch, command):
     released = Released(project.folder)
     monkeypatch.chdir(project.folder)
+    project.write("train.log", "completed step: 0, seconds: 1.0, TFLOP/s/device: 1.0, loss: 1.0\n")
     set_version(open_results(released.results), 99)
     before = files_in(project.folder / "state")
     assert project.refusal(*command.split()) == f"The result store {released.results} {NEWER}\n"
     assert files_in(project.folder / "state") == before
+
+
+@pytest.mark.parametrize("command", ["doctor", "janitor"])
+def test_the_upkeep_commands_refuse_it_too(project, command):
+    project.site(results="results.db")
+    project.recipe()
+    (store := open_results(str(project.folder / "results.db"))).check()
+    set_version(store, 99)
+    assert NEWER in project.refusal(command)
 
 
 def test_a_record_step_that_meets_a_newer_store_keeps_its_rows(project):

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from benchwatch.model.clock import now
+from benchwatch.results import open_results
 from tests.support.project import ROOT, eventually
 
 
@@ -156,5 +158,12 @@ def bucket():
 
 @pytest.fixture
 def dataset():
+    """The emulator scans all its tables for each statement, and keeps one for each query, so a test removes its own."""
     require_emulator("BIGQUERY_EMULATOR_HOST")
-    return f"bigquery://benchwatch-test/test_{secrets.token_hex(4)}"
+    name, began = f"test_{secrets.token_hex(4)}", now()
+    client = open_results(location := f"bigquery://benchwatch-test/{name}")._client
+    yield location
+    for job in list(client.list_jobs(min_creation_time=began, state_filter="done")):
+        if name in (getattr(job, "query", None) or ""):
+            client.delete_job_metadata(job.job_id, location=job.location or "US", not_found_ok=True)
+    client.delete_dataset(name, delete_contents=True, not_found_ok=True)

@@ -36,6 +36,7 @@ def ingest(path: Path, run_for: Callable[[int], Run]) -> Judgement:
     """
     first = run_for(0)
     repeats = reader_for(first).ingest(path)
+    open_results(first.results).check()
     runs = [run_for(number) if number else first for number in range(len(repeats))]
     for run, results in zip(runs, repeats, strict=True):
         RunState(run).write(run)

@@ -26,7 +26,7 @@ def plan(
     """Show exactly what would be launched, and whether it continues the recipe's series."""
     from benchwatch.campaigns.planning import plan_all
     from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
-    from benchwatch.model.errors import ServiceError
+    from benchwatch.model.errors import InputError, ServiceError
     from benchwatch.results import open_results
     from benchwatch.results.query import LIGHT, Query
 
@@ -38,6 +38,8 @@ def plan(
             Query({each.run.recipe.name for each in planned}, columns=LIGHT, trials=False)
         )
         plans = [_describe(each, _series_of(each.run, rows)) for each in planned]
+    except InputError:  # A store that is down may come back, but one from a newer version is refused.
+        raise
     except ServiceError as error:
         plans = [_describe(each, f"unknown. {error}") for each in planned]
     if as_json:

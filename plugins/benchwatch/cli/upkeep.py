@@ -49,4 +49,6 @@ def janitor(
             print("There is nothing to do.")
     for chore in (chore for chore in chores if chore.error):
         print_stderr(chore.line)
+    if any(chore.is_refused for chore in chores):
+        raise typer.Exit(Exit.BAD_INPUT)
     raise typer.Exit(Exit.FAILED if any(chore.error for chore in chores) else Exit.FINE)

@@ -113,6 +113,8 @@ def _dataset(results: str) -> Finding:
         if expiry := store.expiry():
             fix = "To keep the history, turn on billing and take the expiration off the dataset and its tables."
             return finding.warning(expiry, fix)
+    except InputError:  # The store is from a newer version.
+        raise
     except BenchwatchError as error:
         in_google = (
             f"Grant roles/bigquery.dataEditor on the dataset and roles/bigquery.jobUser on the project. {_LOG_IN}"

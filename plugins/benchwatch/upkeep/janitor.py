@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 
+from pydantic import Field
+
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import NoSuchSourceError
 from benchwatch.clusters.access import Access
@@ -21,6 +23,7 @@ from benchwatch.model.run import Run
 from benchwatch.model.run_state import Opened
 from benchwatch.model.site import Cluster, Site
 from benchwatch.results import open_results
+from benchwatch.results.session import UnreadableStoreError
 from benchwatch.runs.indexes import LEFT_FILES, OPEN_RUNS, UNWRITTEN, LeftFiles, OpenRun
 from benchwatch.runs.run_state import RunState
 from benchwatch.steps.judge import write_what_was_kept
@@ -35,6 +38,8 @@ class Chore(Record):
     action: str
     why: str | None = None
     error: str | None = None
+    is_refused: bool = Field(False, exclude=True)
+    """Whether it failed because the result store is from a newer version. The other chores still free GPUs."""
 
     @property
     def line(self) -> str:
@@ -91,7 +96,9 @@ class Janitor:
         try:
             yield
         except Exception as error:
-            self._chores.append(chore.with_(error=describe_error(error)))
+            self._chores.append(
+                chore.with_(error=describe_error(error), is_refused=isinstance(error, UnreadableStoreError))
+            )
 
     def _do(self, chore: Chore, work: Callable[[], bool | None]) -> None:
         """`work` returns False if there was nothing to do after all."""
@@ -169,7 +176,7 @@ class Janitor:
         This only refreshes a cache, so it is no chore to report. The janitor never upgrades a store for it.
         """
         store = open_results(self._site.results)
-        if not self._dry_run and store.is_current():
+        if store.is_current() and not self._dry_run:
             update(store, unjudged_recipes(store))
             store.copy_measurements(since=now().date() - _LATE_ROWS)
 
