@@ -16,7 +16,7 @@ from tests.support.simulation import NOISES, bisection, sweep_history
 DETECTION = ROOT.parent / "shared/detection"
 SEEDS = range(11, 16)
 PLANTINGS = range(11, 31)  # Each plants only 112 drops, so its catch rate is uncertain by several points.
-needs_the_series = pytest.mark.skipif(not DETECTION.is_dir(), reason=f"{DETECTION} is not there")
+needs_the_series = pytest.mark.skipif(not DETECTION.is_dir(), reason="../shared is absent")
 
 
 def script(name, *arguments, python=sys.executable):

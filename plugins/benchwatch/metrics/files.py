@@ -11,16 +11,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO, cast
 
-from benchwatch.metrics.formats import built_in_readers, cloud_logging, line_readers
+from benchwatch.metrics.formats import cloud_logging, line_readers
 from benchwatch.metrics.formats.lines import feed, has_marker
 from benchwatch.metrics.formats.maxtext_events import EVENTS, HEADER, read_events, record_length
 from benchwatch.metrics.runs import resumed, split_runs, with_rates
 from benchwatch.metrics.trace import Format, Trace
 from benchwatch.model.errors import InputError
 from benchwatch.model.files import bulk_kind, files_under
-
-KNOWN_FORMATS = ", ".join(sorted([EVENTS.name, *(reader.format.name for reader in built_in_readers())]))
-"""The built-in formats only: plugins are not loaded on import, where a broken one would break every DAG."""
 
 
 def known_formats() -> str:
