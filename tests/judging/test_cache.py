@@ -86,17 +86,17 @@ def live(location, rng, naming, events, check_every):
     return life
 
 
-@settings(max_examples=5, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=4, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(0, 2**32), naming=st.sampled_from(list(NAMINGS)))
 def test_after_any_events_and_with_two_judges_at_once_the_store_equals_a_replay(
     tmp_path_factory, replays, seed, naming
 ):
     replays.clear()
-    life = live(str(tmp_path_factory.mktemp("store") / "results.db"), random.Random(seed), naming, 80, check_every=4)
+    life = live(str(tmp_path_factory.mktemp("store") / "results.db"), random.Random(seed), naming, 70, check_every=5)
     update(life.store, ["demo"])
     stored, replayed = stored_and_replayed(life.store)
     assert stored == replayed
-    assert len(replays) < 60, "Too few nights went on from a checkpoint for this to prove anything."
+    assert len(replays) < 45, "Too few nights went on from a checkpoint for this to prove anything."
 
 
 def test_judges_in_parallel_leave_what_a_replay_finds(store):

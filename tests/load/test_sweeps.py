@@ -72,7 +72,7 @@ def test_an_endpoint_that_is_already_up_and_then_goes_away(project, serving):
 
 def test_a_lost_load_generator_is_replaced_for_what_is_missing(serving, tmp_path):
     tries = tmp_path / "tries"
-    end_the_runner = "cut -d' ' -f4 /proc/$PPID/stat | xargs kill -9; exit 1"
+    end_the_runner = "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); exit 1"
     env = {f"AT_{level}": f"echo {level} >> {tries}" for level in (1, 2, 4)}
     env["AT_2"] += f"; [ -e {tries}.again ] || {{ touch {tries}.again; {end_the_runner}; }}"
     serving.local(load={"env": env})
