@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 
@@ -56,7 +57,10 @@ def test_it_is_judged_rerun_reported_compared_exported_and_drawn(project, job):
         ("margin", ""),
     ]
     assert project.cli("report", "--out", file := project.folder / "report.html").status == 0
-    assert ("13.5 &lt;GiB&gt;" in file.read_text(), "<GiB>" in file.read_text()) == (True, False)
+    page = file.read_text()
+    assert ("13.5 &lt;GiB&gt;" in page, "<GiB>" in page) == (True, False)
+    assert re.findall("<figcaption>(.*?)</figcaption>", page) == ["Peak", "Margin"]
+    assert "<p>Peak +35.0% (95% interval" in page
 
 
 def test_it_gates_a_change(project, job):

@@ -80,7 +80,7 @@ _JINJA.filters |= {
     "sparkline": _sparkline,
     "figure": _figure,
     "signed": lambda share: "" if share is None else f"{share:+.1%}",
-    "sentence": lambda words: _capitalised,
+    "sentence": _capitalised,
 }
 _JINJA.globals |= {"written": written, "SIGNS": _SIGNS, "STATUSES": STATUSES}
 
