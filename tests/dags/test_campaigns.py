@@ -1,9 +1,12 @@
 """The campaign DAGs and their digests, run by Airflow in this process."""
 
 import importlib
+from functools import cache
 
 import pytest
 
+from benchwatch.campaigns.nightly import Night
+from benchwatch.model.clock import now
 from tests.support.project import SLOW_ONCE, column, march
 
 DATED = {"campaigns": ["nightly"], "image": "demo:{{ ds }}"}
@@ -86,7 +89,10 @@ def test_the_site_sets_the_schedules(airflow, project):
     assert (schedules(), "neither a cron line" in project.refusal()) == (["0 3 * * *", "0 12 * * 6"], True)
 
 
-def test_the_plan_defers_for_a_late_build_and_then_has_no_new_image(airflow, project, registry, inbox):
+def test_the_plan_defers_for_a_late_build_and_then_has_no_new_image(airflow, project, registry, inbox, monkeypatch):
+    # On a busy machine the whole wait could pass before the plan's task starts, so it counts from the first look.
+    first_look, look = cache(now), Night.__init__
+    monkeypatch.setattr(Night, "__init__", lambda *given: look(*given[:-1], first_look()))
     project.recipe(campaigns="nightly", image={"repository": registry.repository, "wait": 8})
     registry.push("nightly", "2026-03-01T00:00:00Z")
     project.publish()

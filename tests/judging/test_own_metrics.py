@@ -56,8 +56,8 @@ def test_it_is_judged_rerun_reported_compared_exported_and_drawn(project, job):
         ("peak", "&lt;GiB&gt;"),
         ("margin", ""),
     ]
-    assert project.cli("report", "--out", file := project.folder / "report.html").status == 0
-    page = file.read_text()
+    assert project.cli("report", "--out", project.folder / "report.html").status == 0
+    page = (project.folder / "report.html").read_text()
     assert ("13.5 &lt;GiB&gt;" in page, "<GiB>" in page) == (True, False)
     assert re.findall("<figcaption>(.*?)</figcaption>", page) == ["Peak", "Margin"]
     assert "<p>Peak +35.0% (95% interval" in page
