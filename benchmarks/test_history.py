@@ -69,29 +69,25 @@ def tonight(file, series, ago):
     return UnlaunchedRuns(rows=rows, results=str(file), artifacts=str(file.parent))
 
 
-def nights_judged(file, series, nights, monkeypatch):
-    """The median seconds of a night, and the most statements that one took."""
-    fleet(file, series, nights)
-    times, counts, connect = [], [], sqlite3.connect
+def judged_night(file, series, ago, monkeypatch):
+    """The seconds that the night's judge takes, and its SQL statements."""
+    runs, found, statements, connect = tonight(file, series, ago), [], [], sqlite3.connect
 
     class Counting(sqlite3.Connection):
-        def execute(self, *given):
-            counts[-1] += 1
-            return super().execute(*given)
+        def execute(self, statement, *given):
+            statements.append(statement)
+            return super().execute(statement, *given)
 
-        def executemany(self, *given):
-            counts[-1] += 1
-            return super().executemany(*given)
+        def executemany(self, statement, *given):
+            statements.append(statement)
+            return super().executemany(statement, *given)
 
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", lambda *given, **keys: connect(*given, **keys, factory=Counting))
-        for ago in reversed(range(TIMED_NIGHTS)):
-            runs, found = tonight(file, series, ago), []
-            counts.append(0)
-            times.append(seconds(lambda runs=runs, found=found: found.extend(judge([], [runs]).rows)))
-            assert [bool(each.verdict) for each in found] == [True] * series
-    print(f"Its nights took {', '.join(f'{each:.2f}' for each in times)} s and {counts} statements.")
-    return median(times), max(counts)
+        took = seconds(lambda: found.extend(judge([], [runs]).rows))
+    assert [bool(each.verdict) for each in found] == [True] * series
+    print(f"{file.stem}: {took:.2f} s and {len(statements)} statements")
+    return took, len(statements)
 
 
 def seconds_at_the_release(file, series, folder):
@@ -104,12 +100,19 @@ def seconds_at_the_release(file, series, folder):
 
 def test_judging_a_night(tmp_path, holds, monkeypatch, scale):
     series = round(1000 * scale)
-    _, few = nights_judged(tmp_path / "few.db", 5 * PATTERNS, NIGHTS, monkeypatch)
-    young, _ = nights_judged(tmp_path / "young.db", series, 60, monkeypatch)
-    old, many = nights_judged(file := tmp_path / "old.db", series, NIGHTS, monkeypatch)
+    fleets = {"few": (2 * PATTERNS, 60), "young": (series, 60), "old": (series, NIGHTS)}
+    for name, size in fleets.items():
+        fleet(tmp_path / f"{name}.db", *size)
+    # In turns, so that a slow spell of the machine hits each.
+    nights = [
+        [judged_night(tmp_path / f"{name}.db", size[0], ago, monkeypatch) for name, size in fleets.items()]
+        for ago in reversed(range(TIMED_NIGHTS))
+    ]
+    _, young, old = (median(took for took, _ in each) for each in zip(*nights, strict=True))
+    few, _, many = (max(count for _, count in each) for each in zip(*nights, strict=True))
     holds(f"{old:.1f} s after three years, in the time after 60 nights", old / young, 1.5)
-    holds(f"statements, in the {few} for a hundred series", many / few, 1)
-    released = seconds_at_the_release(file, series, tmp_path)
+    holds(f"statements, in the {few} for forty series", many / few, 1)
+    released = seconds_at_the_release(tmp_path / "old.db", series, tmp_path)
     holds(f"in the {released:.0f} s at {RELEASE}", old / released, 1 / 15)
     for each in tmp_path.glob("*.db*"):
         each.unlink()

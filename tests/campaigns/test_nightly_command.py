@@ -179,7 +179,9 @@ def test_a_rerun_prefers_another_node_but_takes_the_same_if_there_is_none(projec
     status, rows = night(project)
     assert (status, column(rows, "verdict", "node_names")) == (3, [("regressed", ["kubenode"])] * 2)
 
-    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": lab.name}}
+    # Without this label, the scheduler's spreading of pods favours the node by as much as the preference weighs.
+    labels = {"kubernetes.io/hostname": lab.name}
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": lab.name, "labels": labels}}
     room = {"cpu": "1", "memory": "1Gi", "pods": "10"}
     lab.apply(
         node

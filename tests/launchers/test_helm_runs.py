@@ -74,7 +74,7 @@ def test_the_demo_trainer_trains_on_the_cluster(project, lab):
     image = named_by("PYTHON_IMAGE")
     recipe = ROOT / "include/recipes/demo/tinylm-kubernetes.yaml"
     status, row = project.run("--image", image, "--set", "cluster=lab", recipe=recipe)
-    losses = [float(line.rpartition(" ")[2]) for line in logs_of(row)["1"]]
+    losses = [float(line.rpartition(" ")[2]) for line in logs_of(row)["1"] if "completed step" in line]
     assert (status, len(losses)) == (0, 60)
     assert losses[-1] < losses[0] / 2
 

@@ -8,6 +8,7 @@ import re
 import pytest
 
 from benchwatch.cli.run_specs import site_for
+from benchwatch.judging.cache import update
 from benchwatch.judging.status import RecipeFile
 from benchwatch.model.clock import now
 from benchwatch.report.views.comparison import comparison
@@ -78,9 +79,13 @@ def test_silence_goes_by_the_sites_recipes_and_an_old_store_shows_its_last_days(
 def test_each_query_of_a_page_names_its_partitions_and_its_columns(dataset, tmp_path, monkeypatch):
     stores, asked, query = Stores(open_results(dataset), str(tmp_path)), [], BigQueryResults._query
     stores.results.write([night(day) for day in range(10, 21)])
+    update(stores.results, ["demo"])
     monkeypatch.setattr(BigQueryResults, "_query", lambda *given: asked.append(given[1:]) or query(*given))
     [line] = overview(stores.results, TODAY, {}).lines
-    assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 1, False)
+    assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 4, False)
+    # Only the status looks at the whole history: at its stored summary, and at the tally that proves it current.
+    summary, tally = asked.pop(2)[0], asked.pop(2)[0]
+    assert ("judging_state" in summary, "checkpoint" in summary, "COUNT(*)" in tally) == (True, False, True)
     assert len(recipe_view(stores, "demo", TODAY, [], days=5).runs) == 6
     assert comparison(stores.results, *(whole_run(stores.results, night(day).run_id) for day in (10, 20))).changes
     for sql, since, *_ in asked:

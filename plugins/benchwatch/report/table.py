@@ -104,7 +104,7 @@ def print_statuses(statuses: Sequence[Status], console: Console) -> None:
         column.overflow = "fold"
     for each in statuses:
         states = ", ".join(map(label_of, each.states)) + " (quarantined)" * each.quarantined
-        cells = each.subject, states, short_image(each.image), str(each.date or "")
+        cells = each.subject, states, short_image(each.image).rpartition("/")[2], str(each.date or "")
         table.add_row(*map(Text, cells), style="red" if each.concerns and not each.quarantined else None)
     console.print(table if statuses else "There are no recipes and no recent results.")
     for each in statuses:
