@@ -82,9 +82,9 @@ def test_each_query_of_a_page_names_its_partitions_and_its_columns(dataset, tmp_
     update(stores.results, ["demo"])
     monkeypatch.setattr(BigQueryResults, "_query", lambda *given: asked.append(given[1:]) or query(*given))
     [line] = overview(stores.results, TODAY, {}).lines
-    assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 4, False)
+    assert (len(line.values), len(asked), "recipe_json" in asked[0][0]) == (11, 5, False)
     # Only the status looks at the whole history: at its stored summary, and at the tally that proves it current.
-    summary, tally = asked.pop(2)[0], asked.pop(2)[0]
+    tally, summary = asked.pop()[0], asked.pop()[0]
     assert ("judging_state" in summary, "checkpoint" in summary, "COUNT(*)" in tally) == (True, False, True)
     assert len(recipe_view(stores, "demo", TODAY, [], days=5).runs) == 6
     assert comparison(stores.results, *(whole_run(stores.results, night(day).run_id) for day in (10, 20))).changes
