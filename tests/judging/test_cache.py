@@ -218,3 +218,15 @@ def test_a_regression_that_an_edit_ends_at_once_does_not_stay_among_the_kept_row
     [assessment] = assessments(store, ["demo"])
     assert (len(assessment.histories["demo"].builds), len(replays)) == (20, 1)
     assert [each.state for each in store.incidents(["demo"])] == ["ended"]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_judge_that_is_overtaken_repairs_what_it_wrote_over(store, write):
+    life = Life(store, random.Random(1))
+    for _ in range(25):
+        life.night()
+    update(store, ["demo"])
+    life.night(slower=1.2)
+    judge_with_a_pause(str(store.file), write, lambda: update(store, ["demo"], life.night(slower=1.2)))
+    stored, replayed = stored_and_replayed(store)
+    assert (stored, len(stored["incidents"]), unjudged_recipes(store)) == (replayed, 1, [])
