@@ -37,6 +37,7 @@ COLUMNS = {
     *("image", "image_digest", "track", "built_at", "rerun_of", "campaign", "quarantined", "reason", "schema_version"),
     *("fingerprint", "fingerprint_json", "load_generator", "phase_number", "metrics", "metric_specs", "min_change"),
     *("below_floor", "run_missed_slo", "slo_detail", "cluster", "node_names", "gpus", "gpu_hours", "started_at"),
+    *("image_list", "list_position", "void"),
     *("isl", "osl", "concurrency", "request_rate", "phase"),
     *("ended_at", "artifacts_url", "airflow_dag_id", "airflow_run_id", *VERDICT_COLUMNS),
 }

@@ -4,15 +4,14 @@ Going on from a checkpoint gives the same verdicts as a replay. Where new rows c
 longer kept, it raises a `LookupError` instead, and the caller replays the history.
 """
 
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from benchwatch.analysis.changepoints import step_of
-from benchwatch.judging.builds import are_versions, build_names, in_image_order
 from benchwatch.judging.history import RECENT_BUILDS, History, Past, ReplayNeededError
+from benchwatch.judging.past_order import PastOrder, past_order
 from benchwatch.judging.regressions import Regression, SlowdownKey, regressions_in
 from benchwatch.judging.series import MetricSeries
 from benchwatch.model.names import digest
@@ -24,10 +23,7 @@ class Checkpoint:
     past: Past
     rows: list[Row]
     """The rows after the past, with the verdicts that are stored for them."""
-    build_hashes: str
-    """A hash of each name of the past's builds. A false match only costs a replay."""
-    past_has_versions: bool
-    is_by_version: bool
+    order: PastOrder
     assumptions: str
     """A digest of the findings that the past's verdicts rest on. If new rows change it, those verdicts change too."""
 
@@ -49,21 +45,11 @@ class Checkpoint:
     def _builds_of(self, rows: list[Row], new: Sequence[Row]) -> list[list[Row]]:
         """Order the rows, and make sure that they all come after the past."""
         anchor = self.past.landmarks[-1] if self.past.builds else []
-        ordered = sorted([*anchor, *rows], key=lambda row: row.recording_order)
-        builds = in_image_order(ordered, by_version=self.past_has_versions)
-        if not anchor:
-            return builds
         run_ids = {None, *(row.run_id for row in rows)}
         ended = self.past.series - {row.series for row in self.rows if row.status == "ok"}
-        if (
-            builds[0] != anchor
-            or len(builds) <= RECENT_BUILDS
-            or self.is_by_version != (self.past_has_versions and are_versions(builds))
-            or any(name in self.build_hashes for name in _hashes(new))
-            or any(row.rerun_of not in run_ids or (row.series in ended and row.status == "ok") for row in new)
-        ):
+        if anchor and any(row.rerun_of not in run_ids or (row.series in ended and row.status == "ok") for row in new):
             raise ReplayNeededError
-        return builds[1:]
+        return self.order.builds_after(anchor, rows, new)
 
 
 def checkpoint_of(
@@ -78,19 +64,12 @@ def checkpoint_of(
     closed = set(_closed_slowdowns(before))
     lasting = [each for each in regressions if not closed.issuperset(own.key for own in each.slowdowns)]
     kept = {own.key for each in lasting for own in each.slowdowns}
-    has_versions, anchor = earlier is None or earlier.past_has_versions, history.past.landmarks[-1:]
     return Checkpoint(
         past=_past_of(before, history, kept, recent, judged),
         rows=[judged[row.key] for row in recent],
-        build_hashes=(earlier.build_hashes if earlier else "") + "".join(_hashes(before.rows)),
-        past_has_versions=has_versions and (not leaving or are_versions([*anchor, *leaving])),
-        is_by_version=has_versions and are_versions([*anchor, *history.builds]),
+        order=past_order(history, leaving, earlier.order if earlier else None),
         assumptions=_assumptions(history, lasting, boundary),
     )
-
-
-def _hashes(rows: Iterable[Row]) -> list[str]:
-    return sorted({f"{zlib.crc32(name.encode()):08x}" for row in rows for name in build_names(row)})
 
 
 def _history_until(history: History, boundary: int) -> History:

@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -14,8 +14,10 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     WithJsonSchema,
+    model_serializer,
     model_validator,
 )
 
@@ -56,6 +58,18 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise UnknownKeyError(key, f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
         return {key: value for key, value in data.items() if value is not None}
+
+
+class GrowingSection(Section):
+    """A section that has gained keys since a release. A worker on that release would refuse them, even if unset."""
+
+    added_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that are serialized only where they differ from their defaults."""
+
+    @model_serializer(mode="wrap")
+    def _without_unset_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unset = {key for key in self.added_keys if getattr(self, key) == type(self).model_fields[key].default}
+        return {key: value for key, value in serialize(self).items() if key not in unset}
 
 
 class Record(BaseModel):

@@ -3,20 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SerializerFunctionWrapHandler,
-    model_serializer,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from benchwatch.model.errors import suggest
 from benchwatch.model.fields import (
     ANY_CASE,
     Count,
     Duration,
+    GrowingSection,
     Image,
     Label,
     Location,
@@ -61,7 +55,7 @@ class ModelShape(Section):
     """The number of experts that each token passes through."""
 
 
-class Training(Section):
+class Training(GrowingSection):
     steps: PositiveCount | None = None
     """How many steps a valid run reaches. Pass `{{ steps }}` to the trainer, so that it runs as many."""
     global_batch_size: PositiveCount | None = None
@@ -86,11 +80,15 @@ class Training(Section):
         return self
 
 
-class Judge(Section):
+class Judge(GrowingSection):
+    added_keys = ("controls",)
+
     min_change: Share = 0.01
     """The smallest change for the worse that matters. Raising it also applies to regressions that are open."""
     rerun: bool = True
     """Whether a suspect result is run again to confirm it."""
+    controls: bool = True
+    """Whether the last good image is run again to tell a slower image from a slower cluster."""
     floors: dict[Text, Number] = {}
     """Lowest values, like `{mfu: 0.45}`. One run below is `suspect` and two are `regressed`, with no baseline."""
 
@@ -115,7 +113,7 @@ def _weekday(name: Any) -> str:
     raise ValueError(f"'{name}' is not a day like mon or Monday; several days are a list, like [mon, thu]")
 
 
-class Membership(Section):
+class Membership(GrowingSection):
     """The keys by which a campaign picks recipes, before it knows their images."""
 
     campaigns: Campaigns = []
@@ -126,6 +124,8 @@ class Membership(Section):
     """Recipes with a higher priority go first when the night has limits or the cluster has a GPU budget."""
     quarantined: bool = False
     """Whether its rows are stored and judged, but fail nothing, are not rerun and are left out of notifications."""
+    renamed_from: OneOrMany[Label] = []
+    """The recipe's earlier names. Their history and open incidents go on under its present name."""
 
 
 def _outputs(location: str) -> str:
@@ -137,6 +137,8 @@ def _outputs(location: str) -> str:
 
 
 class Recipe(Membership):
+    added_keys = ("metrics", "model", "renamed_from")
+
     name: Label
     kind: Annotated[KindName, ANY_CASE]
     """What the workload is: a trainer, a server under load, or a job that runs to its end and yields `metrics`."""
@@ -192,11 +194,6 @@ class Recipe(Membership):
     @classmethod
     def _profiler_as_load(cls, data: Any) -> Any:
         return with_profiler_as_load(data)
-
-    @model_serializer(mode="wrap")
-    def _without_unset_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A worker on an earlier version refuses a key that it does not know, even an empty one."""
-        return {key: value for key, value in serialize(self).items() if value or key not in ("metrics", "model")}
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:

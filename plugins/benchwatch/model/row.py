@@ -44,8 +44,13 @@ class Row(Basis, ReplicaColumns):
     track: str | None = None
     built_at: dt.datetime | None = None
     listed_at: dt.datetime
+    image_list: str | None = None
+    """If a user listed several images in order, an id that the runs of that list share."""
+    list_position: int | None = None
     trial: bool = False
     rerun_of: str | None = None
+    void: str | None = None
+    """Who took the run out of its series, and why."""
     quarantined: bool = False
     status: RowStatus
     reason: str | None = None

@@ -23,6 +23,8 @@ class Request(Record):
     date: dt.date
     listed_at: dt.datetime
     """When the runs were asked for. This orders the images whose tags hold no date or version."""
+    image_list: str | None = None
+    list_position: int | None = None
     built_at: dt.datetime | None = None
     requested_by: str
     track: str | None = None
