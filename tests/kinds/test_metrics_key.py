@@ -66,13 +66,14 @@ def test_a_built_in_metric_without_a_direction_can_only_have_limits(serving, pro
 
 def test_a_row_has_the_specs_of_the_default_and_the_named_metrics(project):
     project.recipe()
-    assert list(specs_of(project)) == ["step_time_s"]
+    assert list(specs_of(project)) == ["step_time_s", "step_time_mean_s", "stall_s", "final_loss"]
     peak = PEAK | {"unit": "GiB", "min_change": "5%", "at_least": -1, "at_most": 0}
     project.recipe(
         metrics={"peak": peak, "mfu": None, "step_time_s": {"judged": False}, "ttft_p99_ms": {"judged": False}}
     )
     specs = specs_of(project)
-    assert {name: spec.judged for name, spec in specs.items()} == {"step_time_s": False, "peak": True, "mfu": True}
+    assert [name for name, spec in specs.items() if spec.judged] == ["final_loss", "peak", "mfu"]
+    assert ("step_time_s" in specs, "ttft_p99_ms" in specs) == (True, False)
     own = specs["peak"]
     assert (own.unit, own.better, own.min_change, own.at_least, own.at_most) == ("GiB", "lower", 0.05, -1, 0)
     assert (specs["mfu"].better, specs["mfu"].source) == ("higher", None)

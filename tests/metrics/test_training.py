@@ -18,6 +18,8 @@ def test_statistics_of_the_window(parse):
             "step_time_stdev_s": (50 / 3) ** 0.5,
             "step_time_min_s": 1.0,
             "step_time_max_s": 10.0,
+            "stall_s": 7.5,
+            "final_loss": 9.45,
             "tokens_per_s": 2 * 8192 / 2.5,
             "tokens_per_s_per_gpu": 8192 / 2.5,
             "tflops_per_gpu": 989 / 2.5,

@@ -84,3 +84,22 @@ def megatron_lines(times, interval=1, total=None, rate=True, norm="1.5"):
 
 def bridge_rates(times):
     return [f"Step Time : {time:.2f}s GPU utilization: {989 / time:.1f}MODEL_TFLOP/s/GPU\n" for time in times]
+
+
+def steps_with(losses, times=None):
+    """The least that a trainer can print."""
+    times = times or [2.0] * len(losses)
+    return [
+        f"completed step: {step}, seconds: {time:.4f}, loss: {loss}\n"
+        for step, (time, loss) in enumerate(zip(times, losses, strict=True))
+    ]
+
+
+def megatron_fp16_line(step, loss=7.0, scale=4096.0, norm="1.5", skipped=0, nans=0):
+    """Megatron leaves the loss out if it skipped every iteration since the last line."""
+    printed = "" if loss is None else f"lm loss: {loss:.6E} | "
+    return (
+        f" iteration {step:8}/      30 | consumed samples: {8 * step:12} | elapsed time per iteration (ms): 2000.0 | "
+        f"global batch size:     8 | {printed}loss scale: {scale} | grad norm: {norm} | "
+        f"number of skipped iterations: {skipped:3} | number of nan iterations: {nans:3} |\n"
+    )

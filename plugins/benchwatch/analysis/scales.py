@@ -17,7 +17,12 @@ class Scale(NamedTuple):
     metric: str
     spec: MetricSpec
     size: float = 0
-    """Scores are logarithms. For a metric that reaches zero, they are multiples of this typical size instead."""
+    """Scores are logarithms. For a metric that reaches zero, they are multiples of this typical size instead.
+
+    A spec's `flat_below` gives a third scale, which is logarithmic well above that value and flat around zero.
+    """
+    usual: float = 0
+    """For an intermittent metric that the series has had, the value that a 0 is scored as."""
 
     @property
     def title(self) -> str:
@@ -27,22 +32,32 @@ class Scale(NamedTuple):
     def _sign(self) -> int:
         return -1 if self.spec.better == "lower" else 1
 
+    @property
+    def _is_logarithmic(self) -> bool:
+        return not (self.size or self.spec.flat_below)
+
     def score(self, value: float) -> float:
+        value = value or self.usual
+        if knee := self.spec.flat_below:
+            return self._sign * math.copysign(math.log(math.hypot(1, value / knee)), value)
         return self._sign * (value / self.size if self.size else math.log(value))
 
     def value(self, score: float) -> float:
+        if knee := self.spec.flat_below:
+            size = math.exp(abs(score)) * math.sqrt(-math.expm1(-2 * abs(score)))
+            return math.copysign(knee * size, self._sign * score) + 0.0
         return self._sign * score * self.size + 0.0 if self.size else math.exp(self._sign * score)
 
     def change(self, before: float, after: float) -> float | None:
         """Return the metric's relative change between two scores, or None if it starts from about zero."""
-        if not self.size:
+        if self._is_logarithmic:
             return math.expm1(self._sign * (after - before))
-        start = self.value(before)
-        return (self.value(after) - start) / abs(start) if abs(before) >= 0.1 else None
+        start, about_zero = self.value(before), 0.1 * (self.spec.flat_below or self.size)
+        return (self.value(after) - start) / abs(start) if abs(start) >= about_zero else None
 
     def share(self, level: float, distance: float) -> float | None:
         """Return a distance between scores as a fraction of the metric's value at `level`."""
-        if not self.size:
+        if self._is_logarithmic:
             return math.expm1(distance)
         change = self.change(level, level - distance)
         return None if change is None else abs(change)
@@ -81,5 +96,7 @@ def scale_for(metric: str, spec: MetricSpec, values: Iterable[float], earlier: S
     sample = sample_of(values, earlier)
     if min(sample, default=1) > 0:
         return Scale(metric, spec)
+    if spec.flat_below:
+        return Scale(metric, spec, usual=median([*filter(None, sample)] or [0]) if spec.is_intermittent else 0)
     sizes = [abs(value) for value in sample]
     return Scale(metric, spec, median(sizes) or max(sizes) or 1.0)

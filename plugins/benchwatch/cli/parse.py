@@ -29,6 +29,7 @@ def parse(
     model: Annotated[
         str | None, Option(help="A model such as llama3.1-70b, whose shape gives the FLOPs if nothing else does.")
     ] = None,
+    check_loss: Annotated[bool, Option(help="Whether a NaN or a diverging loss makes a run invalid.")] = True,
     decode_gpus: Annotated[int | None, Option(min=1, help="For serving, how many of the GPUs decode.")] = None,
     gpu_hour_price: Annotated[
         float | None,
@@ -59,6 +60,7 @@ def parse(
         "flops_per_sample": flops_per_sample,
         "global_batch_size": global_batch_size,
         "sequence_length": sequence_length,
+        "check_loss": check_loss,
     }
     expected = Expectation(
         training=validated(Training, stated, "benchwatch parse"),
@@ -74,7 +76,7 @@ def parse(
     if as_json:
         print_json(
             [
-                {"valid": each.valid, **each.model_dump(mode="json", exclude={"step_times", "scaled"})}
+                {"valid": each.valid, **each.model_dump(mode="json", exclude={"step_times", "scaled", "metric_specs"})}
                 for each in measurements
             ]
         )

@@ -3,14 +3,18 @@
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from benchwatch.artifacts import open_store
 from benchwatch.kinds.files import GivenFiles, SavedFiles
+from benchwatch.metrics.live import LossMonitor
 from benchwatch.metrics.recipe_metrics import Readings, read_metrics
 from benchwatch.model.measurement import Measurement
+from benchwatch.model.metrics import MetricSpec
 from benchwatch.model.run import Run
+from benchwatch.model.run_state import Status
 from benchwatch.model.serving import Point
 
 
@@ -33,6 +37,10 @@ class Reader(ABC):
     def is_output(self, log: str) -> bool:
         """Return whether the saved log of this name is the workload's own output."""
         return True
+
+    def monitor(self, earlier: Status | None) -> LossMonitor | None:
+        """Return what checks the workload's output while it runs, going on from the status that was last saved."""
+        return None
 
     def measure(self) -> dict[str, Measurement]:
         """Measure each point of the run from what was collected into its folder."""
@@ -67,11 +75,22 @@ class Reader(ABC):
     def _read_path(self, path: Path) -> list[Ingested]:
         """Return the built-in metrics of each result in a file or folder. Raise InputError if it holds none."""
 
+    def _unsound_metrics(self, measurement: Measurement) -> Collection[str]:
+        """Return the metrics that say too little in this valid result to be judged by default."""
+        return ()
+
+    def _specs_for(self, measurement: Measurement) -> dict[str, MetricSpec]:
+        recipe = self.run.recipe
+        unjudged = set(self._unsound_metrics(measurement)) - recipe.metrics.keys()
+        specs = recipe.metric_specs
+        return specs | {name: specs[name].with_(judged=False) for name in unjudged}
+
     def _with_own_metrics(self, measurement: Measurement, readings: Readings) -> Measurement:
         """A measurement that is left without any metric is invalid."""
         if not measurement.valid:
             return measurement
         if metrics := measurement.metrics | readings.values:
-            return measurement.with_(metrics=metrics, warnings=[*measurement.warnings, *readings.warnings])
+            warnings = [*measurement.warnings, *readings.warnings]
+            return measurement.with_(metrics=metrics, metric_specs=self._specs_for(measurement), warnings=warnings)
         why = "; ".join(readings.warnings) or "the recipe has no `metrics`"
         return measurement.with_(problems=[f"no metric was measured ({why})"])

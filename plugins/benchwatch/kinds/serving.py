@@ -28,6 +28,9 @@ from benchwatch.runs.run_state import RunState, scrubber_of
 
 # Counted by the client's tokenizer, an answer of the exact length can still come out a little shorter.
 _EXACT_OUTPUT_SHARE = 0.8
+# With fewer requests, a p99 is little more than the slowest one.
+_REQUESTS_FOR_TAILS = 200
+_TAILS = ("ttft_p99_ms", "tpot_p99_ms")
 
 
 class ServingReader(Reader):
@@ -44,6 +47,9 @@ class ServingReader(Reader):
     def is_output(self, log: str) -> bool:
         """The readiness probe's log, and on Slurm the load generator's, are saved beside the server's."""
         return not re.fullmatch(rf"(probe|{re.escape(self.run.name)}-probe-\w+|profile\.(out|err))\.log", log)
+
+    def _unsound_metrics(self, measurement: Measurement) -> tuple[str, ...]:
+        return () if _usual_requests(measurement, load_of(self.run.recipe)) >= _REQUESTS_FOR_TAILS else _TAILS
 
     def _read_run(self, files: SavedFiles) -> dict[str, Measurement]:
         run, run_state, results = self.run, RunState(self.run), results_of(self.run)
@@ -73,6 +79,18 @@ class ServingReader(Reader):
         for report in reports:
             report.point = _point_of(report, load)
         return [Ingested(each.point.name, measure(each, _setting_of(self.run)), each.point) for each in reports]
+
+
+def _usual_requests(measurement: Measurement, load: Load) -> float:
+    """Return how many requests the point makes on any night: those that the recipe asks for, if it made about as many.
+
+    Arrivals are random and a few requests may fail, so the measured count would cross a limit from night to night.
+    """
+    point = Point(**{key: getattr(measurement, key) for key in Point.model_fields})
+    made = measurement.requests or 0
+    due = (point.request_rate or 0) * (load.duration_at(point) or 0)
+    asked = min(filter(None, [load.requests_at(point), due]), default=0)
+    return asked if abs(made - asked) <= asked / 4 else made
 
 
 def _point_of(report: Report, load: Load) -> Point:

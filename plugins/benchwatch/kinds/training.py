@@ -5,12 +5,29 @@ from pathlib import Path
 from benchwatch.kinds.files import SavedFiles
 from benchwatch.kinds.reader import Ingested, Reader
 from benchwatch.metrics.files import known_formats, read_path, read_run
+from benchwatch.metrics.live import LossMonitor
 from benchwatch.metrics.training import Expectation, measure
 from benchwatch.model.measurement import Measurement
 from benchwatch.model.row import TRAINING_POINT
+from benchwatch.model.run_state import Status
 
 
 class TrainingReader(Reader):
+    def monitor(self, earlier: Status | None) -> LossMonitor | None:
+        return LossMonitor(earlier.starting_losses if earlier else {}) if self.run.recipe.training.check_loss else None
+
+    def _unsound_metrics(self, measurement: Measurement) -> list[str]:
+        """One checkpoint more or fewer in the window moves the mean, so the length of rare stalls is judged instead.
+
+        Stalls that cost less than the smallest change that matters are not judged at all.
+        """
+        recipe, metrics = self.run.recipe, measurement.metrics
+        least = recipe.metric_specs["step_time_mean_s"].min_change or recipe.judge.min_change
+        cost = metrics["step_time_mean_s"] / metrics["step_time_s"] - 1
+        if not measurement.has_rare_stalls or cost < least / 2:
+            return ["stall_s"]
+        return ["step_time_mean_s"] if cost >= least else ["step_time_mean_s", "stall_s"]
+
     def _read_run(self, files: SavedFiles) -> dict[str, Measurement]:
         if (trace := read_run(files.written, files.logs)) is None:
             problem = f"no training steps were logged in a known format ({known_formats()})"

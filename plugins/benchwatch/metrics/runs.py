@@ -81,7 +81,8 @@ def _attempts(steps: Steps) -> list[list[int]]:
         end = max(end, stream[-1])
         for position in stream:
             kept = attempts[-1].setdefault(steps.numbers[position], position)
-            steps.diverged[kept] |= steps.diverged[position] or not math.isfinite(steps.losses[position] or 0)
+            has_nan = not (steps.skipped[position] or math.isfinite(steps.losses[position] or 0))
+            steps.diverged[kept] |= steps.diverged[position] or has_nan
     return [[attempt[number] for number in sorted(attempt)] for attempt in attempts]
 
 

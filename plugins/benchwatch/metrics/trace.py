@@ -66,6 +66,8 @@ class Step:
     """The log itself says that the run resumed at this step. Repeated step numbers show a restart without this."""
     host: str = ""
     config: Config = Config()
+    skipped: bool = False
+    """The optimizer left the update out, as it does when fp16 overflows. A NaN as this step's loss is then harmless."""
 
 
 @dataclass
@@ -84,6 +86,7 @@ class Steps:
     disturbed: list[bool] = field(default_factory=list)
     restarted: list[bool] = field(default_factory=list)
     """True for the first step after the run resumed from a checkpoint."""
+    skipped: list[bool] = field(default_factory=list)
 
     @classmethod
     def of(cls, logged: Sequence[Step]) -> Self:
@@ -96,6 +99,7 @@ class Steps:
             diverged=[step.diverged for step in logged],
             disturbed=[step.disturbed for step in logged],
             restarted=[step.restarted for step in logged],
+            skipped=[step.skipped for step in logged],
         )
 
     def __len__(self) -> int:

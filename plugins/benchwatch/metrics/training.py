@@ -8,9 +8,11 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from benchwatch.metrics.flops import flops_per_sample, known_shape
+from benchwatch.metrics.loss import divergence_in, final_loss, loss_curve
 from benchwatch.metrics.peaks import peak_tflops, precision_bits
+from benchwatch.metrics.stalls import stalls_in
 from benchwatch.metrics.trace import Steps, Trace
-from benchwatch.metrics.window import default_window, problems_of
+from benchwatch.metrics.window import default_window, logging_interval, problems_of
 from benchwatch.model.measurement import FlopsSource, Measurement
 from benchwatch.model.metrics import Metrics, measured_only
 from benchwatch.model.recipe import Training
@@ -40,11 +42,13 @@ def measure(trace: Trace, expected: Expectation) -> Measurement:
     if not trace.steps:
         return basis.with_(problems=[*trace.problems, "no training steps were logged"])
     window = expected.training.window or default_window(trace, profiled)
-    problems = [*trace.problems, *problems_of(trace, window, _final_step(trace, expected))]
     steps = trace.steps
+    divergence = divergence_in(steps) if expected.training.check_loss else None
+    problems = [*trace.problems, *filter(None, [divergence]), *problems_of(trace, window, _final_step(trace, expected))]
     first, last = window or (0, -1)
     counted = [first <= n <= last and time is not None for n, time in zip(steps.numbers, steps.seconds, strict=True)]
-    times = sorted([time for time in compress(steps.seconds, counted) if time is not None])
+    in_order = [time for time in compress(steps.seconds, counted) if time is not None]
+    times = sorted(in_order)
     if window:
         basis = basis.with_(window_first=window.first, window_last=window.last)
     if not times:
@@ -53,7 +57,13 @@ def measure(trace: Trace, expected: Expectation) -> Measurement:
         return basis.with_(problems=[*problems, f"step times in the window {window} are not positive numbers"])
     logged_tokens = _rate_at_median_time(compress(steps.tokens_per_s_per_gpu, counted))
     logged_tflops = _rate_at_median_time(compress(steps.tflops_per_gpu, counted))
-    measured = _with_rates(basis.with_(metrics=_time_metrics(times)), logged_tokens, logged_tflops, expected)
+    metrics = _time_metrics(times)
+    stalls = stalls_in(in_order, metrics["step_time_s"], logging_interval(trace))
+    timed = basis.with_(
+        metrics=measured_only({**metrics, "stall_s": stalls.longest_s, "final_loss": final_loss(steps)}),
+        has_rare_stalls=stalls.are_rare,
+    )
+    measured = _with_rates(timed, logged_tokens, logged_tflops, expected)
     if (mfu := measured.metrics.get("mfu")) and mfu > 1:
         problems.append(
             f"MFU is {mfu:.2f} of a peak of {measured.peak_tflops:g} TFLOP/s, which cannot be: "
@@ -94,6 +104,7 @@ def _basis(trace: Trace, expected: Expectation) -> Measurement:
         profiled=bool(logged.writes_xplane or stated.profiler_steps),
         warnings=warnings,
         step_times=_step_times(trace.steps),
+        loss_curve=loss_curve(trace.steps),
     )
 
 

@@ -1,6 +1,5 @@
-"""Chooses the window of steps that is measured, and checks that the log shows a whole, healthy run."""
+"""Chooses the window of steps that is measured, and checks that the log shows a whole run."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
@@ -38,23 +37,18 @@ def _are_typical(trace: Trace, profiled: StepRange | None) -> Iterator[bool]:
         yield number >= warm_from and not disturbed and number not in slowed
 
 
-def _logging_interval(trace: Trace) -> int:
+def logging_interval(trace: Trace) -> int:
     if trace.format.logs_every_step or len(trace.steps) < 2:
         return 1
     return Counter(later - earlier for earlier, later in pairwise(trace.steps.numbers)).most_common(1)[0][0]
 
 
 def problems_of(trace: Trace, window: StepRange | None, final_step: int | None) -> Iterator[str]:
-    """Yield each reason why this is not the log of a whole, healthy run."""
-    steps, interval = trace.steps, _logging_interval(trace)
+    """Yield each reason why this is not the log of a whole run."""
+    steps, interval = trace.steps, logging_interval(trace)
     needed = max(final_step or 0, window.last if window else 0)
     if trace.last_step + interval <= needed:
         yield f"the run ended at step {trace.last_step}, before step {needed}"
-    for number, loss, diverged in zip(steps.numbers, steps.losses, steps.diverged, strict=True):
-        if diverged or not math.isfinite(loss or 0):
-            what = "a NaN was logged" if math.isfinite(loss or 0) else f"the loss is {loss}"
-            yield f"training diverged: {what} at step {number}"
-            break
     if window is None:
         yield (
             f"none of the {len(steps)} logged steps is past warm-up and profiling; run more steps, or name the window"

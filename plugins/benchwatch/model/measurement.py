@@ -3,7 +3,7 @@
 from typing import Literal
 
 from benchwatch.model.fields import Record
-from benchwatch.model.metrics import Metrics
+from benchwatch.model.metrics import Metrics, MetricSpec
 
 FlopsSource = Literal["log", "recipe", "shape"]
 
@@ -23,6 +23,8 @@ class Basis(Record):
     flops_source: FlopsSource | None = None
     flops_per_sample: float | None = None
     peak_tflops: float | None = None
+    loss_curve: str | None = None
+    """Up to 100 steps with their losses, as JSON like `[[0,7.1],[1,6.9]]`."""
 
     load_generator: str | None = None
     isl: int | None = None
@@ -58,6 +60,10 @@ class Measurement(Basis):
     problems: list[str] = []
     warnings: list[str] = []
     metrics: Metrics = {}
+    metric_specs: dict[str, MetricSpec] | None = None
+    """The recipe's specs, with the defaults that suit this result. It is None where no recipe was read."""
+    has_rare_stalls: bool = False
+    """Whether the mean step time rests on how many stalls, such as checkpoints, happened to fall into the window."""
     step_times: list[tuple[int, float]] = []
     """The steps and their seconds, for a chart. Of a long run, only the slowest of every few steps is kept."""
 

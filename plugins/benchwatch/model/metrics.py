@@ -29,6 +29,10 @@ class MetricSpec(Record):
     """Whether a change for the worse is a regression."""
     min_change: float | None = None
     """The smallest change that matters, as a fraction. Without one, the recipe's `judge.min_change` applies."""
+    flat_below: float | None = None
+    """For a metric whose ratios mean nothing near 0, the value below which a change counts for less and less."""
+    is_intermittent: bool = False
+    """Whether 0 means that what the metric measures did not happen in that run, which makes the run no better."""
     at_least: float | None = None
     at_most: float | None = None
     source: str | None = None
@@ -59,15 +63,21 @@ def _spec(better: Direction | None, unit: str, title: str | None = None, *, judg
 
 TRAINING_METRICS: Mapping[str, MetricSpec] = {
     "step_time_s": _spec("lower", "s", "step time", judged=True),
-    "step_time_mean_s": _spec("lower", "s"),
+    "step_time_mean_s": _spec("lower", "s", "mean step time", judged=True),
     "step_time_stdev_s": _spec("lower", "s"),
     "step_time_min_s": _spec("lower", "s"),
     "step_time_max_s": _spec("lower", "s"),
+    # A checkpoint's length varies far more than a step's.
+    "stall_s": _spec("lower", "s", "length of stalls", judged=True).with_(
+        min_change=0.5, flat_below=0.1, is_intermittent=True
+    ),
     "tokens_per_s": _spec("higher", "tokens/s", "training throughput"),
     "tokens_per_s_per_gpu": _spec("higher", "tokens/s"),
     # These two are not judged, because the way of counting FLOPs changes between images.
     "tflops_per_gpu": _spec("higher", "TFLOP/s/GPU", "compute"),
     "mfu": _spec("higher", FRACTION, "MFU"),
+    # A seeded run has no noise, yet a harmless change of kernels moves its loss a little.
+    "final_loss": _spec("lower", "", "final loss", judged=True).with_(min_change=0.02, flat_below=1),
 }
 SERVING_METRICS: Mapping[str, MetricSpec] = {
     "requests_per_s": _spec("higher", "requests/s"),
@@ -79,10 +89,10 @@ SERVING_METRICS: Mapping[str, MetricSpec] = {
     "error_rate": _spec("lower", FRACTION),
     "ttft_mean_ms": _spec("lower", "ms"),
     "ttft_p50_ms": _spec("lower", "ms", "median TTFT", judged=True),
-    "ttft_p99_ms": _spec("lower", "ms", "p99 TTFT"),
+    "ttft_p99_ms": _spec("lower", "ms", "p99 TTFT", judged=True),
     "tpot_mean_ms": _spec("lower", "ms"),
     "tpot_p50_ms": _spec("lower", "ms", "median TPOT", judged=True),
-    "tpot_p99_ms": _spec("lower", "ms", "p99 TPOT"),
+    "tpot_p99_ms": _spec("lower", "ms", "p99 TPOT", judged=True),
     "latency_mean_ms": _spec("lower", "ms"),
     "latency_p50_ms": _spec("lower", "ms", "median latency"),
     "latency_p99_ms": _spec("lower", "ms", "p99 latency"),
@@ -98,6 +108,8 @@ SERVING_METRICS: Mapping[str, MetricSpec] = {
     "scaling_latency_p99_ms": _spec("lower", "ms"),
     "gpus_mean": _spec("lower", "GPUs"),
 }
+SECONDARY_METRICS = frozenset({"step_time_mean_s", "stall_s", "final_loss", "ttft_p99_ms", "tpot_p99_ms"})
+"""These are judged to catch what a median hides, but they are not the figures by which a run is summed up."""
 BUILT_IN: Mapping[str, MetricSpec] = {**TRAINING_METRICS, **SERVING_METRICS}
 """A built-in metric with a title gets a chart and a line in `compare`, even where it is not judged."""
 

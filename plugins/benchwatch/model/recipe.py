@@ -56,6 +56,8 @@ class ModelShape(Section):
 
 
 class Training(GrowingSection):
+    added_keys = ("check_loss",)
+
     steps: PositiveCount | None = None
     """How many steps a valid run reaches. Pass `{{ steps }}` to the trainer, so that it runs as many."""
     global_batch_size: PositiveCount | None = None
@@ -72,6 +74,8 @@ class Training(GrowingSection):
     """The FLOPs of training on one sequence. It takes precedence over the log's own count."""
     shape: ModelShape | None = None
     """The dimensions of a Llama-shaped model, from which its FLOPs are counted."""
+    check_loss: bool = True
+    """Whether a NaN or a diverging loss stops the run and makes it invalid, and whether `final_loss` is judged."""
 
     @model_validator(mode="after")
     def _window_is_reached(self) -> Self:
@@ -252,7 +256,13 @@ class Recipe(Membership):
         """The specs of the metrics that the kind judges by default, and of those that the recipe names."""
         kind = KINDS[self.kind]
         named = {name: each.spec(name) for name, each in self.metrics.items() if each.is_own or name in kind.metrics}
-        return kind.default_metrics | named
+        defaults = kind.default_metrics
+        turned_off = [] if self.training.check_loss else ["final_loss"]
+        if median := named.get("step_time_s"):  # Otherwise the mean would raise the alarms that the recipe turned off.
+            defaults["step_time_mean_s"] = defaults["step_time_mean_s"].with_(min_change=median.min_change)
+            turned_off += [] if median.judged else ["step_time_mean_s", "stall_s"]
+        defaults |= {name: defaults[name].with_(judged=False) for name in turned_off if name in defaults}
+        return defaults | named
 
     def possible_secrets(self) -> dict[str, Any]:
         """Return the data to search for secrets. A metric's pattern such as `token: (\\d+)` only looks like one."""

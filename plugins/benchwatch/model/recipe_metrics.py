@@ -99,7 +99,7 @@ class RecipeMetric(Section):
         return self.at_least is not None or self.at_most is not None
 
     def spec(self, name: str) -> MetricSpec:
-        settings = self.model_dump(include={"judged", "min_change", "at_least", "at_most"})
+        settings = self.model_dump(include={"judged", "min_change", "at_least", "at_most"}, exclude_none=True)
         if not self.is_own:
             return BUILT_IN[name].with_(**settings)
         # Stored rows hold this digest, so changing how it is made would restart every own metric's history.

@@ -104,6 +104,10 @@ class Status(Record):
     """Whether the workload ends itself at the run's time limits, after which the cluster may retry it."""
     died_at: dt.datetime | None = None
     """The time when a server that had been ready ended by itself, and so gave up its GPUs."""
+    starting_losses: dict[str, tuple[int, float]] = {}
+    """The step and the loss at which each of a trainer's logs started, for a wait that resumes in mid-log."""
+    has_diverged: bool = False
+    """Whether it failed with a loss that had diverged, which makes the run invalid."""
 
     @property
     def is_over(self) -> bool:

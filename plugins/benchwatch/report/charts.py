@@ -1,6 +1,7 @@
 """Charts for Plotly, as plain data. A colour is a name like `@accent`, which the page fills in for its theme."""
 
 import datetime as dt
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -78,6 +79,16 @@ def steps(measurement: Measurement | None) -> Chart | None:
     )
     layout = {"xaxis": axis("step"), "yaxis": axis("s", **scale), "shapes": shapes, "showlegend": False}
     return Chart("step times", [_line(0, "step", x=numbers, y=seconds)], layout)
+
+
+def loss(row: Row) -> Chart | None:
+    if not row.loss_curve:
+        return None
+    numbers, losses = zip(*json.loads(row.loss_curve), strict=True)
+    # A loss that diverges would flatten the rest of its curve.
+    scale = {"type": "log"} if 0 < 100 * min(losses) < max(losses) else {}
+    layout = {"xaxis": axis("step"), "yaxis": axis("loss", **scale), "showlegend": False}
+    return Chart("loss", [_line(0, "loss", x=numbers, y=losses, mode="lines")], layout)
 
 
 def frontiers(sweeps: Sequence[list[Row]], slo: Mapping[str, float]) -> list[Chart]:

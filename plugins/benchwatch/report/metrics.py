@@ -27,4 +27,6 @@ def specs_in(rows: Iterable[Row]) -> dict[str, MetricSpec]:
 
 def is_charted(metric: str, row: Row) -> bool:
     """A metric gets a chart and a line in `compare` if it has a title, or if the recipe names it."""
+    if row.spec_of(metric).is_intermittent and not row.metrics.get(metric):
+        return False
     return metric in row.metric_specs or bool(row.spec_of(metric).title)

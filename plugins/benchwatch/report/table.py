@@ -12,6 +12,7 @@ from benchwatch.judging.builds import in_image_order
 from benchwatch.judging.status import Status
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
+from benchwatch.model.metrics import SECONDARY_METRICS
 from benchwatch.model.row import Row, at_point
 from benchwatch.report.metrics import written
 from benchwatch.report.views.comparison import Comparison, cells_of
@@ -55,6 +56,12 @@ def _own_cell(metric: str) -> Callable[[Row], str]:
     return lambda row: written(row.spec_of(metric), row.metrics.get(metric))
 
 
+def _has_a_column(metric: str, row: Row) -> bool:
+    if metric in SECONDARY_METRICS:  # Every recipe of their kind has these, and a table has only so much room.
+        return row.spec_of(metric).has_a_limit or (row.is_regression and row.verdict_metric == metric)
+    return metric not in _SHOWN
+
+
 def in_reading_order(rows: Iterable[Row]) -> list[Row]:
     by_recipe = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.point_order):
@@ -82,7 +89,7 @@ def print_rows(rows: Sequence[Row], console: Console) -> None:
 
 
 def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table:
-    named = {name: _own_cell(name) for row in rows for name in row.metric_specs if name not in _SHOWN}
+    named = {name: _own_cell(name) for row in rows for name in row.metric_specs if _has_a_column(name, row)}
     columns = {title: cell for title, cell in (_COLUMNS | named | _CHANGE).items() if any(map(cell, rows))}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in (*names, "status", *columns, "verdict"):

@@ -11,8 +11,8 @@ from benchwatch.model.row import Row, RowStatus, Verdict
 from benchwatch.results.schema import COLUMNS, METRIC_COLUMNS, Table
 
 _ALWAYS = {"run_id", "point", "date", "recipe", "listed_at", "status", "recorded_at", "trial", "schema_version"}
-LIGHT = (COLUMNS.keys() | {"metrics"}) - {"recipe_json", "replica_timeline"}
-"""Everything in a row but its two long texts."""
+LIGHT = (COLUMNS.keys() | {"metrics"}) - {"recipe_json", "replica_timeline", "loss_curve"}
+"""Everything in a row but its long texts."""
 
 
 @dataclass(frozen=True)

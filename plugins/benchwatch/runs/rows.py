@@ -82,7 +82,7 @@ def with_measurement(row: Row, measurement: Measurement) -> Row:
         row = row.with_(**scaled.model_dump(include=set(ReplicaColumns.model_fields)))
         row = row.with_(gpu_hours=row.gpu_hours and max(0, row.gpu_hours + scaled.extra_gpu_hours))
     if measurement.valid:
-        return row.with_(metrics=measurement.metrics)
+        return row.with_(metrics=measurement.metrics, metric_specs=measurement.metric_specs or row.metric_specs)
     # An invalid result's metrics stay in its folder, where no average over the table can pick them up.
     return row.with_(metrics=measured_only({"error_rate": measurement.metrics.get("error_rate")}))
 

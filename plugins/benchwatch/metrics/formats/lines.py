@@ -63,6 +63,12 @@ class LineReader:
                 self.trace.config = replace(self.trace.config, **{name: value})
         self.recognised = True
 
+    def take_whole_steps(self) -> list[Step]:
+        """Return the steps that later lines cannot add to, and forget them, so that a live log takes no memory."""
+        steps, self.logged = self.logged, []
+        self.trace.unnumbered_tflops.clear()
+        return steps
+
 
 def feed(file: IO[bytes], readers: Sequence[LineReader]) -> None:
     """Pass each reader the lines that contain one of its markers, in one pass over the file."""

@@ -95,6 +95,8 @@ def _changes(one: Row, other: Row, history: Sequence[Row]) -> Iterator[Change]:
             change, noise, reading = (
                 (None, None, "not in both") if None in (before, after) else read_pair(metric, one, other, series)
             )
+            if spec.is_intermittent and not (before and after):  # A run without it has no size to compare with.
+                change = noise = None
             numbers = {"before": before, "after": after, "change": change, "noise": noise}
             yield Change.model_validate(
                 {"point": one.point, "metric": metric, "spec": spec, "reading": reading, **numbers}
@@ -138,8 +140,9 @@ def _differences(one: Row, other: Row) -> Iterator[Difference]:
 
 def cells_of(change: Change) -> list[str]:
     """Return the point, metric, before, after, change, noise and reading."""
+    title = "median step time" if change.metric == "step_time_s" else title_of(change.metric)
     return [
-        *(change.point, title_of(change.metric), written(change.spec, change.before)),
+        *(change.point, title, written(change.spec, change.before)),
         *(written(change.spec, change.after), "" if change.change is None else f"{change.change:+.1%}"),
         *("" if change.noise is None else f"±{change.noise:.1%}", change.reading),
     ]

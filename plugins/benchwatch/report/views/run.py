@@ -52,7 +52,9 @@ def run_view(rows: Sequence[Row], airflow_url: str | None) -> RunView:
     return RunView(
         rows=rows,
         metrics=specs_in(rows),
-        charts=list(filter(None, [steps, charts.replicas(rows), *charts.frontiers([list(rows)], {})])),
+        charts=list(
+            filter(None, [steps, charts.loss(first), charts.replicas(rows), *charts.frontiers([list(rows)], {})])
+        ),
         last_lines=last_lines,
         links={title: place for title, place in places.items() if place},
         command=None if first.campaign == "profile" else _command(first),
