@@ -188,6 +188,8 @@ class Round:
                 continue
             latest = max(rows[-1], key=lambda row: row.recorded_at)
             metrics = {metric: spec for metric, spec in self._metrics.items() if metric.is_in(latest)}
+            if not self._choice.metric:  # A result may be too thin for one of its recipe's defaults, such as a p99.
+                metrics = {key: spec for key, spec in metrics.items() if latest.metric_specs.get(key.name, spec).judged}
             for metric, spec in metrics.items():
                 runs = [
                     [row for row in own if metric.is_in(row) and row.load_generator == latest.load_generator]

@@ -12,6 +12,7 @@ from benchwatch.campaigns.planning import Plan, RunSpec, named_recipes
 from benchwatch.model.errors import BenchwatchError
 from benchwatch.model.fields import Image, OneOrMany, PositiveCount, Record, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image, without_digest
+from benchwatch.model.metrics import SECONDARY_METRICS
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.serving import At, Point
@@ -121,13 +122,15 @@ def _of_recipe(run: Run, own: Sequence[Row], earlier: Sequence[Row]) -> Iterator
     settings, by_point = run.recipe.reproducibility, defaultdict(list)
     for row in own:
         by_point[row.point].append(row)
-    comparisons = sum(len(rows[0].judged_metrics) for rows in by_point.values())
+    left_out = SECONDARY_METRICS - run.recipe.metrics.keys()
+    judged = {at: [name for name in rows[0].judged_metrics if name not in left_out] for at, rows in by_point.items()}
+    comparisons = sum(map(len, judged.values()))
     for point, rows in by_point.items():
         first = rows[0]
         published = settings.published if (settings.at or At()).names(Point.model_validate(first.model_dump())) else {}
         alike = [row for row in earlier if row.series == first.series and _identity(row) == _identity(first)]
         last_round = [row for row in alike if row.listed_at == max(each.listed_at for each in alike)]
-        for metric in dict.fromkeys([*first.judged_metrics, *published]):
+        for metric in dict.fromkeys([*judged[point], *published]):
             spread, before, figure = _spread(rows, metric), _spread(last_round, metric), published.get(metric)
             if spread:
                 yield Reproduction(
