@@ -9,6 +9,7 @@ from airflow.sdk import DAG
 
 from benchwatch.artifacts import open_store
 from benchwatch.operators import WaitOperator
+from benchwatch.triggers.workload import WorkloadTrigger
 from tests.support.project import CHART, ROOT, TRAINER
 
 
@@ -71,6 +72,18 @@ def test_a_local_command_with_the_sites_cluster_and_stores(airflow, project):
     assert (first["trial"], first["image"], first["metrics"]["step_time_s"]) == (True, "v2026-03-01", 0.5)
     assert first["fingerprint"] == second["fingerprint"]
     assert b"very-private" not in project.stored_bytes()
+
+
+def test_a_deferred_wait_stops_a_run_whose_loss_diverges(airflow, project, monkeypatch):
+    # The trainer starts only once the trigger is waiting, so the worker's own look cannot have seen its loss.
+    deferred, follow = project.folder / "deferred", WorkloadTrigger.follow
+    monkeypatch.setattr(WorkloadTrigger, "follow", lambda *given: deferred.touch() or follow(*given))
+    script = 'until [ -e "$1" ]; do sleep 0.1; done; STEPS=1; . "$0"; STEPS=5 LOSS=nan; . "$0"; sleep 600'
+    source = LOCAL % ("diverging_by_hand", ["sh", "-c", script, str(TRAINER), str(deferred)])
+    assert airflow.run("diverging_by_hand", source=source).state == "failed"
+    [row] = project.rows()
+    assert (row["status"], row["released"], project.processes()) == ("invalid", True, [])
+    assert "the loss is nan at step 0, so the run was stopped" in row["reason"]
 
 
 def test_a_launch_that_is_refused_leaves_a_row_with_the_cause(airflow, project):

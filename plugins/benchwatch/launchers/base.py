@@ -2,7 +2,7 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -45,6 +45,8 @@ class Launcher(Extension, ABC):
 
     cluster_kind: ClassVar[str]
     logs_outlast_the_workload = False
+    on_output: Callable[[str, bytes], None] | None = None
+    """If this is set, `observe` passes it a log's name and its new bytes, so that a diverging loss can stop the run."""
 
     def __init__(self, run: Run) -> None:
         self.run = run

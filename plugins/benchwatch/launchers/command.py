@@ -23,6 +23,7 @@ from benchwatch.model.site import LocalCluster
 
 _LOG = "output"
 _POLL_S = 0.2
+_BYTES_PER_POLL = 8 * 2**20
 
 
 class Command(NamedTuple):
@@ -76,8 +77,14 @@ class CommandLauncher(Launcher):
         return [Workload(kind="process", name=self.run.name, uid=attempt)]
 
     async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
+        position = 0
         while True:
-            yield self._overall_status([self._status(self._job_of(workload)) for workload in launched.workloads])
+            status = self._overall_status([self._status(self._job_of(workload)) for workload in launched.workloads])
+            if self.on_output and self._job.settings.get("attempt") == launched.attempt:
+                output = await asyncio.to_thread(self._job.read_output, position, _BYTES_PER_POLL)
+                position += len(output)
+                self.on_output(_LOG, output)
+            yield status
             await asyncio.sleep(_POLL_S)
 
     def _job_of(self, workload: Workload) -> LocalJob:

@@ -100,6 +100,8 @@ def _why_no_workload(facts: _Facts) -> str | None:
 
 def _outcome(point: str, facts: _Facts, was_reached: bool) -> tuple[RowStatus, str | None]:
     if reason := _why_no_workload(facts):
+        if facts.status and facts.status.has_diverged:
+            return "invalid", reason
         return "not_run" if facts.status and facts.status.was_too_late else "failed", reason
     result, measurement = facts.results.get(point), facts.measured.get(point)
     if facts.run.recipe.load and result is None:

@@ -8,12 +8,18 @@ from benchwatch.runs.run_state import RunState
 
 
 def parse(run: Run) -> dict[str, Measurement]:
-    """Return each point's measurement. There are none if the workload failed, or the server never became ready."""
+    """Return each point's measurement. There are none if the workload failed, or the server never became ready.
+
+    A run whose loss diverged is measured all the same, so that its row has the curve.
+    """
     run_state = RunState(run)
     with run_state.step("parse"):
         status, run = run_state.read(Status), run_state.description()
-        if status is None or status.state != "succeeded":
+        if status is None or not (status.state == "succeeded" or status.has_diverged):
             return {}
         points = reader_for(run).measure()
+        if status.has_diverged:  # A file of metrics can lag behind the output that showed it.
+            why = [(status.reason or "").partition("\n")[0]]
+            points = {name: each.with_(problems=why) for name, each in points.items()}
         run_state.write(Measured(points=points))
         return points

@@ -6,8 +6,10 @@ import logging
 from contextlib import aclosing
 
 from benchwatch.clusters.access import Access
+from benchwatch.kinds import reader_for
 from benchwatch.launchers import launcher_for
 from benchwatch.launchers.base import Launcher, out_of_queue_time, out_of_time
+from benchwatch.metrics.live import LossMonitor
 from benchwatch.model.clock import now
 from benchwatch.model.errors import RunError
 from benchwatch.model.fields import format_duration
@@ -34,11 +36,14 @@ async def wait(run: Run, access: Access, *, once: bool = False, only_for: Launch
     status = await asyncio.to_thread(run_state.read, Status)
     if status and status.is_over:
         return status
+    if monitor := (await asyncio.to_thread(reader_for, launcher.run)).monitor(status):
+        launcher.on_output = monitor.take
     async with aclosing(launcher.observe(launched, save_logs=not once)) as observations:
         while True:
             earlier, observed = status, await anext(observations)
             observed = with_history(observed, earlier, run.recipe.gpus or 0) if earlier else observed
             status = _with_deadlines(observed, run, launched)
+            status = await _with_loss_checked(status, monitor) if monitor else status
             if status.started_at and not (earlier and earlier.started_at):
                 await best_effort(launcher.end_by(deadline_of(run, launched, status)), "bring the deadline forward")
             if status.is_over:
@@ -82,6 +87,16 @@ def _with_deadlines(status: Status, run: Run, launched: Launched) -> Status:
     if not status.started_at and run.start_by and queued_at <= run.start_by < now():
         return status.too_late(detail)
     return status
+
+
+async def _with_loss_checked(status: Status, monitor: LossMonitor) -> Status:
+    """Return the status, turned into a failure if the loss has diverged. After an exit of 0, `parse` decides."""
+    problem = await asyncio.to_thread(monitor.check) if monitor.has_unread_output else None
+    status = status.with_(starting_losses=monitor.starts)
+    if not problem or status.state == "succeeded":
+        return status
+    reason = f"{problem}, and then {status.reason}" if status.is_over else f"{problem}, so the run was stopped"
+    return status.failed(reason).with_(has_diverged=True, eviction=None)
 
 
 async def _conclude(status: Status, launched: Launched, launcher: Launcher, run_state: RunState) -> Status:

@@ -48,6 +48,13 @@ class LocalJob:
     def state(self) -> dict[str, Any]:
         return self._read("state.json")
 
+    def read_output(self, position: int, most: int) -> bytes:
+        """Return up to `most` bytes of the job's output from that position on."""
+        with suppress(FileNotFoundError), self.output.open("rb") as output:
+            output.seek(position)
+            return output.read(most)
+        return b""
+
     @property
     def is_alive(self) -> bool:
         try:

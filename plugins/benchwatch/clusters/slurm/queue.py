@@ -1,12 +1,13 @@
 """Asks Slurm for the states of jobs. A job that Slurm does not know counts as unknown, never as done."""
 
 import re
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
 from benchwatch.clusters.polling import answers
 from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.output import READ_OUTPUT, Position, as_input, output_in
 from benchwatch.clusters.slurm.progress import READ_PROGRESS, Progress
 from benchwatch.model.errors import ServiceError
 
@@ -29,7 +30,7 @@ FINAL = {
 
 _SQUEUE = 'SLURM_TIME_FORMAT=%s squeue --noheader --all --user="$(id -u)" --format="%i|%T|%S|%e|%N|%r|%Z"'
 _FILES_FOLLOW = "progress:"
-_FIRST_QUERY = f"{_SQUEUE} --states=all 2>&1 || true; echo {_FILES_FOLLOW}; {READ_PROGRESS}"
+_FIRST_QUERY = f"{_SQUEUE} --states=all 2>&1 || true; echo {_FILES_FOLLOW}; {READ_PROGRESS}; {READ_OUTPUT}"
 # The loop stops at the first error, since a controller that does not answer would cost a timeout for each job.
 _SCONTROL = """
     for job; do
@@ -64,6 +65,13 @@ class Look(NamedTuple):
     progress: Progress
     trouble: str = ""
     """What squeue said instead of an answer."""
+    output: Mapping[Position, bytes] = {}
+    """What followed each position in a log that the poll was asked about."""
+
+
+class _Question(NamedTuple):
+    chain: Sequence[Member]
+    positions: Collection[Position]
 
 
 def _job(id_: str, state: str, start: str, end: str, nodes: str, reason: str = "", folder: str = "") -> Job:
@@ -101,17 +109,21 @@ class _Asker:
     def __init__(self, login: Login) -> None:
         self._login, self._ended = login, dict[str, Job]()
 
-    async def __call__(self, chains: list[Sequence[Member]]) -> dict[Member, Look]:
-        members = list(dict.fromkeys(member for chain in chains for member in chain))
-        said = await self._login.run("squeue", _FIRST_QUERY, *(member.log_folder for member in members))
-        table, _, progress = said.rpartition(f"{_FILES_FOLLOW}\n")
+    async def __call__(self, questions: list[_Question]) -> dict[Member, Look]:
+        members = list(dict.fromkeys(member for each in questions for member in each.chain))
+        positions = list(dict.fromkeys(position for each in questions for position in each.positions))
+        folders = (member.log_folder for member in members)
+        said = await self._login.run("squeue", _FIRST_QUERY, *folders, stdin=as_input(positions))
+        table, _, files = said.rpartition(f"{_FILES_FOLLOW}\n")
+        lines = files.split("\n")
+        output = dict(zip(positions, map(output_in, lines[len(members) :]), strict=False))
         jobs = self._ended | jobs_in(table)
         jobs |= await self._from_elsewhere({member.id for member in members} - jobs.keys())
         self._ended = {each.id: job for each in members if (job := jobs.get(each.id)) and job.state in FINAL}
         trouble = next((line for line in reversed(table.splitlines()) if "|" not in line), "")
         return {
-            member: Look(member, jobs.get(member.id), Progress.read(line), trouble)
-            for member, line in zip(members, progress.split("\n"), strict=False)
+            member: Look(member, jobs.get(member.id), Progress.read(line), trouble, output)
+            for member, line in zip(members, lines, strict=False)
         }
 
     async def _from_elsewhere(self, ids: Collection[str]) -> dict[str, Job]:
@@ -121,9 +133,14 @@ class _Asker:
         return jobs
 
 
-async def looks_at(login: Login, chain: Sequence[Member], every_s: float) -> AsyncGenerator[list[Look] | ServiceError]:
-    """Yield a chain's states until closed. One query serves all the runs that wait on this cluster in this process."""
-    async with aclosing(answers(login, chain, _Asker(login), every_s)) as found:
+async def looks_at(
+    login: Login, chain: Sequence[Member], every_s: float, positions: Collection[Position] = ()
+) -> AsyncGenerator[list[Look] | ServiceError]:
+    """Yield a chain's states until closed. One query serves all the runs that wait on this cluster in this process.
+
+    Each query also reads logs from the `positions` that the collection holds at that time.
+    """
+    async with aclosing(answers(login, _Question(chain, positions), _Asker(login), every_s)) as found:
         async for answer in found:
             yield answer if isinstance(answer, ServiceError) else [answer[member] for member in chain]
 

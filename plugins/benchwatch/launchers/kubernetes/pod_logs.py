@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+from collections.abc import Callable
 from contextlib import aclosing
 
 from benchwatch.artifacts.logs import RunLogs
@@ -27,8 +28,16 @@ _STAMP = re.compile(rb"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)
 class _Recorder:
     """Appends one container's log to its saved parts, from the last line that those hold."""
 
-    def __init__(self, api: Api, container: Container, logs: RunLogs, scrubber: Scrubber) -> None:
+    def __init__(
+        self,
+        api: Api,
+        container: Container,
+        logs: RunLogs,
+        scrubber: Scrubber,
+        on_output: Callable[[str, bytes], None] | None = None,
+    ) -> None:
         self._api, self._container, self._logs, self._scrubber = api, container, logs, scrubber
+        self._on_output = on_output
         self._unsaved = bytearray()
         self._saved_at = time.monotonic()
         self._index = -1
@@ -62,6 +71,8 @@ class _Recorder:
                 return known
             lines = lines[start:]
         self._unsaved += lines
+        if self._on_output:
+            self._on_output(self._container.log_name, lines)
         self._position = max([self._position, *_STAMP.findall(lines)])
         return b""
 
@@ -142,7 +153,8 @@ class Followers:
                 await recorder.save()
 
     async def _recorder(self, container: Container) -> _Recorder:
-        recorder = _Recorder(self._api, container, self._launcher.logs, await self._launcher.scrubber())
+        launcher = self._launcher
+        recorder = _Recorder(self._api, container, launcher.logs, await launcher.scrubber(), launcher.on_output)
         await recorder.resume()
         return recorder
 

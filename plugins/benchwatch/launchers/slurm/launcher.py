@@ -21,7 +21,7 @@ from benchwatch.clusters.slurm.runs import Runs
 from benchwatch.launchers.base import Launcher, Preview
 from benchwatch.launchers.slurm.assessment import Standing, standing_of
 from benchwatch.launchers.slurm.job import ENDPOINT, Job, minutes_for
-from benchwatch.launchers.slurm.logs import save_logs
+from benchwatch.launchers.slurm.logs import RankFollower, save_logs
 from benchwatch.launchers.slurm.recipe import fingerprint_parts, job_of, uploads_of
 from benchwatch.launchers.slurm.script import script_of
 from benchwatch.launchers.slurm.source import ClusterFolder
@@ -111,12 +111,17 @@ class SlurmLauncher(Launcher):
 
     async def observe(self, launched: Launched, *, save_logs: bool) -> AsyncGenerator[Status]:
         status = Status(state="queued", keeps_its_own_time=True)
-        async with aclosing(looks_at(self._login, _chain_of(launched), self._cluster.poll)) as answers:
+        follower = RankFollower(self.run, self.on_output) if self.on_output else None
+        positions = follower.positions if follower else ()
+        async with aclosing(looks_at(self._login, _chain_of(launched), self._cluster.poll, positions)) as answers:
             async for looks in answers:
                 if isinstance(looks, ServiceError):  # The job may be running well, and its deadline still holds.
                     status = status.with_(reason=f"Slurm cannot be asked: {looks}")
                 else:
-                    status = self._following.status_of(standing_of(looks, self.run.recipe.gpus or 0))
+                    standing = standing_of(looks, self.run.recipe.gpus or 0)
+                    status = self._following.status_of(standing)
+                    if follower:
+                        follower.take(standing.look)
                 yield status
 
     async def fetch(self, launched: Launched) -> None:

@@ -1,9 +1,9 @@
-"""Brings a chain's log folders into the run's folder."""
+"""Follows a running job's output, and brings a chain's log folders into the run's folder."""
 
 import asyncio
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from benchwatch.artifacts import open_store
@@ -12,11 +12,36 @@ from benchwatch.artifacts.store import Store, in_parallel
 from benchwatch.artifacts.transfer import MAX_FILE_BYTES, copy_files
 from benchwatch.clusters.slurm import files
 from benchwatch.clusters.slurm.login import Login
+from benchwatch.clusters.slurm.output import Position
 from benchwatch.clusters.slurm.queue import Look
 from benchwatch.model.names import natural_order
+from benchwatch.model.run import Run
 from benchwatch.model.secrets import Scrubber
 
 RECORDS = "slurm"
+
+
+class RankFollower:
+    """Follows a command's first and last rank (Megatron prints its steps on the last) through the shared poll."""
+
+    def __init__(self, run: Run, on_output: Callable[[str, bytes], None]) -> None:
+        slurm = run.recipe.launch.slurm if run.recipe.launch else None
+        self._ranks = sorted({0, (run.nodes or 1) * (slurm.tasks_per_node if slurm else 1) - 1})
+        self._on_output, self._following = on_output, ""
+        self.positions: list[Position] = []
+        """The poll holds this very list, so it is changed in place."""
+
+    def take(self, look: Look) -> None:
+        """Pass on the output that a poll brought. A retry or a requeued job is read from its start."""
+        if not look.progress.started_at:
+            return
+        if (start := f"{look.member.id}@{look.progress.started_at}") != self._following:
+            self._following = start
+            self.positions[:] = [Position(f"{look.member.log_folder}/rank_{rank}.out") for rank in self._ranks]
+        for place, (rank, position) in enumerate(zip(self._ranks, self.positions, strict=True)):
+            output = look.output.get(position, b"")
+            self.positions[place] = position._replace(offset=position.offset + len(output))
+            self._on_output(f"{start}/rank_{rank}.out", output)
 
 
 def _worth_saving(names: Collection[str], failed_rank: str | None) -> list[str]:
