@@ -14,6 +14,8 @@ NAMINGS = {
     "dates": lambda build: f"demo:{START.date() + dt.timedelta(build)}",
     "versions": lambda build: f"demo:v1.{build}",
     "digests": lambda build: f"demo:latest@sha256:{build + 1000:064x}",
+    "commits": lambda build: f"demo:0.6.{build // 30}-{(build + 1) * 2654435761 % 2**32:08x}",
+    "moving": lambda build: "demo:nightly-cu124",
 }
 
 
@@ -129,6 +131,17 @@ class Life:
 
     def odd_image(self):
         return self.night(image=self.rng.choice([None, "demo:latest", "demo:v0.1", "demo:2025-01-01"]))
+
+    def typo(self):
+        return self.night(
+            image=self.rng.choice(["demo:v99.1", "demo:2062-01-01"]), status=self.rng.choice(["ok", "failed"])
+        )
+
+    def listed(self):
+        """Two images in the reverse of their usual order, after a stored one."""
+        build, rows = self._some_run()
+        fields = {"campaign": "backfill", "image_list": f"list-{len(self.runs)}", "listed_after": rows[0].run_id}
+        return [row for at in (1, 2) for row in self._run(build + 5 - 2 * at, list_position=at, **fields)]
 
     def other_track(self):
         return self.night(track="stable")

@@ -19,6 +19,7 @@ EVENTS = {
     **{"night": 120, "slow_node": 8, "rerun": 10, "step": 6, "recovery": 4, "failure": 4, "retry": 3, "backfill": 3},
     **{"acceptance": 2, "edit": 1, "drift": 1, "margin_moves": 2, "metric_vanishes": 1, "settings_change": 1},
     **{"lone_point": 2, "ingest": 2, "outage": 0.4, "odd_image": 0.4, "other_track": 1, "repeat": 1},
+    **{"typo": 0.6, "listed": 0.6},
 }
 WRITES = ("write_verdicts", "write_incidents", "write_judging_states")
 
@@ -144,6 +145,23 @@ def test_a_regression_its_rerun_its_long_life_and_its_recovery_need_no_replay(st
     [incident] = store.incidents(["demo"])
     assert (incident.state, {incident.incident_id}, replays) == ("recovered", ids, [120])
     assert sizes[-1] < 1.3 * sizes[0]
+
+
+@pytest.mark.parametrize("naming", NAMINGS)
+def test_ordinary_nights_need_no_replay_after_a_backfill_a_list_or_an_odd_image(store, replays, naming):
+    life = Life(store, random.Random(1), naming)
+    for _ in range(30):
+        life.night()
+    life._run(1, campaign="backfill", listed_at=life.runs[-1][1][0].listed_at)
+    life.listed()
+    life.night(image="demo:v99.1")
+    life.night(image="demo:mian", status="failed")
+    life.night()
+    update(store, ["demo"])
+    for _ in range(25):
+        update(store, ["demo"], life.night())
+    stored, replayed = stored_and_replayed(store)
+    assert (stored, len(replays)) == (replayed, 1)
 
 
 def test_only_the_recipe_whose_past_changed_is_replayed(store, replays):

@@ -62,6 +62,15 @@ def test_reproducible_builds_go_by_their_label_or_tag_and_else_are_refused(regis
         listed()
 
 
+def test_two_hashes_do_not_say_which_image_is_the_newest(registry, project):
+    project.recipe(image={"repository": registry.repository, "tags": "h-*"})
+    for tag in ("h-20260301-fff0000", "h-20260301-aaa0000"):
+        registry.push(tag, EPOCH)
+    assert "nothing tells whether" in project.refusal("plan", "demo")
+    newest = registry.push("h-20260302-bbb0000", EPOCH)
+    assert project.plan()["image"] == newest
+
+
 def test_a_login_comes_from_a_credential_helper(registry, listed, monkeypatch):
     image = registry.push("a", EPOCH)
     helper = registry.folder / "docker-credential-lab"

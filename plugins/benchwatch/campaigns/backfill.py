@@ -1,6 +1,7 @@
 """Measures chosen recipes across a list of images, a range of dates or a range of a registry's tags."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -8,15 +9,16 @@ from pydantic import model_validator
 from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.images import build_named, builds_between, builds_of_dates, rows_of_image, run_specs_for
 from benchwatch.campaigns.planning import Plan, RunSpec, named_recipes
+from benchwatch.judging.builds import clues_of, in_image_order
 from benchwatch.model.errors import InputError
 from benchwatch.model.fields import Day, Distinct, Image, Label, OneOrMany, Section, Text
 from benchwatch.model.images import Build, short_image
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run
 from benchwatch.model.site import Site
-from benchwatch.model.tags import tag_date, version_places
+from benchwatch.model.tags import tag_marks
 from benchwatch.recipes.recipe_template import RecipeTemplate
-from benchwatch.registry.builds import Builds
+from benchwatch.registry.builds import Builds, time_of
 from benchwatch.results import open_results
 from benchwatch.results.query import LIGHT, Query
 from benchwatch.runs.rows import unmeasured_rows
@@ -72,14 +74,31 @@ class Backfill:
     def _run_specs(self, template: RecipeTemplate) -> list[RunSpec]:
         listed = self._listed(template)
         rows = [row for row in self._rows.get(template.name, []) if row.track == template.track]
-        tells_no_order = not all(build.built_at or build.date or tag_date(build.image) for build in listed)
-        is_adrift = rows and not any(rows_of_image(rows, build.image, self.plan.request.date) for build in listed)
-        if is_adrift and tells_no_order and not version_places([rows[0].image, *(build.image for build in listed)]):
-            self.plan.notes.append(
-                f"{template.name}: these tags tell no order, so they count as newer than the stored images. "
+        if self._choice.images:
+            self.plan.notes += [f"{template.name}: {note}" for note in self._notes_on_order(listed, rows)]
+        return run_specs_for(template, self.plan.request, listed, rows, by_the_user=bool(self._choice.images))
+
+    def _notes_on_order(self, listed: Sequence[Build], rows: Sequence[Row]) -> Iterator[str]:
+        builds = in_image_order(row for row in rows if row.status == "ok" and row.is_in_a_series)
+        results, places = [row for own in builds for row in own], {}
+        positions = {row.run_id: at for at, own in enumerate(builds) for row in own}
+        for build in listed:
+            if stored := rows_of_image(results, build.image, self.plan.request.date):
+                places[build.image] = positions[stored[-1].run_id]
+        scales = {mark.scale for own in builds for mark in clues_of(own).marks}
+        is_related = any(time_of(each) or scales & {mark.scale for mark in tag_marks(each.image)} for each in listed)
+        if builds and not places and not is_related:
+            yield (
+                "these tags tell no order, so they count as newer than the stored images. "
                 "To place them elsewhere, put a stored image in the list."
             )
-        return run_specs_for(template, self.plan.request, listed, rows)
+        swapped = [(one, other) for one, other in pairwise(places) if places[one] > places[other]]
+        if swapped and not self._choice.force:
+            one, other = map(short_image, swapped[0])
+            yield (
+                f"the list has {one} before {other}, but their stored results are in the other order. "
+                "A list is stored only with the runs that it makes, so give --force to put them all in its order."
+            )
 
     def _listed(self, template: RecipeTemplate) -> list[Build]:
         choice, listed = self._choice, []

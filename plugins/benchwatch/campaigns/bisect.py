@@ -104,7 +104,7 @@ class Round:
         # Images from elsewhere, such as a branch's, must not become the series' newest.
         belongs = all(rows_of_image(self._published, self.images[end], request.date) for end in (0, -1))
         request = request.with_(trial=not belongs and bool(choice.images))
-        self._run_specs = run_specs_for(template, request, listed, self._published)
+        self._run_specs = run_specs_for(template, request, listed, self._published, by_the_user=bool(choice.images))
         self._pattern = self._run_at(len(listed) - 1)
         planned = unmeasured_rows(self._pattern, "not_run", None)
         self._fingerprints, self._metrics = (

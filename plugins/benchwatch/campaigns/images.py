@@ -8,13 +8,14 @@ from pathlib import Path
 from benchwatch.campaigns.planning import RunSpec
 from benchwatch.model.errors import InputError
 from benchwatch.model.images import Build, digest_in, is_same_image, split_image
+from benchwatch.model.names import digest
 from benchwatch.model.row import Row
 from benchwatch.model.run import Request
 from benchwatch.model.tags import names_one_build, tag_date
 from benchwatch.recipes.documents import read_text
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import image_on
-from benchwatch.registry.builds import Builds, time_of
+from benchwatch.registry.builds import Builds, check_order, time_of
 
 # The step in `listed_at` between neighbours in a list of images. Images of a later list can still go between them.
 PLACE = dt.timedelta(milliseconds=1)
@@ -58,6 +59,7 @@ def newest_build(
     end = dt.datetime.combine(date, dt.time.max, dt.UTC)
     end = max(end, until or end)
     if found := [build for build in builds.of(source) if (time_of(build) or end) <= end]:
+        check_order(found[-2:])
         return found[-1]
     raise InputError(f"{template.name}: no image {source} had been built by {date}. Was that night's image built?")
 
@@ -105,6 +107,7 @@ def builds_between(template: RecipeTemplate, first: str | None, last: str | None
     oldest, newest = index_of(first) if first else 0, index_of(last) if last else len(listed)
     if oldest > newest:
         raise InputError(f"{first} was built after {last}; name the older one first")
+    check_order(listed[oldest : newest + 1])
     return listed[oldest : newest + 1]
 
 
@@ -114,25 +117,35 @@ def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list
     return matching if names_one_build(image) else [row for row in matching if row.date == date]
 
 
+def in_list(request: Request, listed: Sequence[Build], position: int) -> Request:
+    """Return the request for one image of a list that the user gave. The same list always has the same id."""
+    if len({build.image for build in listed}) < 2:
+        return request
+    return request.with_(image_list=digest([build.image for build in listed], 12), list_position=position)
+
+
 def run_specs_for(
-    template: RecipeTemplate, request: Request, listed: Sequence[Build], rows: Sequence[Row]
+    template: RecipeTemplate, request: Request, listed: Sequence[Build], rows: Sequence[Row], *, by_the_user: bool
 ) -> list[RunSpec]:
     """Return a run spec for each build in `listed`, which is oldest first.
 
-    Each gets a `listed_at` between those of its neighbours that already have `rows`. That orders the images whose tags
-    say nothing about their order.
+    Each gets a `listed_at` between those of its neighbours that already have a result among the `rows`. If the list was
+    given `by_the_user`, each also gets its place in it and those neighbours' runs, which outrank what the tags say.
     """
-    known = {}
+    known, results = {}, [row for row in rows if row.status == "ok"]
     for index, build in enumerate(listed):
-        if stored := rows_of_image(rows, build.image, request.date):
-            known[index] = min(row.built_at or row.listed_at for row in stored)
-    specs = []
+        if stored := rows_of_image(results, build.image, request.date):
+            known[index] = max(stored, key=lambda row: (not row.rerun_of and row.campaign != "bisect", row.listed_at))
+    times = {index: row.listed_at for index, row in known.items()} or {0: request.listed_at}
+    specs, request = [], in_list(request, listed, 0) if by_the_user else request
     for index, build in enumerate(listed):
         date = build.date or ((time := time_of(build)) and time.date()) or request.date
-        moment = _listed_at(index, known or {0: request.listed_at})
-        specs.append(
-            RunSpec(template, request.with_(date=date, listed_at=moment, built_at=build.built_at), build.image)
-        )
+        own = request.with_(date=date, listed_at=_listed_at(index, times), built_at=build.built_at)
+        if own.image_list:
+            after = next((known[at].run_id for at in reversed(known) if at < index), None)
+            before = next((known[at].run_id for at in known if at > index), None)
+            own = own.with_(list_position=index, listed_after=after, listed_before=before)
+        specs.append(RunSpec(template, own, build.image))
     return specs
 
 

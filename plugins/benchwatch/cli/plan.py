@@ -23,7 +23,7 @@ def plan(
     site: options.SiteFile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show exactly what would be launched, and whether it continues the recipe's series."""
+    """Show exactly what would be launched, whether it continues the recipe's series, and where in it."""
     from benchwatch.campaigns.planning import plan_all
     from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
     from benchwatch.model.errors import InputError, ServiceError
@@ -37,11 +37,12 @@ def plan(
         rows = open_results(own_site.results).select(
             Query({each.run.recipe.name for each in planned}, columns=LIGHT, trials=False)
         )
-        plans = [_describe(each, _series_of(each.run, rows)) for each in planned]
+        places = _places_of([each.run for each in planned], rows)
+        plans = [_describe(each, _series_of(each.run, rows), places[each.run.run_id]) for each in planned]
     except InputError:  # A store that is down may come back, but one from a newer version is refused.
         raise
     except ServiceError as error:
-        plans = [_describe(each, f"unknown. {error}") for each in planned]
+        plans = [_describe(each, f"unknown. {error}", "unknown") for each in planned]
     if as_json:
         print_json(plans)
         return
@@ -54,7 +55,7 @@ def plan(
         print(launches)
 
 
-def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
+def _describe(prepared: "Prepared", series: str, order: str) -> dict[str, Any]:
     from benchwatch.runs.rows import unmeasured_rows
     from benchwatch.runs.run_state import with_secrets_masked
 
@@ -71,9 +72,23 @@ def _describe(prepared: "Prepared", series: str) -> dict[str, Any]:
         "artifacts": run.folder,
         "fingerprint": fingerprints[run.kind.point] if run.kind.point else fingerprints,
         "series": series,
+        "order": order,
         "warnings": run.warnings,
         "resolved": run.recipe.model_dump(mode="json", exclude_none=True),
         "launches": prepared.launches,
+    }
+
+
+def _places_of(runs: "list[Run]", rows: list["Row"]) -> dict[str, str]:
+    """Say of each run where its build would go, if all of them gave a result and were published."""
+    from benchwatch.judging.builds import describe_place
+    from benchwatch.runs.rows import unmeasured_rows
+
+    planned = [unmeasured_rows(run, "ok", None)[0] for run in runs]
+    known = [*(row for row in rows if row.is_in_a_series), *planned]
+    return {
+        own.run_id: describe_place(own, (row for row in known if row.subject == own.subject and row is not own))
+        for own in planned
     }
 
 

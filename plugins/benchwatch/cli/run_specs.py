@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-from benchwatch.campaigns.images import PLACE, build_named, newest_build
+from benchwatch.campaigns.images import PLACE, build_named, in_list, newest_build
 from benchwatch.campaigns.planning import RunSpec, named_recipes
 from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError
@@ -80,9 +80,10 @@ def run_specs_of(
     specs, builds = [], Builds(site)
     for template in named_recipes(site, [recipe]):
         template = reduce(RecipeTemplate.with_setting, settings, template.on_track(track))
-        chosen: list[Build | None] = [build_named(template, image, builds) for image in images]
-        chosen = chosen or [newest_build(template, request.date, builds)]
+        named = [build_named(template, image, builds) for image in images]
+        chosen: list[Build | None] = [*named] or [newest_build(template, request.date, builds)]
         for position, build in enumerate(chosen):
             listed = request.with_(listed_at=request.listed_at + position * PLACE, built_at=build and build.built_at)
+            listed = in_list(listed, named, position)
             specs.append(RunSpec(template, listed, build.image if build else None, chosen[:position].count(build)))
     return specs

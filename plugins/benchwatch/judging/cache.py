@@ -19,6 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from benchwatch import __version__
 from benchwatch.judging.assess import Assessment, replay, resume
+from benchwatch.judging.builds import ORDER_COLUMNS
 from benchwatch.judging.checkpoint import Checkpoint
 from benchwatch.judging.history import ReplayNeededError
 from benchwatch.judging.status import Standing
@@ -30,7 +31,7 @@ from benchwatch.model.row import SCHEMA_VERSION, VERDICT_COLUMNS, Acceptance, Ro
 from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
 
-_RULES = f"{__version__}/1"
+_RULES = f"{__version__}/2"
 """Raise the number with any change to how verdicts are reached or checkpoints are laid out."""
 _MOST_REPAIRS = 5
 COLUMNS = {
@@ -40,6 +41,7 @@ COLUMNS = {
     *("image_list", "list_position", "void"),
     *("isl", "osl", "concurrency", "request_rate", "phase"),
     *("ended_at", "artifacts_url", "airflow_dag_id", "airflow_run_id", *VERDICT_COLUMNS),
+    *ORDER_COLUMNS,
 }
 """The columns that judging reads."""
 

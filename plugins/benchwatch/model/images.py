@@ -38,6 +38,11 @@ def is_same_image(one: str | None, other: str | None) -> bool:
     return without_digest(one or "") == without_digest(other or "")
 
 
+def is_plausible(built_at: dt.datetime, seen_at: dt.datetime) -> bool:
+    """Reproducible builds say that they were made in 1970, 1980 or 2000, and a wrong clock says the future."""
+    return built_at.year > 2000 and built_at < seen_at + dt.timedelta(days=30)
+
+
 def _repository(text: str) -> str:
     if not re.fullmatch(r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*", text, re.ASCII):
         raise ValueError(

@@ -47,6 +47,9 @@ class Row(Basis, ReplicaColumns):
     image_list: str | None = None
     """If a user listed several images in order, an id that the runs of that list share."""
     list_position: int | None = None
+    listed_after: str | None = None
+    listed_before: str | None = None
+    """With `listed_after`, a run of each of the nearest images in that list that had a result already."""
     trial: bool = False
     rerun_of: str | None = None
     void: str | None = None

@@ -22,9 +22,11 @@ class Request(Record):
     """The DAG run or command that asked. The same origin gives the same run ids."""
     date: dt.date
     listed_at: dt.datetime
-    """When the runs were asked for. This orders the images whose tags hold no date or version."""
+    """When the runs were asked for. This orders the images that nothing else does."""
     image_list: str | None = None
     list_position: int | None = None
+    listed_after: str | None = None
+    listed_before: str | None = None
     built_at: dt.datetime | None = None
     requested_by: str
     track: str | None = None

@@ -2,25 +2,28 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
+from benchwatch.analysis.build_order import Clues, Order, time_mark
 from benchwatch.artifacts import open_store
 from benchwatch.artifacts.store import in_parallel
 from benchwatch.model.errors import InputError, ServiceError
 from benchwatch.model.fields import Record
 from benchwatch.model.images import Build, ImageSource, digest_in, split_image, without_digest
-from benchwatch.model.names import digest, natural_order
+from benchwatch.model.names import digest
 from benchwatch.model.site import Site
-from benchwatch.model.tags import tag_date, version_places
+from benchwatch.model.tags import tag_date, tag_marks
 
 if TYPE_CHECKING:
     from benchwatch.registry.client import Repository
 
 # cosign keeps signatures and attestations under tags like these.
 _NOT_IMAGES = "sha256-*"
+_ADVICE = "Narrow `tags`, or set the label org.opencontainers.image.created."
 
 
 class _BuildTimes(Record):
@@ -93,14 +96,35 @@ def time_of(build: Build) -> dt.datetime | None:
     return build.built_at or (dt.datetime.combine(date, dt.time(), dt.UTC) if date else None)
 
 
+def _clues_of(build: Build) -> Clues:
+    time = time_of(build)
+    marks = [*([time_mark(build.built_at)] if build.built_at else []), *tag_marks(build.image)]
+    return Clues(marks, (time.toordinal(), time.timestamp()) if time else (0, 0))
+
+
 def _oldest_first(builds: list[Build], source: ImageSource) -> list[Build]:
-    places: dict[Any, Any] | None = {build.image: time_of(build) for build in builds}
-    if not all(map(time_of, builds)):
-        places = version_places(build.image for build in builds)
-    if places is None and len(builds) > 1:
-        unknown = next(build.image for build in builds if not time_of(build))
-        raise InputError(
-            f"the images of {source} cannot be put in order: {without_digest(unknown)} has no build time, and no "
-            "date or version in its tag. Narrow `tags`, or set the label org.opencontainers.image.created."
-        )
-    return sorted(builds, key=lambda build: (places and places[build.image], natural_order(build.image)))
+    """A listing has no run's date to fall back on, so a build that nothing relates to the others is refused."""
+    order = Order[Build]()
+    for build in sorted(builds, key=lambda build: (not time_of(build), _clues_of(build).moment, build.image)):
+        clues = _clues_of(build)
+        scales = {mark.scale for mark in clues.marks}
+        related = (mark.scale in scales for other, _ in order.placed for mark in other.marks)
+        if order.placed and not time_of(build) and not any(related):
+            unknown = build if not scales or order.placed[0][0].marks else order.placed[0][1]
+            raise InputError(
+                f"the images of {source} cannot be put in order: {without_digest(unknown.image)} has no build time, "
+                f"and no date or version in its tag that the others can be compared with. {_ADVICE}"
+            )
+        order.insert(clues, build)
+    return [build for _, build in order.placed]
+
+
+def check_order(builds: Sequence[Build]) -> None:
+    """Raise if any two neighbours in a part of a listing are in that order only by their names, such as two hashes."""
+    for one, other in pairwise(builds):
+        first, second = _clues_of(one), _clues_of(other)
+        if first.moment == second.moment and not first.told_from(second):
+            raise InputError(
+                f"nothing tells whether {without_digest(one.image)} or {without_digest(other.image)} is newer: "
+                f"they differ in neither build time, date nor version. {_ADVICE}"
+            )

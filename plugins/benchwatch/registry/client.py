@@ -14,8 +14,10 @@ from requests.adapters import HTTPAdapter
 from requests.utils import parse_dict_header
 from urllib3.util import Retry
 
+from benchwatch.model.clock import now
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.fields import dig
+from benchwatch.model.images import is_plausible
 from benchwatch.registry.credentials import DOCKER_HUB, Login, login_for
 
 PAGE_SIZE = 1000
@@ -92,8 +94,9 @@ class Repository:
         ):
             with suppress(TypeError, ValueError):
                 moment = dt.datetime.fromisoformat(stated)
-                if moment.year > 2000:  # Reproducible builds say 1970.
-                    return moment.replace(tzinfo=moment.tzinfo or dt.UTC).astimezone(dt.UTC)
+                moment = moment.replace(tzinfo=moment.tzinfo or dt.UTC)
+                if is_plausible(moment, now()):
+                    return moment.astimezone(dt.UTC)
         return None
 
     def _document(self, path: str) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from benchwatch.analysis.tracker import MIN_BASELINE
-from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.builds import ORDER_COLUMNS, in_image_order
 from benchwatch.judging.comparison import PairReading, read_pair
 from benchwatch.model.fields import Record
 from benchwatch.model.metrics import MetricSpec
@@ -17,7 +17,7 @@ from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
 
 _HISTORY = dt.timedelta(90)
-_SERIES = {"image", "image_digest", "track", "built_at", "rerun_of", "campaign", "fingerprint", "load_generator"}
+_SERIES = {*ORDER_COLUMNS, "track", "fingerprint", "load_generator"}
 _FACTS = {
     "image": ("image", "image_digest", "built_at"),
     "nodes": ("cluster", "hardware", "nodes", "gpus", "node_names"),

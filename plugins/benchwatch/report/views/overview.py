@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.builds import ORDER_COLUMNS, in_image_order
 from benchwatch.judging.series import MetricId
 from benchwatch.judging.status import URGENT_FIRST, Concern, RecipeFile, Status
 from benchwatch.judging.statuses import statuses
@@ -17,7 +17,7 @@ from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
 
 _COLUMNS = {
-    *("image", "image_digest", "track", "built_at", "rerun_of", "campaign", "fingerprint", "is_best", "cluster"),
+    *(*ORDER_COLUMNS, "track", "fingerprint", "is_best", "cluster"),
     *("model", "kind", "verdict", "verdict_metric", "change", "metrics", "metric_specs", "schema_version"),
 }
 _TRIALS_ONLY = "trials only"
