@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from operator import sub
 
 from benchwatch.metrics.trace import Trace
 from benchwatch.model.fields import StepRange
@@ -40,7 +41,8 @@ def _are_typical(trace: Trace, profiled: StepRange | None) -> Iterator[bool]:
 def logging_interval(trace: Trace) -> int:
     if trace.format.logs_every_step or len(trace.steps) < 2:
         return 1
-    return Counter(later - earlier for earlier, later in pairwise(trace.steps.numbers)).most_common(1)[0][0]
+    numbers = trace.steps.numbers
+    return Counter[int](map(sub, numbers[1:], numbers)).most_common(1)[0][0]
 
 
 def problems_of(trace: Trace, window: StepRange | None, final_step: int | None) -> Iterator[str]:

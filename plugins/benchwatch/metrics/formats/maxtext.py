@@ -34,7 +34,7 @@ def config_from(params: Mapping[str, str]) -> Config:
 
 
 def step_from(step: int, scalars: Mapping[str, object]) -> Step:
-    seconds, loss, tflops, tokens = [number(scalars.get(tag)) for tag in SCALARS]
+    seconds, loss, tflops, tokens = map(number, map(scalars.get, SCALARS))
     return Step(step, seconds, loss, tflops, tokens)
 
 

@@ -33,19 +33,22 @@ class MegatronOutput(LineReader):
         self._record: dict[str, str] = {}
 
     def read(self, line: str) -> None:
-        if rate := self._BRIDGE_RATE.search(line):
+        if "Step Time" in line and (rate := self._BRIDGE_RATE.search(line)):
             self.trace.unnumbered_tflops.append(float(rate[1]))
             self.recognised = True
+        if "|" not in line:
+            return
         if usual := self._USUAL.search(line):
             step, last, milliseconds, tflops, batch, loss = usual.groups()
-            self.configure(final_step=int(last), global_batch_size=int(batch) or None)
+            if int(last) != self.trace.config.final_step or int(batch) != self.trace.config.global_batch_size:
+                self.configure(final_step=int(last), global_batch_size=int(batch) or None)
             self.add(Step(int(step), float(milliseconds) / 1000, float(loss), number(tflops)), line)
             self._open = None
             return
         if start := self._START.search(line):
             self._open, self._first_line, self._record = Step(int(start[1])), line, {}
             self.configure(final_step=int(start[2]))
-        if self._open and "|" in line:
+        if self._open:
             self._record |= fields(line[start.end() :] if start else line, "|", _FIELDS)
             self._fill(self._open, self._record)
             if _NANS in self._record:
