@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from benchwatch.artifacts import open_store
+from benchwatch.artifacts.logs import RunLogs
 from benchwatch.clusters.slurm.login import Login
 from benchwatch.clusters.slurm.output import Position
 from benchwatch.clusters.slurm.queue import Member, looks_at
@@ -22,6 +24,8 @@ def assert_it_was_stopped(row, said="stayed above 21 from step 1 on, and is 500 
     assert (row["status"], row["released"], row["evicted"]) == ("invalid", True, False), row["reason"]
     assert said in row["reason"]
     assert (json.loads(row["loss_curve"])[0], row["metrics"]["step_time_s"]) == ([0, 7], None)
+    logs = RunLogs(open_store(row["artifacts_url"]))
+    assert any("completed step: 1," in line for name in logs.finished() for line in logs.tail(name))
 
 
 def test_a_local_run_is_stopped_and_its_page_shows_the_curve(project):
