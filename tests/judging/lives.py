@@ -4,10 +4,12 @@ import datetime as dt
 import itertools
 import math
 
+from benchwatch.campaigns.void import restore, void
 from benchwatch.judging.assess import replay
 from benchwatch.judging.cache import standings
 from benchwatch.model.metrics import BUILT_IN, MetricSpec
 from benchwatch.model.row import Acceptance, Row
+from benchwatch.results.query import Query
 
 START = dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
 NAMINGS = {
@@ -148,6 +150,13 @@ class Life:
 
     def repeat(self):
         return self._run(0, campaign="reproducibility")
+
+    def void(self):
+        """A void run is restored."""
+        [stored, *_] = self.store.select(Query(run_ids=[self._some_run()[1][0].run_id]))
+        if stored.void:
+            return restore(self.store, stored.run_id)[0]
+        return void(self.store, stored.run_id, why="no good", who="me")[0]
 
     def acceptance(self):
         row = self._some_run()[1][0]

@@ -2,36 +2,33 @@
 
 from collections.abc import Sequence
 
-from benchwatch.campaigns.images import full_name
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.cache import update
 from benchwatch.judging.history import earlier_series
+from benchwatch.judging.named_images import rows_named
 from benchwatch.model.clock import now
 from benchwatch.model.errors import InputError, suggest
-from benchwatch.model.images import is_same_image, short_image, without_digest
+from benchwatch.model.images import short_image, without_digest
 from benchwatch.model.row import Acceptance, Row
 from benchwatch.model.secrets import Scrubber
-from benchwatch.model.site import Site
-from benchwatch.recipes.recipe_template import RecipeTemplate
-from benchwatch.results import open_results
+from benchwatch.results.store import ResultStore
 
 
-def accept(site: Site, template: RecipeTemplate, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
+def accept(store: ResultStore, recipe: str, image: str, *, why: str, who: str, carry_over: bool) -> Assessment:
     """Accept the image's latest run on each of the recipe's tracks that has one, and judge the recipe again."""
     if not why.strip():
         raise InputError("--why: say why, for whoever reads the series later")
-    store = open_results(site.results)
-    rows = store.read([template.name], trials=False)
+    rows = store.read([recipe], trials=False)
     measured = [row for row in rows if row.status == "ok" and row.is_in_a_series and not row.rerun_of]
-    names = {full_name(track, image) for track in template.tracks}
-    own = [row for row in measured if any(is_same_image(row.image, name) for name in names)]
+    tracks = dict.fromkeys(row.track for row in measured)
+    own = [row for track in tracks for row in rows_named((each for each in measured if each.track == track), image)]
     latest = list({row.track: row for row in sorted(own, key=lambda row: row.recorded_at)}.values())
     if not latest:
         known = {without_digest(row.image or "") for row in measured}
-        raise InputError(f"{template.name} has no published result of {short_image(image)}. {suggest(image, known)}")
+        raise InputError(f"{recipe} has no published result of {short_image(image)}. {suggest(image, known)}")
     if carry_over and not (latest := [row for row in latest if _follows_an_edit(row, measured)]):
         raise InputError(
-            f"{short_image(image)} is in {template.name}'s first series, so there is none to carry over. "
+            f"{short_image(image)} is in {recipe}'s first series, so there is none to carry over. "
             "Name an image that ran after the edit."
         )
     for row in latest:
@@ -49,7 +46,7 @@ def accept(site: Site, template: RecipeTemplate, image: str, *, why: str, who: s
         )
     assessments: list[Assessment] = []
     own = sorted((row for row in rows if row.run_id in {each.run_id for each in latest}), key=lambda r: r.point_order)
-    update(store, [template.name], own, assessments.append)
+    update(store, [recipe], own, assessments.append)
     return assessments[0]
 
 

@@ -113,7 +113,8 @@ def builds_between(template: RecipeTemplate, first: str | None, last: str | None
 
 def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list[Row]:
     """Return the rows that measured `image`. A moving tag such as `latest` matches only the rows of `date`."""
-    matching = [row for row in rows if row.campaign != "reproducibility" and is_same_image(row.image, image)]
+    counted = (row for row in rows if row.campaign != "reproducibility" and not row.void)
+    matching = [row for row in counted if is_same_image(row.image, image)]
     return matching if names_one_build(image) else [row for row in matching if row.date == date]
 
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -13,20 +13,21 @@ from benchwatch.campaigns.limits import next_time, within_limits
 from benchwatch.campaigns.planning import Plan, RunSpec
 from benchwatch.judging.cache import assessments
 from benchwatch.model.clock import now
-from benchwatch.model.errors import BenchwatchError
+from benchwatch.model.errors import BenchwatchError, InputError
 from benchwatch.model.fields import OneOrMany, Section, Text
 from benchwatch.model.images import Build, digest_in, short_image
 from benchwatch.model.recipe import WEEKDAYS
 from benchwatch.model.row import NO_NEW_IMAGE
 from benchwatch.model.run import Request, run_id_of
 from benchwatch.model.site import Site
+from benchwatch.recipes.catalog import select
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
 from benchwatch.results.query import Query
 
 _LOOKS = 20
-_OF_A_TRY = ("track", "image_digest", "campaign")
+_OF_A_TRY = ("track", "image_digest", "campaign", "void")
 
 
 class NightlyChoice(Section):
@@ -36,6 +37,18 @@ class NightlyChoice(Section):
 class _Try(NamedTuple):
     run_id: str
     status: str
+
+
+def _check_wanted(site: Site, wanted: Sequence[str], nightly: Collection[str]) -> None:
+    """Refuse a name, path or glob that selects only recipes which are not `nightly`."""
+    for pattern in (pattern for pattern in wanted if pattern not in nightly):
+        catalog = select(site, [pattern])
+        names = [template.name for template in catalog.templates]
+        if not catalog.broken and not any(name in nightly for name in names):
+            raise InputError(
+                f"'{pattern}' names no nightly recipe: `campaigns` does not list `nightly` in {', '.join(names)}. "
+                "Add it there, or use `benchwatch run --publish`."
+            )
 
 
 class Night:
@@ -48,10 +61,14 @@ class Night:
             request = request.with_(finish_by=next_time(site.nightly.finish_by, started))
         self._request, self._plan = request, Plan(site, request)
         self._templates: list[RecipeTemplate] = []
-        for template in self._plan.members("nightly", wanted):
+        members = self._plan.members("nightly", wanted)
+        _check_wanted(site, wanted, {*(each.name for each in members), *(row.recipe for row in self._plan.unlaunched)})
+        for template in members:
             with self._plan.recording_errors(template):
                 if WEEKDAYS[request.date.weekday()] in (template.membership.days or WEEKDAYS):
                     self._templates += template.tracks
+                elif wanted:
+                    self._plan.notes.append(f"{template.name} is not run: its `days` leave out {request.date:%A}.")
 
     @cached_property
     def _tries(self) -> dict[tuple[str, str | None, str | None], list[_Try]]:

@@ -92,7 +92,8 @@ class Profile:
         """Return the runs of the next round, or the final advice if the search is over."""
         rows = open_results(self._site.results).read([self._name(each) for each in self._candidates])
         new_rows = [row for row in rows if row.recorded_at >= self._started]
-        rows, spent = new_rows if self._choice.fresh else rows, sum(row.gpu_hours or 0 for row in new_rows)
+        spent = sum(row.gpu_hours or 0 for row in new_rows)
+        rows = [row for row in (new_rows if self._choice.fresh else rows) if not row.void]
         layouts = [
             LayoutProgress(
                 each, [row for row in rows if row.recipe == name], self._started, self._choice.max_concurrency

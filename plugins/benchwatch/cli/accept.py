@@ -10,7 +10,7 @@ from benchwatch.cli.options import print_json
 
 def accept(
     recipe: options.RecipeName,
-    image: Annotated[str, Option("--image", help="An image with a published result.")],
+    image: Annotated[str, Option("--image", help="An image with a published result, or its tag.")],
     why: Annotated[str, Option("--why", help="Stored, and shown with the image's verdict.")],
     carry_over: Annotated[
         bool, Option("--carry-over", help="Instead, join the image's series to the one that an edit ended.")
@@ -22,10 +22,12 @@ def accept(
     from benchwatch.campaigns import accept
     from benchwatch.campaigns.planning import one_recipe
     from benchwatch.cli.run_specs import site_for, user_name
+    from benchwatch.results import open_results
 
     own_site = site_for(site)
-    template = one_recipe(own_site, recipe)
-    assessment = accept.accept(own_site, template, image, why=why, who=user_name(), carry_over=carry_over)
+    store = open_results(own_site.results)
+    name = recipe if store.tallies([recipe]) else one_recipe(own_site, recipe).name  # Rows need no file.
+    assessment = accept.accept(store, name, image, why=why, who=user_name(), carry_over=carry_over)
     if as_json:
         print_json([row.model_dump(mode="json") for row in assessment.rows])
         return

@@ -25,6 +25,7 @@ from benchwatch.cli import (
     slurm,
     status,
     upkeep,
+    void,
 )
 from benchwatch.cli.options import Exit, print_stderr
 from benchwatch.model.errors import BenchwatchError, InputError
@@ -40,6 +41,7 @@ for command in (
         parse.parse,
         ingest.ingest,
         accept.accept,
+        void.void,
         detect.detect,
     ),
     *(campaigns.nightly, campaigns.reproducibility, campaigns.backfill, campaigns.bisect),

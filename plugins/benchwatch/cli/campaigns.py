@@ -42,7 +42,9 @@ def nightly(
         print_stderr("Waiting for a late build.")
         time.sleep(pause.total_seconds())
     templates = select(own_site, recipes or []).templates
-    session = run_with_reruns(night.plan(), templates)
+    for line in (plan := night.plan()).notes:
+        print_stderr(line)
+    session = run_with_reruns(plan, templates)
     judgement = session.judge()
     if judgement.is_stored and not session.interruption:
         for choice in bisections_for(session.runs, templates, own_site):

@@ -27,7 +27,7 @@ def results(
     model: Glob = None,
     image: Glob = None,
     kind: Annotated[str | None, Option(help="Show only this kind of recipe: training, serving or job.")] = None,
-    status: Annotated[str | None, Option(help="A status or a verdict, like failed or regressed.")] = None,
+    status: Annotated[str | None, Option(help="A status or a verdict, like failed or regressed, or void.")] = None,
     since: Day = None,
     until: Day = None,
     published: Annotated[bool, Option("--published", help="Leave out the trials.")] = False,
@@ -71,14 +71,18 @@ def results(
     else:
         print_rows(rows, Console())
         for row in rows:
-            if note := row.verdict_detail if row.is_regression else row.reason:
+            if row.void:
+                print(f"{row.title}: voided by {row.void.splitlines()[0]}")
+            elif note := row.verdict_detail if row.is_regression else row.reason:
                 print(f"{row.title}: {note.splitlines()[0]}")
 
 
 def compare(
     before: Annotated[str, Argument(help="The earlier run's id or, with --recipe, its image or tag.")],
     after: Annotated[str, Argument(help="The later run, named in the same way.")],
-    recipe: Annotated[str | None, Option(metavar="NAME", help="Take this recipe's latest run of each image.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="Take this recipe's latest published run of each image.")
+    ] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write it for a pull request.")] = None,
     site: SiteFile = None,
     as_json: AsJson = False,
@@ -100,16 +104,22 @@ def compare(
 
 
 def _run_named(store: "ResultStore", name: str, recipe: str | None) -> "list[Row]":
-    from benchwatch.model.images import is_same_image, split_image
+    from benchwatch.judging.builds import ORDER_COLUMNS
+    from benchwatch.judging.named_images import rows_named
     from benchwatch.report.views.stores import whole_run
     from benchwatch.results.query import Query
 
     run_id = name = name.strip()
     if recipe:
-        rows = store.select(Query([recipe], columns=["image", "rerun_of"]))
-        own = [row for row in rows if is_same_image(row.image, name) or split_image(row.image or "")[1] == name]
-        # A rerun has only some of the points.
-        best = max(own, key=lambda row: (row.status == "ok", not row.rerun_of, row.recorded_at), default=None)
+        own = rows_named(store.select(Query([recipe], columns=ORDER_COLUMNS)), name)
+        if own and all(row.void for row in own):
+            raise InputError(f"{name}: every run of {recipe} on that image is void. Give a run's id to see it anyway.")
+
+        def preference(row: "Row") -> tuple[object, ...]:
+            is_whole = not row.rerun_of and row.campaign != "bisect"  # These have only some of the points.
+            return not row.void, row.status == "ok", row.is_in_a_series, is_whole, row.recorded_at
+
+        best = max(own, key=preference, default=None)
         run_id = best.run_id if best else name
     if rows := whole_run(store, run_id):
         return rows

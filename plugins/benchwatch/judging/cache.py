@@ -164,7 +164,7 @@ class _Reader:
         coverage = _coverage(tally, self._acceptances[recipe])
         expected = summary.coverage.with_(tally=summary.coverage.tally.with_rows(new, rewritten))
         # Another judge has been at a row that has a verdict, and may have changed older ones before it stopped.
-        if coverage != expected or any(row.verdict or row.schema_version < SCHEMA_VERSION for row in new):
+        if coverage != expected or any(row.verdict or row.void or row.schema_version < SCHEMA_VERSION for row in new):
             raise ReplayNeededError
         assessment = resume(checkpoints, new, self._acceptances[recipe], self._own[recipe], self._incidents[recipe])
         return _Judged(recipe, assessment, coverage, max((row.recorded_at for row in new), default=None))
@@ -180,7 +180,8 @@ class _Reader:
 
     def _replayed(self, recipe: str, rows: list[Row]) -> _Judged:
         acceptances = self._acceptances[recipe]
-        assessment = replay(rows, acceptances, self._own[recipe], self._incidents[recipe])
+        counted = [row for row in rows if not row.void]
+        assessment = replay(counted, acceptances, self._own[recipe], self._incidents[recipe])
         latest = max((row.recorded_at for row in rows), default=None)
         return _Judged(recipe, assessment, _coverage(Tally().with_rows(rows), acceptances), latest)
 

@@ -194,7 +194,7 @@ class Row(Basis, ReplicaColumns):
     @property
     def is_in_a_series(self) -> bool:
         """Repeats of an old image, weeks later, measure the cluster and not the image."""
-        return not self.trial and self.campaign != "reproducibility"
+        return not self.trial and not self.void and self.campaign != "reproducibility"
 
     @property
     def is_regression(self) -> bool:

@@ -95,7 +95,7 @@ def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table
     for title in (*names, "status", *columns, "verdict"):
         table.add_column(Text(title), justify="right" if title in columns else "left", overflow="fold")
     for row in rows:
-        verdict = (row.verdict or "").upper() if row.is_regression else row.verdict or ""
+        verdict = (row.verdict or "").upper() if row.is_regression else "void" if row.void else row.verdict or ""
         table.add_row(
             *(Text(cell(row)) for cell in names.values()),
             Text(row.status + " (rerun)" * bool(row.rerun_of) + " (trial)" * row.trial, _STYLES.get(row.status, "")),

@@ -60,9 +60,10 @@ class Filters(Section):
     """The filters of `benchwatch results`, as a person types them."""
 
     kind: Annotated[KindName, ANY_CASE] | None = None
-    status: Annotated[Literal[RowStatus, Verdict], ANY_CASE] | None = None
+    status: Annotated[Literal[RowStatus, Verdict, "void"], ANY_CASE] | None = None
     since: Day | None = None
     until: Day | None = None
 
     def admit(self, row: Row) -> bool:
-        return self.kind in (None, row.kind) and self.status in (None, row.status, row.verdict)
+        outcomes = ("void",) if row.void else (row.status, row.verdict)
+        return self.kind in (None, row.kind) and self.status in (None, *outcomes)

@@ -52,5 +52,5 @@ def query(table: str) -> str:
     return (
         f"SELECT {columns} FROM (SELECT * FROM `{table}` WHERE kind = 'training' "
         "QUALIFY ROW_NUMBER() OVER (PARTITION BY run_id, point ORDER BY recorded_at DESC) = 1) "
-        "WHERE status != 'not_run'"
+        "WHERE status != 'not_run' AND `void` IS NULL"
     )

@@ -68,6 +68,7 @@ def comparison(results: ResultStore, before: Sequence[Row], after: Sequence[Row]
     old, new = ({row.point: row for row in rows} for rows in (before, after))
     pairs = [(old[point], new[point]) for point in old if point in new]
     warnings = [f"{row.title} is {row.status}: {row.reason}".splitlines()[0] for row in (*before, *after) if row.reason]
+    warnings += [f"{row.run_id} was voided by {row.void}".splitlines()[0] for row in (first, second) if row.void]
     if lone := sorted(old.keys() ^ new.keys()):
         warnings.append(f"Only one of the runs has {', '.join(lone)}")
     if keys := sorted({key for one, other in pairs for key in one.keys_changed_in(other)}):

@@ -71,7 +71,7 @@ def overview(store: ResultStore, today: dt.date, files: Mapping[str, RecipeFile]
         rows, until = store.select(Query(since=newest - span, columns=_COLUMNS)), newest
     by_subject = defaultdict(list)
     for row in rows:
-        if row.campaign != "profile":
+        if row.campaign != "profile" and not row.void:
             by_subject[row.recipe, row.track].append(row)
     recipes = {recipe for recipe, _ in by_subject} | {
         name for name, file in files.items() if rows and (file.is_nightly or file.error)

@@ -63,7 +63,8 @@ class RecipeView:
     @property
     def pair(self) -> tuple[Row, Row] | None:
         """The newest result, after the last good one or else the one before."""
-        if len(runs := [row for row in self.runs if row.status == "ok" and row.campaign != "reproducibility"]) < 2:
+        results = (row for row in self.runs if row.status == "ok" and not row.void)
+        if len(runs := [row for row in results if row.campaign != "reproducibility"]) < 2:
             return None
         newest = runs[0]
         return max(runs[1:], key=lambda row: (row.image == newest.last_good_image, row.image != newest.image)), newest
@@ -157,7 +158,7 @@ def _slo_of(run: Sequence[Row]) -> dict[str, float]:
 def _repeats(rows: Sequence[Row]) -> list[tuple[Repeats, list[Row]]]:
     rounds = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.listed_at):
-        if row.campaign == "reproducibility" and row.judged_metrics:
+        if row.campaign == "reproducibility" and row.judged_metrics and not row.void:
             rounds[row.listed_at, row.judged_metrics[0]].append(row)
     return [
         (Repeats(own[0], metric, Spread.of([row.metrics[metric] for row in own])), own)

@@ -1,0 +1,51 @@
+"""Takes a run out of its series and out of the status, or puts it back. Its rows stay in the store."""
+
+import datetime as dt
+
+from benchwatch.judging.assess import Assessment
+from benchwatch.judging.cache import update
+from benchwatch.model.errors import InputError
+from benchwatch.model.row import Row
+from benchwatch.model.run import date_in
+from benchwatch.model.secrets import Scrubber
+from benchwatch.results.query import Query
+from benchwatch.results.store import ResultStore
+
+# The least step makes the copy the newer one and changes the recipe's tally, but keeps its place among other runs.
+_TICK = dt.timedelta(microseconds=1)
+
+
+def void(store: ResultStore, run_id: str, *, why: str, who: str) -> tuple[list[Row], Assessment]:
+    """Mark the run's rows as void, and return them with the recipe's new assessment."""
+    if not why.strip():
+        raise InputError("--why: say why the run should not count, for whoever reads the series later")
+    rows = _rewritten(store, _rows_of(store, run_id), f"{who}: {Scrubber().text(why.strip())}")
+    return rows, _judged(store, rows[0].recipe, [])
+
+
+def restore(store: ResultStore, run_id: str) -> tuple[list[Row], Assessment]:
+    """Let a void run count again, and return its judged rows with the recipe's new assessment."""
+    rows = _rows_of(store, run_id)
+    if not any(row.void for row in rows):
+        raise InputError(f"The run {rows[0].run_id} is not void, so there is nothing to undo.")
+    assessment = _judged(store, rows[0].recipe, _rewritten(store, rows, None))
+    return assessment.rows, assessment
+
+
+def _rows_of(store: ResultStore, run_id: str) -> list[Row]:
+    date = date_in(run_id := run_id.strip())
+    if rows := store.select(Query(run_ids=[run_id], since=date, until=date)):
+        return sorted(rows, key=lambda row: row.point_order)
+    raise InputError(f"There is no run '{run_id}'. `benchwatch results --json` has the ids.")
+
+
+def _rewritten(store: ResultStore, rows: list[Row], mark: str | None) -> list[Row]:
+    rows = [row.without_verdict().with_(void=mark, recorded_at=row.recorded_at + _TICK) for row in rows]
+    store.write(rows)
+    return rows
+
+
+def _judged(store: ResultStore, recipe: str, own: list[Row]) -> Assessment:
+    assessments: list[Assessment] = []
+    update(store, [recipe], own, assessments.append)
+    return assessments[0]
