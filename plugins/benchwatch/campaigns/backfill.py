@@ -19,7 +19,7 @@ from benchwatch.model.site import Site
 from benchwatch.model.tags import tag_marks
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds, time_of
-from benchwatch.results import open_results
+from benchwatch.results import results_of
 from benchwatch.results.query import LIGHT, Query
 from benchwatch.runs.rows import unmeasured_rows
 
@@ -59,7 +59,7 @@ class Backfill:
             raise InputError("Name the recipes to backfill, or list `backfill` in their `campaigns`.")
         _check_size(len(self.templates) * len(choice.images))
         self._rows = dict(
-            open_results(site.results).by_recipe(Query({template.name for template in self.templates}, columns=LIGHT))
+            results_of(site).by_recipe(Query({template.name for template in self.templates}, columns=LIGHT))
         )
         self._measured: list[Run] = []
         specs = [spec for template in self.templates for spec in self._run_specs(template.on_track(choice.track))]

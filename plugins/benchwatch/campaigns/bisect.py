@@ -28,7 +28,7 @@ from benchwatch.model.run_state import BisectionProgress
 from benchwatch.model.site import Site
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
-from benchwatch.results import open_results
+from benchwatch.results import results_of
 from benchwatch.runs.rows import unmeasured_rows
 
 
@@ -99,7 +99,7 @@ class Round:
         if len(listed) < 2:
             raise InputError("A bisection needs at least two images: a good one, and then a bad one.")
         self.images = [build.image for build in listed]
-        rows = open_results(site.results).read([template.name])
+        rows = results_of(site).read([template.name])
         self._published = [row for row in rows if row.track == template.track and not row.trial]
         # Images from elsewhere, such as a branch's, must not become the series' newest.
         belongs = all(rows_of_image(self._published, self.images[end], request.date) for end in (0, -1))

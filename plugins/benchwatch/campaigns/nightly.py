@@ -23,8 +23,9 @@ from benchwatch.model.site import Site
 from benchwatch.recipes.catalog import select
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.registry.builds import Builds
-from benchwatch.results import open_results
+from benchwatch.results import results_of
 from benchwatch.results.query import Query
+from benchwatch.results.store import ResultStore
 
 _LOOKS = 20
 _OF_A_TRY = ("track", "image_digest", "campaign", "void")
@@ -71,6 +72,10 @@ class Night:
                     self._plan.notes.append(f"{template.name} is not run: its `days` leave out {request.date:%A}.")
 
     @cached_property
+    def _store(self) -> ResultStore:
+        return results_of(self._site)
+
+    @cached_property
     def _tries(self) -> dict[tuple[str, str | None, str | None], list[_Try]]:
         """The earlier runs of tonight's builds, by recipe, track and digest."""
         digests, tries = set(), defaultdict(list)
@@ -78,7 +83,7 @@ class Night:
             with suppress(BenchwatchError):  # The plan says what is wrong.
                 digests.add(digest_in(build.image) if (build := self._build(template)) else None)
         query = Query(self._names, columns=_OF_A_TRY, trials=False, image_digests=list(filter(None, digests)))
-        for row in open_results(self._site.results).select(query):
+        for row in self._store.select(query):
             if row.is_in_a_series and row.status != "not_run":
                 tries[row.recipe, row.track, row.image_digest].append(_Try(row.run_id, row.status))
         return tries
@@ -89,7 +94,7 @@ class Night:
 
     def _costs(self) -> Costs:
         costs = Costs()
-        for assessment in assessments(open_results(self._site.results), self._names):
+        for assessment in assessments(self._store, self._names):
             costs.learn(assessment.known.values())
         return costs
 

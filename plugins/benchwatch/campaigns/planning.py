@@ -13,7 +13,7 @@ from benchwatch.model.row import Row
 from benchwatch.model.run import Request, Run, UnlaunchedRuns
 from benchwatch.model.site import Site
 from benchwatch.model.tags import tag_date
-from benchwatch.recipes.catalog import select
+from benchwatch.recipes.catalog import renames_in, select
 from benchwatch.recipes.recipe_template import RecipeTemplate
 from benchwatch.recipes.resolve import resolve
 from benchwatch.runs.rows import unmeasured_rows, unplanned_row
@@ -48,7 +48,9 @@ class Plan:
     @property
     def unlaunched_runs(self) -> UnlaunchedRuns:
         """The rows of the runs that will not be launched, with the stores to write them to."""
-        return UnlaunchedRuns(rows=self.unlaunched, results=self.site.results, artifacts=self.site.artifacts)
+        site, names = self.site, {row.recipe for row in self.unlaunched}
+        renames = {old: new for old, new in renames_in(site).items() if new in names} if names else {}
+        return UnlaunchedRuns(rows=self.unlaunched, results=site.results, artifacts=site.artifacts, renames=renames)
 
     def members(self, campaign: str, wanted: Sequence[str]) -> list[RecipeTemplate]:
         """Return the recipes that list `campaign`, out of those that are `wanted`, or out of all if that is empty.

@@ -29,7 +29,7 @@ class Comparison:
         self._template, self._site, self._paired = spec.template, site, paired
         self._changed = self._planned(spec, repeats)
         self._base: list[Run] = []
-        store, names = open_results(site.results), [spec.template.name]
+        store, names = open_results(site.results, self._changed[0].renames), [spec.template.name]
         rows = [row for row in store.read(names, trials=False) if row.track == spec.template.track]
         self._history = next(iter(histories_of(rows, store.acceptances(names)).values()), History([]))
         if paired:

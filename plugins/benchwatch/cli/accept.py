@@ -22,10 +22,10 @@ def accept(
     from benchwatch.campaigns import accept
     from benchwatch.campaigns.planning import one_recipe
     from benchwatch.cli.run_specs import site_for, user_name
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
 
     own_site = site_for(site)
-    store = open_results(own_site.results)
+    store = results_of(own_site)
     name = recipe if store.tallies([recipe]) else one_recipe(own_site, recipe).name  # Rows need no file.
     assessment = accept.accept(store, name, image, why=why, who=user_name(), carry_over=carry_over)
     if as_json:

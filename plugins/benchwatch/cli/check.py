@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from benchwatch.cli.options import AsJson, Exit, SiteFile, print_json, print_stderr
+from benchwatch.model.errors import BenchwatchError
 
 
 def check(
@@ -17,13 +18,20 @@ def check(
 ) -> None:
     """Validate the site and its recipes, without a cluster."""
     from benchwatch.campaigns.checking import check_recipes
+    from benchwatch.campaigns.vanished import likely_renames
     from benchwatch.cli.run_specs import request_for, site_for
     from benchwatch.notifications.checking import notifier_warnings
 
     own_site = site_for(site)
     for warning in notifier_warnings(own_site.notify):
         print_stderr(f"Warning: {warning}")
-    findings = check_recipes(own_site, recipes or [], request_for()).findings
+    findings, _, runs = check_recipes(own_site, recipes or [], request_for())
+    by_name = {finding["recipe"]: finding for finding in findings}
+    try:
+        for name, warning in likely_renames(own_site, runs):
+            by_name[name]["warnings"].append(warning)
+    except BenchwatchError as error:
+        print_stderr(f"Warning: no renamed recipes were looked for. {error}")
     errors = [finding["error"] for finding in findings if finding["error"]]
     if as_json:
         print_json(findings)

@@ -27,14 +27,14 @@ def plan(
     from benchwatch.campaigns.planning import plan_all
     from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
     from benchwatch.model.errors import InputError, ServiceError
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
     from benchwatch.results.query import LIGHT, Query
 
     own_site = site_for(site, artifacts)
     specs = run_specs_of(recipe, own_site, request_for(date), images or [], settings or [], timeout, track)
     planned = plan_all(specs, own_site)
     try:
-        rows = open_results(own_site.results).select(
+        rows = results_of(own_site).select(
             Query({each.run.recipe.name for each in planned}, columns=LIGHT, trials=False)
         )
         places = _places_of([each.run for each in planned], rows)

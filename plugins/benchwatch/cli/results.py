@@ -42,19 +42,20 @@ def results(
     from benchwatch.recipes.site import load_site
     from benchwatch.report.spreadsheet import write_csv
     from benchwatch.report.table import in_reading_order, print_rows
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
     from benchwatch.results.query import Filters, Query
 
     if as_csv and as_json:
         raise InputError("Give --csv or --json, not both.")
     stated = {"kind": kind, "status": status, "since": since, "until": until}
-    filters, location = validated(Filters, stated, "benchwatch results"), load_site(site, Path()).results
+    filters, own_site = validated(Filters, stated, "benchwatch results"), load_site(site, Path())
+    location = own_site.results
     globs = {
         column: glob.lower() for column, glob in {"cluster": cluster, "model": model, "image": image}.items() if glob
     }
     rows = in_reading_order(
         row
-        for row in open_results(location).select(
+        for row in results_of(own_site).select(
             Query(recipes or None, None, filters.since, filters.until, trials=not published)
         )
         if filters.admit(row) and all(fnmatchcase((getattr(row, key) or "").lower(), globs[key]) for key in globs)
@@ -94,9 +95,9 @@ def compare(
     from benchwatch.report.markdown import comparison_as_markdown
     from benchwatch.report.table import print_comparison
     from benchwatch.report.views.comparison import comparison
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
 
-    store = open_results(load_site(site, Path()).results)
+    store = results_of(load_site(site, Path()))
     found = comparison(store, _run_named(store, before, recipe), _run_named(store, after, recipe))
     print_json(found.model_dump(mode="json")) if as_json else print_comparison(found, Console())
     if markdown:

@@ -27,10 +27,10 @@ def status(
     from benchwatch.recipes.site import load_site
     from benchwatch.report.table import print_statuses
     from benchwatch.report.views.stores import recipe_files, recipes_named
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
 
     own_site, today = load_site(site, Path()), now().date()
-    store, files = open_results(own_site.results), recipe_files(own_site)
+    store, files = results_of(own_site), recipe_files(own_site)
     found = statuses(store, recipes_named(own_site, store, recipes or [], today), today, files)
     print_json([each.model_dump(mode="json") for each in found]) if as_json else print_statuses(found, Console())
     states = {state for each in found if not each.quarantined for state in each.states}

@@ -21,11 +21,11 @@ def void(
     from benchwatch.campaigns import void
     from benchwatch.cli.run_specs import user_name
     from benchwatch.recipes.site import load_site
-    from benchwatch.results import open_results
+    from benchwatch.results import results_of
 
     if undo and why is not None:
         raise InputError("Give --why to void a run, or --undo to let it count again, but not both.")
-    store = open_results(load_site(site, Path()).results)
+    store = results_of(load_site(site, Path()))
     rows, assessment = void.restore(store, run_id) if undo else void.void(store, run_id, why=why or "", who=user_name())
     if as_json:
         print_json([row.model_dump(mode="json") for row in rows])

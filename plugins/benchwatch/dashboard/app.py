@@ -22,6 +22,7 @@ from benchwatch.model.errors import BenchwatchError, InputError
 from benchwatch.model.row import Row
 from benchwatch.model.site import Site
 from benchwatch.operators.project import site_beside
+from benchwatch.recipes.catalog import renames_in
 from benchwatch.report.pages import ASSETS, render
 from benchwatch.report.views.comparison import comparison
 from benchwatch.report.views.overview import overview
@@ -47,12 +48,16 @@ def _site() -> Site:
 
 
 def _files() -> Mapping[str, RecipeFile]:
+    return _from_recipes()[0]
+
+
+def _from_recipes() -> tuple[Mapping[str, RecipeFile], Mapping[str, str]]:
     return _files_in(int(time.monotonic() / _RECIPES_KEPT_S))
 
 
 @lru_cache(maxsize=1)
-def _files_in(_period: int) -> Mapping[str, RecipeFile]:
-    return recipe_files(_site())
+def _files_in(_period: int) -> tuple[Mapping[str, RecipeFile], Mapping[str, str]]:
+    return recipe_files(site := _site()), renames_in(site)
 
 
 def _link(view: str, **parameters: Any) -> str:
@@ -63,7 +68,7 @@ def _link(view: str, **parameters: Any) -> str:
 
 def _page(kind: str, view_from: Callable[[Stores], Any]) -> HTMLResponse:
     try:
-        view, status = view_from(Stores.of(_site())), 200
+        view, status = view_from(Stores.of(_site(), _from_recipes()[1])), 200
     except _MissingError as error:
         kind, view, status = "message", ("Not found", str(error)), 404
     except BenchwatchError as error:

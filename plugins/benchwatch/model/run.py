@@ -120,6 +120,11 @@ class Run(Identity):
         return KINDS[self.recipe.kind]
 
     @property
+    def renames(self) -> dict[str, str]:
+        """The recipe's name, for each of its earlier names."""
+        return dict.fromkeys(self.recipe.renamed_from, self.recipe.name)
+
+    @property
     def has_server(self) -> bool:
         """Whether the workload stays up to be put under load. Otherwise it runs to its end."""
         return self.kind.has_server
@@ -157,3 +162,5 @@ class UnlaunchedRuns(Record):
     rows: list[Row]
     results: str
     artifacts: str
+    renames: dict[str, str] = {}
+    """The present name for each earlier name of the rows' recipes."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -22,8 +23,18 @@ class Catalog:
     broken: dict[str, str]
     """The error for each recipe that cannot be read, by its name or its file's stem. It hides no other recipe."""
 
+    @property
+    def renames(self) -> dict[str, str]:
+        """The present name for each name in a `renamed_from`."""
+        return {old: template.name for template in self.templates for old in _earlier_names(template)}
+
 
 def read_catalog(site: Site) -> Catalog:
+    catalog = _all_recipes(site)
+    return _with_renames_checked(catalog, catalog) if catalog.renames else catalog
+
+
+def _all_recipes(site: Site) -> Catalog:
     folder, configs = Path(site.recipes), _configs(site)
     if not folder.is_dir() and not site.recipe_repositories:
         raise InputError(f"The recipes folder {folder} does not exist; the site's `recipes` key names it.")
@@ -34,6 +45,46 @@ def read_catalog(site: Site) -> Catalog:
         and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
     ]
     return _read_files(list(dict.fromkeys([*files, *configs])), configs)
+
+
+def renames_in(site: Site) -> dict[str, str]:
+    """Return the renames of the site's recipes. A site may have the stores without the recipes, and then has none."""
+    try:
+        return read_catalog(site).renames
+    except InputError:
+        return {}
+
+
+def _earlier_names(template: RecipeTemplate) -> list[str]:
+    with suppress(InputError):  # Planning the recipe says what is wrong.
+        return template.membership.renamed_from if "renamed_from" in template.data else []
+    return []
+
+
+def _with_renames_checked(chosen: Catalog, whole: Catalog) -> Catalog:
+    """A recipe counts as broken if it would take the history of a recipe that exists, or that another claims too."""
+    known = {(each.file.resolve(), each.name): each for each in (*whole.templates, *chosen.templates)}.values()
+    files, claims = {each.name: str(each.file) for each in known}, defaultdict(set)
+    for template in known:
+        for old in _earlier_names(template):
+            claims[old].add(template.name)
+    broken = {}
+    for template in chosen.templates:
+        for old in _earlier_names(template):
+            where = f"{template.file}: renamed_from:"
+            if old == template.name:
+                broken[template.name] = f"{where} '{old}' is the recipe's own name. List only its earlier names."
+            elif old in files or old in whole.broken:
+                broken[template.name] = (
+                    f"{where} the recipe '{old}' still exists{f' in {files[old]}' if old in files else ''}. "
+                    "Remove that recipe if it was renamed, or else take its name out of renamed_from."
+                )
+            elif len(claims[old]) > 1:
+                broken[template.name] = (
+                    f"{where} '{old}' is claimed by {' and '.join(sorted(claims[old]))}, "
+                    "but only one recipe can take over its history."
+                )
+    return Catalog([each for each in chosen.templates if each.name not in broken], chosen.broken | broken)
 
 
 def _configs(site: Site) -> Configs:
@@ -74,6 +125,8 @@ def select(site: Site, wanted: Sequence[str]) -> Catalog:
             if configs.get(file.resolve()) == []:
                 raise InputError(f"{file} is left out by the `only` of the site's recipe_repositories")
             found = _read_files([file.resolve() if file.resolve() in configs else file], configs)
+            if found.renames:
+                found = _with_renames_checked(found, _all_recipes(site) if Path(site.recipes).is_dir() else found)
         else:
             everything = everything or read_catalog(site)
             found = _matching(everything, pattern)

@@ -129,6 +129,8 @@ class RecipeTemplate:
         key, equals, text = setting.partition("=")
         if not key or not equals:
             raise InputError(f"--set takes KEY=VALUE, not '{key}'")
+        if _root(key) == "renamed_from":
+            raise InputError("--set: renamed_from moves a recipe's history for good, so write it in the recipe's file")
         value = scalar(text) if text else ""
         value = Verbatim.at(value, _COMMAND_LINE) if isinstance(value, str) else value
         if key in self.matrix:
@@ -210,6 +212,8 @@ def _read_extended(file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         data = merged(data, _read_extended(path.resolve(), (*children, file)))
     if not is_template(data.get("name")):
         data.pop("name", None)  # A fixed name belongs to the file that gave it.
+    if not any(map(is_template, as_list(data.get("renamed_from") or []))):
+        data.pop("renamed_from", None)
     return dict(merged(data, written))
 
 

@@ -160,6 +160,10 @@ class BigQueryResults(ResultStore, Session):
         [column] = table.key
         self._run(f"DELETE FROM `{self._id(table)}` WHERE {column} IN UNNEST(@keys)", {"keys": list(keys)})
 
+    def rename_recipe(self, table: Table[Any], old: str, new: str) -> None:
+        parameters = parameters_of(Query()) | {"old_name": old, "new_name": new}
+        self._run(bigquery_sql.rename_recipe(self._dataset_id, table), parameters)
+
     def replace_measurements(self, rows: Sequence[Values], measurements: Sequence[Values]) -> None:
         deletions = [{name: row[name] for name in ("run_id", "point", "trial", "date")} for row in rows]
         merge = partial(bigquery_sql.replace_measurements, self._dataset_id)

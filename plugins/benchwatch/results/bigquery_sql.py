@@ -92,6 +92,11 @@ def merge(dataset: str, table: Table[Any], columns: Sequence[str], items: str, *
     )
 
 
+def rename_recipe(dataset: str, table: Table[Any]) -> str:
+    dates = f" AND {_DATES}" if table.is_partitioned else ""
+    return f"UPDATE `{dataset}.{table.name}` SET recipe = @new_name WHERE recipe = @old_name{dates}"
+
+
 def replace_measurements(dataset: str, items: str) -> str:
     """The items are the new measurements, and for each of their rows one more item that has no metric."""
     return _replacing_measurements(dataset, _extracted(MEASUREMENTS, list(MEASUREMENTS.columns), items))

@@ -79,6 +79,10 @@ class Session(ABC):
         """Delete records from a table whose key is one column."""
 
     @abstractmethod
+    def rename_recipe(self, table: Table[Any], old: str, new: str) -> None:
+        """Give all of one recipe's records to another."""
+
+    @abstractmethod
     def replace_measurements(self, rows: Sequence[Values], measurements: Sequence[Values]) -> None:
         """Delete all measurements of the rows, and add the given ones."""
 

@@ -124,6 +124,9 @@ class SqliteSession(Session):
         [column] = table.key
         self._database.executemany(f"DELETE FROM {table.name} WHERE {column} = ?", ([key] for key in keys))
 
+    def rename_recipe(self, table: Table[Any], old: str, new: str) -> None:
+        self._database.execute(f"UPDATE {table.name} SET recipe = ? WHERE recipe = ?", (new, old))
+
     def replace_measurements(self, rows: Sequence[Values], measurements: Sequence[Values]) -> None:
         self._database.executemany(
             "DELETE FROM measurements WHERE run_id = :run_id AND point = :point AND trial = :trial", rows

@@ -2,9 +2,9 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, TypeVar
 
 from benchwatch.model.incident import Incident, JudgingState, Tally
@@ -122,6 +122,19 @@ class ResultStore(ABC):
                 session.upsert(INCIDENTS, _distinct(INCIDENTS, changed))
             if removed := set(removed_ids) - {incident.incident_id for incident in changed}:
                 session.delete(INCIDENTS, removed)
+
+    def move_renamed(self, renames: Mapping[str, str]) -> None:
+        """Move all that is stored under each earlier name to the present one. With nothing to move, it is one query."""
+        query = Query(renames.keys())
+        found = self._found(query, lambda session: session.find_tallies(query) if session.columns(PUBLISHED) else ())
+        if not (earlier := [recipe for recipe, _, _ in found]):
+            return
+        # The published rows go last, so that a move which BigQuery made only in part is made again.
+        tables: list[Table[Any]] = [ACCEPTANCES, INCIDENTS, MEASUREMENTS, TRIALS, PUBLISHED]
+        with self._migrated(JUDGING_STATE, *tables) as session:
+            session.delete(JUDGING_STATE, earlier)
+            for table, old in product(tables, earlier):
+                session.rename_recipe(table, old, renames[old])
 
     def copy_measurements(self, recipes: Collection[str] | None = None, since: dt.date | None = None) -> None:
         """Bring `measurements` up to date with the rows that a worker on schema version 1 has written."""

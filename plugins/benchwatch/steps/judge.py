@@ -85,10 +85,18 @@ def judge(runs: Sequence[Run], unlaunched: Sequence[UnlaunchedRuns] = ()) -> Jud
             for artifacts in {*(run.store for run in own_runs), *(each.artifacts for each in own_unlaunched)}:
                 with suppress(ServiceError):  # Unwritten rows are retried later.
                     write_what_was_kept(artifacts, where)
-            _judge_in(open_results(where), own_runs, [row for each in own_unlaunched for row in each.rows], whole)
+            store = _with_renames(where, own_runs, own_unlaunched)
+            _judge_in(store, own_runs, [row for each in own_unlaunched for row in each.rows], whole)
     whole.events = most_urgent_first(whole.events)
     whole.troubles = leaks_among(runs, whole.rows)
     return whole
+
+
+def _with_renames(results: str, runs: Sequence[Run], unlaunched: Sequence[UnlaunchedRuns]) -> ResultStore:
+    """Open the store. A renamed recipe that publishes takes over its history, and a trial only reads it."""
+    published: list[Run | UnlaunchedRuns] = [*(run for run in runs if not run.request.trial), *unlaunched]
+    open_results(results).move_renamed({old: new for each in published for old, new in each.renames.items()})
+    return open_results(results, {old: new for run in runs if run.request.trial for old, new in run.renames.items()})
 
 
 @contextmanager

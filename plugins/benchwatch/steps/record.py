@@ -20,7 +20,9 @@ def record(run: Run) -> list[Row]:
     run_state = RunState(run)
     run_state.write(Rows(rows=rows))
     try:
-        open_results(run.results).write(rows)
+        store = open_results(run.results)
+        store.move_renamed({} if run.request.trial else run.renames)
+        store.write(rows)
     except ServiceError as error:
         UNWRITTEN.add(run.store, run.run_id, Unwritten(results=run.results, rows=rows))
         _close(run, run_state)

@@ -11,7 +11,7 @@ from benchwatch.model.errors import InputError
 from benchwatch.model.row import Row
 from benchwatch.model.run import date_in
 from benchwatch.model.site import Site
-from benchwatch.recipes.catalog import read_catalog, select
+from benchwatch.recipes.catalog import read_catalog, renames_in, select
 from benchwatch.results import open_results
 from benchwatch.results.query import Query
 from benchwatch.results.store import ResultStore
@@ -25,8 +25,9 @@ class Stores:
     artifacts: str
 
     @classmethod
-    def of(cls, site: Site) -> Self:
-        return cls(open_results(site.results), site.artifacts)
+    def of(cls, site: Site, renames: Mapping[str, str] | None = None) -> Self:
+        """Without `renames`, the site's recipes are read to find them."""
+        return cls(open_results(site.results, renames_in(site) if renames is None else renames), site.artifacts)
 
 
 def whole_run(results: ResultStore, run_id: str) -> list[Row]:
