@@ -5,10 +5,12 @@ import os
 import resource
 import subprocess
 import sys
+from collections import Counter
 from statistics import fmean
 
 import pytest
 
+from tests.support.fleet import fleet_history
 from tests.support.lab import named_by
 from tests.support.project import BENCHWATCH, ROOT
 from tests.support.simulation import NOISES, bisection, sweep_history
@@ -91,7 +93,7 @@ def test_against_otava(tmp_path):
     print(f"CPU time: {ours['cpu_s'] / theirs['cpu_s']:.3f} of Otava's (target 0.1)")
 
 
-def test_a_recipe_of_24_figures():
+def test_a_recipe_of_40_figures():
     results = []
     for noise in NOISES:
         histories = [sweep_history(seed, noise) for seed in range(1000, 1060)]
@@ -102,6 +104,7 @@ def test_a_recipe_of_24_figures():
         found = [sweep_history(seed, "plain", 33, (30, points, size))[0] for seed in range(1000, 1100)]
         caught = fmean(any(each.confirmed >= 30 for each in regressions) for regressions in found)
         print(f"{len(points)} points slower by {size} times the noise: {caught:.0%} caught by the third night")
+    assert caught >= 0.6
     found = summary("All kinds of noise", results, "false_per_1000", "reruns")
     assert found["false_per_1000"] <= 3
     assert found["reruns"] <= 0.15
@@ -115,3 +118,21 @@ def test_bisection():
         found.append((right, runs))
     assert found[0][0] >= 0.95
     assert found[0][1] <= 14
+
+
+def test_causes_in_a_fleet():
+    right, true, found, hours = [], [], [], Counter()
+    for seed in range(1000, 1020):
+        fleet = fleet_history(seed)
+        outcomes, hours = fleet.outcomes(), hours + fleet.hours
+        right, true, found = right + outcomes.right, true + outcomes.true, found + outcomes.found
+    of_true = [is_right for is_right, is_true in zip(right, true, strict=True) if is_true]
+    extra = 1 - hours["nightly"] / hours.total()
+    print(f"\n{fmean(right):.1%} of {len(right)} incidents name the right cause and first night in all their recipes")
+    print(f"{len(right) - len(of_true)} were false alarms; of the others, {fmean(of_true):.1%} are right")
+    print(f"{fmean(found):.1%} of the {len(found)} slowdowns of a recipe were found with their cause and first night")
+    print(
+        f"Reruns and controls took {extra:.1%} of the GPU-hours, the controls {hours['controls'] / hours.total():.1%}"
+    )
+    assert fmean(right) >= 0.95
+    assert extra <= 0.1

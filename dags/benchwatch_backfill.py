@@ -2,7 +2,7 @@
 
 from airflow.sdk import DAG
 
-from benchwatch.operators import backfill_form, benchmark, judge, plan_backfill, plan_reruns
+from benchwatch.operators import backfill_form, benchmark, judge, plan_backfill, plan_reruns, run_controls
 
 with DAG(
     "benchwatch_backfill",
@@ -14,4 +14,4 @@ with DAG(
 ) as dag:
     runs = plan_backfill()
     reruns = plan_reruns(benchmark(runs))
-    judge(runs, benchmark(reruns))
+    judge(runs, run_controls(runs, benchmark(reruns)))

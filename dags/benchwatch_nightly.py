@@ -10,6 +10,7 @@ from benchwatch.operators import (
     nightly_form,
     plan_nightly,
     plan_reruns,
+    run_controls,
     schedule_of,
     start_bisections,
 )
@@ -25,4 +26,5 @@ with DAG(
 ) as dag:
     runs = plan_nightly()
     reruns = plan_reruns(benchmark(runs))
-    judge(runs, start_bisections(runs, benchmark(reruns)))
+    controls = run_controls(runs, benchmark(reruns))
+    judge(runs, start_bisections(runs, controls))

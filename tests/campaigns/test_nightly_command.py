@@ -53,14 +53,14 @@ def test_a_floor_is_checked_from_the_first_night(project):
 
 def test_a_sweep_is_run_again_at_its_suspect_point_without_judging_its_slo_by_that_alone(serving, project):
     serving.local(
-        load={"concurrency": [1, 2], "env": {"SLOWER_AT_2": "{{ 2 if ds == '2026-03-06' else 1 }}"}},
+        load={"concurrency": [1, 2], "env": {"SLOWER_AT_2": "{{ 2 if image == 'demo:2026-03-06' else 1 }}"}},
         slo={"tpot_p50_ms": 15},
         **DATED,
     )
     assert project.cli("backfill", "demo", "--from", "2026-03-01", "--to", "2026-03-05").status == 0
     status, rows = night(project, 6)
-    assert (status, column(rows, "concurrency", "verdict")) == (3, [(1, "steady"), (2, "regressed"), (2, "regressed")])
-    assert column(rows, "run_missed_slo", "is_best") == [(False, True), (False, False), (None, None)]
+    assert (status, column(rows, "concurrency", "verdict")) == (3, [(1, "steady"), *[(2, "regressed")] * 2, (2, None)])
+    assert column(rows, "run_missed_slo", "is_best") == [(False, True), (False, False), *[(None, None)] * 2]
 
 
 def test_recipes_choose_their_days_and_each_track_is_a_series(project):
@@ -173,8 +173,8 @@ def test_a_regression_after_a_gap_is_bisected(project):
 
 def test_a_rerun_prefers_another_node_but_takes_the_same_if_there_is_none(project, lab):
     """The other node has no kubelet, so a pod is only bound to it. Its taint keeps all other pods away."""
-    tolerant = {"pod.tolerations": [{"operator": "Exists"}]}
-    project.helm_recipe(env={"STEP_S": 0.9}, values=tolerant, campaigns="nightly", timeout=20)
+    tolerant, alone = {"pod.tolerations": [{"operator": "Exists"}]}, {"controls": False}
+    project.helm_recipe(env={"STEP_S": 0.9}, values=tolerant, campaigns="nightly", timeout=20, judge=alone)
     project.history([f"busybox:2026-03-0{day}" for day in range(1, 7)])
     status, rows = night(project)
     assert (status, column(rows, "verdict", "node_names")) == (3, [("regressed", ["kubenode"])] * 2)

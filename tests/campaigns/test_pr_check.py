@@ -21,8 +21,8 @@ def test_a_regression_that_is_already_on_main_is_not_blamed_on_the_change(slow_m
     assert slow_main.run("--image", "pr~0.6")[0] == 3
     assert against(slow_main, "pr~0.6", "latest") == (0, ["steady"])
     assert against(slow_main, "pr~0.5", "latest") == (0, ["improved"])
-    assert against(slow_main, "pr~0.7", "latest") == (3, ["regressed"] * 2)
-    assert against(slow_main, "pr~0.6", "demo:2026-03-06") == (3, ["regressed"] * 2)
+    assert against(slow_main, "pr~0.7", "latest") == (3, ["regressed", "regressed", None])
+    assert against(slow_main, "pr~0.6", "demo:2026-03-06") == (3, ["regressed", "regressed", None])
     assert column(slow_main.rows(), "verdict", "trial").count(("regressed", True)) == 5
 
 
@@ -65,7 +65,31 @@ def test_pairs_are_interleaved_and_need_no_history(project):
 def test_pairs_do_not_blame_the_change_for_a_cluster_that_has_slowed(project):
     project.recipe(env={"BEFORE": "STEP_S=0.9"})
     project.history(march(1, 6))
-    assert [against(project, "pr", "latest", *options)[0] for options in ([], ["--paired"])] == [3, 0]
+    options = ["--set", "judge.controls=false"], ["--paired"]
+    assert [against(project, "pr", "latest", *each)[0] for each in options] == [3, 0]
+
+
+def test_two_slow_controls_clear_the_change_unless_it_is_slower_than_they_are(project):
+    project.recipe(env={"BEFORE": "case $IMAGE in pr-bad) STEP_S=1.2;; *) STEP_S=0.9;; esac"})
+    project.history(march(1, 6))
+    assert against(project, "pr", "latest") == (0, ["cluster_changed", "cluster_changed", None, None])
+    assert against(project, "pr-bad", "latest") == (3, ["regressed", "regressed", None])
+
+
+def test_an_image_that_is_only_a_label_gets_no_control(project):
+    project.recipe(env={"IMAGE": "fixed~0.9"})
+    project.history(march(1, 6))
+    assert against(project, "pr", "latest") == (3, ["regressed"] * 2)
+
+
+def test_a_quarantined_recipe_and_one_without_a_baseline_stop_no_other(slow_main):
+    slow_main.recipe("new")
+    slow_main.recipe("flaky", env={"BEFORE": "exit 1"}, quarantined=True)
+    slow_main.history(march(1, 6), "flaky")
+    outcome = slow_main.cli("run", "*", "--image", "pr~0.6", "--against", "latest", "--json")
+    found = column(outcome.json, "recipe", "status")
+    assert (outcome.status, found) == (0, [("demo", "ok"), ("flaky", "failed"), ("new", "not_run")])
+    assert "nothing to compare with" in outcome.json[-1]["reason"]
 
 
 def test_a_pair_whose_other_image_fails_is_a_failure(project):
@@ -102,7 +126,7 @@ def test_a_sweep_is_compared_point_by_point(serving, project):
     outcome = project.cli("run", "demo", "--image", "pr", "--against", "latest", "--json")
     assert (outcome.status, column(outcome.json, "concurrency", "verdict")) == (
         3,
-        [(1, "steady"), *[(2, "regressed")] * 2],
+        [(1, "steady"), *[(2, "regressed")] * 2, (2, None)],
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchwatch.artifacts import open_store
 from benchwatch.model.errors import ServiceError
-from tests.support.project import ROOT
+from tests.support.project import ROOT, march
 
 NIGHTLY = {"campaigns": ["nightly"]}
 
@@ -54,7 +54,7 @@ def test_a_night_on_kubernetes_with_both_stores_in_the_cloud(airflow, project, l
 
 
 def test_a_regression_fails_the_night_and_an_old_date_measures_its_own_image(airflow, project):
-    slow_on_the_ninth = {"STEP_S": "{{ 0.9 if ds == '2026-03-09' else 0.5 }}"}
+    slow_on_the_ninth = {"STEP_S": "{{ 0.9 if image == 'demo:2026-03-09' else 0.5 }}"}
     project.recipe(image="demo:{{ ds }}", env=slow_on_the_ninth, **NIGHTLY)
     project.recipe("weekly", campaigns=["reproducibility"])
     for day in range(1, 5):
@@ -138,3 +138,15 @@ def test_parsing_the_dag_reads_no_recipe_and_loads_no_client():
         f"print([name for name in sys.modules if name.startswith({heavy}) and name not in {light}])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[]\n")
+
+
+def test_a_slow_cluster_gets_two_controls_and_starts_no_bisection(airflow, project):
+    project.recipe(image="demo:{{ ds }}", env={"STEP_S": 0.9}, campaigns=["nightly", "bisect"])
+    project.history(march(1, 6))
+    dag_run = airflow.run(day=9)
+    assert (dag_run.state, "cluster changed" in dag_run.errors["judge"]) == ("failed", True)
+    assert dag_run.states("start_bisection") == ["skipped"]
+    assert [(row["image"], row["verdict"]) for row in project.rows() if row["campaign"]] == [
+        *[("demo:2026-03-06", None)] * 2,
+        *[("demo:2026-03-09", "cluster_changed")] * 2,
+    ]

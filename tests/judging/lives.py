@@ -127,6 +127,23 @@ class Life:
         again = {"run_id": rows[0].run_id, "rerun_of": rows[0].rerun_of, "points": [row.point for row in rows]}
         return self._run(build, self.rng.choice(["ok", "ok", "failed"]), **again)
 
+    def controls(self):
+        """The cluster or the image slows two runs, and the controls tell which."""
+        self.levels["step_time_s"] *= 1.15
+        rows, was_slow = self.night(), self.rng.random() < 0.6
+        self._run(self.build, rerun_of=rows[0].run_id)
+        noted = {"slow_controls": ["one", "two"]} if was_slow else {"fast_controls": ["one"]}
+        self.store.write([row.with_(**noted) for row in rows])
+        return rows
+
+    def same_build_later(self):
+        build, rows = self._some_run()
+        later = rows[0].listed_at + dt.timedelta(hours=self.rng.choice([1, 25]))
+        return self._run(build, slower=self.rng.choice([1, 1.2]), date=later.date(), listed_at=later)
+
+    def intermittent(self):
+        return [row for _ in range(12) for row in self.night(slower=self.rng.choice([1, 1.2]))]
+
     def backfill(self):
         build = max(0, self.build - self.rng.choice([1, 3, 5, 21, 39, 41, 42, 60, 75]))
         return self._run(build, slower=self.rng.choice([1, 1, 1.2]), campaign=self.rng.choice(["backfill", "bisect"]))
@@ -172,7 +189,7 @@ def stored_and_replayed(store, recipe="demo"):
 
     def view(rows, incidents, standings):
         # An incident's id and its first runs depend on what was known when it was found.
-        own = {"incident_id", "run_ids", "recorded_at"}
+        own = {"regression_id", "incident_id", "run_ids", "recorded_at"}
         return {
             "rows": {row.key: row for row in rows},
             "incidents": sorted(each.model_dump_json(exclude=own) for each in incidents),

@@ -20,6 +20,7 @@ EVENTS = {
     **{"acceptance": 2, "edit": 1, "drift": 1, "margin_moves": 2, "metric_vanishes": 1, "settings_change": 1},
     **{"lone_point": 2, "ingest": 2, "outage": 0.4, "odd_image": 0.4, "other_track": 1, "repeat": 1},
     **{"typo": 0.6, "listed": 0.6, "void": 1.5},
+    **{"controls": 3, "same_build_later": 3, "intermittent": 1},
 }
 WRITES = ("write_verdicts", "write_incidents", "write_judging_states")
 

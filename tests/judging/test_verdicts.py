@@ -23,8 +23,12 @@ def image(night):
 
 def nights(times, **fields):
     """A tuple is a night with reruns."""
-    runs = [(night, time) for night, own in enumerate(times) for time in (own if isinstance(own, tuple) else [own])]
-    return [row(image(night), time, **fields) for night, time in runs]
+    rows = []
+    for night, own in enumerate(times):
+        time, *again = own if isinstance(own, tuple) else [own]
+        first = row(image(night), time, **fields)
+        rows += [first, *(row(image(night), each, rerun_of=first.run_id, **fields) for each in again)]
+    return rows
 
 
 def judgement(rows, *acceptances):
@@ -78,7 +82,7 @@ def test_what_follows_a_calm_series(times, expected):
 
 def test_a_regression_is_one_alarm_and_stays_open_however_long_it_lasts():
     [regression] = (found := judgement(nights(noisy([1] * 12 + [1.1] * 100, 0.01)))).regressions
-    assert (regression.is_open, regression.main.images) == (True, (image(11), image(12)))
+    assert (regression.is_open, regression.images_of(regression.main)) == (True, (image(11), image(12)))
     assert {each.verdict for each in found.rows[12:]} == {"regressed"}
 
 
@@ -96,7 +100,7 @@ def test_the_row_says_what_changed_in_plain_words():
     assert (last.baseline, last.change) == pytest.approx((2, 0.25))
     assert last.verdict_detail == (
         "step time +25.0% (95% interval +24.6% to +25.4%), from 2 s to 2.5 s; "
-        "last good demo:2026-03-08, first bad demo:2026-03-09"
+        "last good demo:2026-03-08, first bad demo:2026-03-09; cause unconfirmed"
     )
 
 
@@ -200,7 +204,7 @@ def test_a_night_is_run_again_only_if_that_could_change_something(times, wanted)
 
 def test_one_image_that_slows_every_figure_of_a_sweep_is_one_regression():
     [regression], _ = sweep_history(1, "plain", nights=45, drop=(30, range(8), 6))
-    assert (regression.main.first, regression.confirmed, len(regression.slowdowns)) == (30, 30, 24)
+    assert (regression.main.first, regression.confirmed, len(regression.slowdowns)) == (30, 30, 40)
 
 
 def test_a_node_is_named_if_it_slows_several_recipes_and_its_neighbours_are_not():

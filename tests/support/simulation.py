@@ -7,19 +7,21 @@ from collections import defaultdict
 
 from benchwatch.analysis.bisection import belief_from
 from benchwatch.analysis.scales import Scale
+from benchwatch.analysis.together import read_together
 from benchwatch.analysis.tracker import Tracker
 from benchwatch.judging.history import histories_of
 from benchwatch.judging.regressions import regressions_in
 from benchwatch.model.metrics import BUILT_IN
 from tests.support.rows import START, row
 
-METRICS = ("output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms")
+METRICS = ("output_tokens_per_s", "ttft_p50_ms", "tpot_p50_ms", "ttft_p99_ms", "tpot_p99_ms")
+SPECS = {metric: BUILT_IN[metric] for metric in METRICS}
 SCALES = [Scale(metric, BUILT_IN[metric]) for metric in METRICS]
 NOISES = ("plain", "heavy tails", "wandering", "slow nodes", "two node pools")
 
 
 def sweep_history(seed, noise, nights=80, drop=None):
-    """A recipe of 8 points whose 24 figures each have noise of their own; a node slows the whole run.
+    """A recipe of 8 points whose 40 figures each have noise of their own; a node slows the whole run.
 
     `drop` is a night, the points that are slower from then on, and by how many times their noise.
     Returns its regressions, and the nights that were run again.
@@ -28,7 +30,7 @@ def sweep_history(seed, noise, nights=80, drop=None):
     sizes = {(point, metric): rng.choice((0.003, 0.01, 0.02)) for point in range(8) for metric in METRICS}
     wander = {figure: rng.gauss(0, 0.92) for figure in sizes}
 
-    def run(night, points):
+    def run(night, points, **fields):
         node = rng.uniform(0.05, 0.3) if noise == "slow nodes" and rng.random() < 0.05 else 0
         pool = 4 * (noise == "two node pools" and rng.random() < 0.3)
         for point in points:
@@ -42,27 +44,25 @@ def sweep_history(seed, noise, nights=80, drop=None):
                 error += pool + (drop[2] if drop and night >= drop[0] and point in drop[1] else 0)
                 slowdown = math.exp(node + error * sizes[point, metric])
                 metrics[metric] = 100 / slowdown if metric.endswith("_per_s") else 100 * slowdown
-            yield row(f"demo:{START.date() + dt.timedelta(night)}", point=f"c{point}", metrics=metrics)
+            image = f"demo:{START.date() + dt.timedelta(night)}"
+            yield row(image, point=f"c{point}", metrics=metrics, metric_specs=SPECS, **fields)
+
+    def read(point, rows):
+        runs = [each.metrics for each in rows if each.point == f"c{point}"]
+        own = [trackers[point, metric] for metric in METRICS]
+        scores = [[scale.score(each[scale.metric]) for each in runs] for scale in SCALES]
+        figures = [(tracker, tracker.read(each, len(sizes))) for tracker, each in zip(own, scores, strict=True)]
+        return zip(own, read_together(figures, 8), strict=True)
 
     trackers, rows, reran = defaultdict(lambda: Tracker(0.01)), [], []
     for night in range(nights):
         wander = {figure: rng.gauss(0.6 * level, 0.8 * 0.92) for figure, level in wander.items()}
-        first = list(run(night, range(8)))
-        suspect = [
-            point
-            for point, each in enumerate(first)
-            if any(
-                trackers[each.point, scale].read([scale.score(each.metrics[scale.metric])], 24).wants_a_rerun
-                for scale in SCALES
-            )
-        ]
-        tonight = [*first, *run(night, suspect)]
-        for (point, scale), tracker in [
-            ((each.point, scale), trackers[each.point, scale]) for each in first for scale in SCALES
-        ]:
-            tracker.take(
-                tracker.read([scale.score(each.metrics[scale.metric]) for each in tonight if each.point == point], 24)
-            )
+        first = list(run(night, range(8), run_id=f"night-{night}"))
+        suspect = [point for point in range(8) if any(reading.wants_a_rerun for _, reading in read(point, first))]
+        tonight = [*first, *run(night, suspect, run_id=f"rerun-{night}", rerun_of=f"night-{night}")]
+        for point in range(8):
+            for tracker, reading in read(point, tonight):
+                tracker.take(reading)
         rows += tonight
         reran += [night] * bool(suspect)
     return regressions_in(histories_of(rows)["demo"]), reran

@@ -6,9 +6,11 @@ from itertools import accumulate, pairwise
 from statistics import fmean, linear_regression, median
 from typing import NamedTuple
 
+from benchwatch.analysis.drops import Drop
+from benchwatch.analysis.intermittent import SlowRuns
 from benchwatch.analysis.noise import centre, noise_of
 from benchwatch.analysis.shifts import BASELINE_NIGHTS, SETTLING_NIGHTS
-from benchwatch.analysis.tracker import MIN_BASELINE, Drop, Tracker
+from benchwatch.analysis.tracker import MIN_BASELINE, Tracker
 
 _STRAY = 3.0
 _USUAL_CHANGE = 0.05
@@ -19,6 +21,8 @@ _CONFIDENCE = 2.0  # standard errors, for about 95%
 
 
 class Step(NamedTuple):
+    last_good: int
+    """The latest night before `first` that is at the level before."""
     first: int
     before: float
     after: float
@@ -82,12 +86,14 @@ def _residuals(values: Sequence[float], starts: Sequence[int]) -> tuple[float, f
 
 def step_of(drop: Drop, tracker: Tracker) -> Step:
     """Return a drop's first night and size, from all the nights that it has lasted."""
+    if drop.slow_runs:
+        return _intermittent_step(drop, drop.slow_runs, tracker)
     closed = None if drop.closed is None else drop.closed + drop.is_accepted
     ends = [each for each in (drop.followed, closed) if each is not None]
-    noise, end = drop.noise, max(drop.confirmed + 1, min([tracker.nights, *ends]))
+    noise, end = drop.noise, max(drop.first + 1, min([tracker.nights, *ends]))
     nights = [*drop.reference, *range(drop.first, min(end, drop.confirmed + BASELINE_NIGHTS))]
     values = [tracker.values[night] for night in nights]
-    at = _best_split(values, len(drop.reference), nights.index(drop.confirmed), noise)
+    at = _best_split(values, len(drop.reference), nights.index(min(drop.confirmed, end - 1)), noise)
     is_gradual = len(values) - at > SETTLING_NIGHTS and _fits_a_line(values, at, noise)
     # A drift is as large as it has become.
     latest = range(end - SETTLING_NIGHTS, end) if is_gradual else nights[at:]
@@ -96,7 +102,21 @@ def step_of(drop: Drop, tracker: Tracker) -> Step:
     margin = _CONFIDENCE * noise * math.sqrt(1 / len(before) + 1 / worth)
     is_final = bool(ends) or (end >= drop.confirmed + BASELINE_NIGHTS and not is_gradual)
     levels = centre(before, noise), centre(after, noise)
-    return Step(nights[at], *levels, margin, is_gradual, [*nights, *latest], is_final)
+    last_good = _last_at_level(nights[:at], levels[0], tracker, noise)
+    return Step(last_good, nights[at], *levels, margin, is_gradual, [*nights, *latest], is_final)
+
+
+def _intermittent_step(drop: Drop, slow_runs: SlowRuns, tracker: Tracker) -> Step:
+    before = tracker.centre_of(drop.reference, drop.noise)
+    margin = _CONFIDENCE * drop.noise * math.sqrt(1 / len(drop.reference) + 1 / slow_runs.slow)
+    last_good = _last_at_level(drop.reference, before, tracker, drop.noise)
+    return Step(last_good, drop.first, before, before - slow_runs.size, margin, False, drop.reference, True)
+
+
+def _last_at_level(nights: Sequence[int], level: float, tracker: Tracker, noise: float) -> int:
+    """A night that was slow, for whatever reason, does not show that its image is good."""
+    floor = level - max(tracker.least, _STRAY * noise)
+    return max((night for night in nights if tracker.values[night] > floor), default=nights[-1])
 
 
 def _misfit(value: float, level: float, noise: float) -> float:

@@ -31,7 +31,7 @@ class Series(Record):
 def replay(series: Series, min_change: float, *, reruns: bool) -> dict[str, Any]:
     tracker, sign = Tracker(min_change), 1 if series.higher_is_better else -1
     seconds: Sequence[float | None] = series.reruns if reruns else []
-    nights, asked = [], []
+    nights, asked, alarms = [], [], []
     for night, value in enumerate(series.values):
         if value is None:
             continue
@@ -40,11 +40,14 @@ def replay(series: Series, min_change: float, *, reruns: bool) -> dict[str, Any]
             asked.append(night)
             if second := seconds[night]:
                 reading = tracker.read([*reading.runs, sign * math.log(second)])
+        known = len(tracker.drops)
         tracker.take(reading)
         nights.append(night)
+        if len(tracker.drops) > known:
+            alarms.append(night)
     return {
         "id": series.id,
         "changes": [nights[change] for change in changes_in(tracker)],
-        "alarms": [nights[drop.confirmed] for drop in tracker.drops],
+        "alarms": alarms,
         "reruns": asked,
     }

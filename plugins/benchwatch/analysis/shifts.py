@@ -11,11 +11,11 @@ SETTLING_NIGHTS = 3
 _SUDDEN_NIGHTS = 5
 _SLOW_NIGHTS = range(4, 41)
 _DROP_BY_NIGHT_2 = 4.2
-_DROP_BY_NIGHT_3 = 3.45
+_DROP_BY_NIGHT_3 = 3.62
 _DROP_LATER = 4.6
 _RISE = 6.4
 _SLOW = 4.9
-_RECOVERY = 4.5
+_RECOVERY, _SETTLED_RECOVERY = 4.5, 3.0
 _LATEST_NIGHTS = 5
 _LATEST_SHARE = 0.3
 _EACH_END = 1.1
@@ -111,7 +111,8 @@ def recovery(level: Level, reference: float) -> Shift | None:
     for nights in range(min(_SUDDEN_NIGHTS, len(level.values) - 1), 0, -1):
         before, after = level.split(nights)
         was, now = centre(before, noise), centre(after, noise)
-        has_risen = now - was > _RECOVERY * noise * math.sqrt(1 / nights + 1 / len(before))
+        needed = _RECOVERY if nights < SETTLING_NIGHTS else _SETTLED_RECOVERY
+        has_risen = now - was > needed * noise * math.sqrt(1 / nights + 1 / len(before))
         if has_risen and min(after) > (was + now) / 2 and level.is_near(reference - now, nights):
             return Shift("recovery", nights)
     return None

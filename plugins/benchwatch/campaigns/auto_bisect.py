@@ -35,8 +35,9 @@ def bisections_for(runs: Sequence[Run], templates: Sequence[RecipeTemplate], sit
     by_name, builds, choices = {template.name: template for template in templates}, Builds(site), {}
     for regression in sorted(found, key=_cost):
         main, bad = regression.main, regression.main.first_bad
-        is_a_step = main.metric and main.last_good_image and not main.is_gradual
-        if is_a_step and regression.is_open and not bad.quarantined and bad.image not in choices:
+        is_a_step = main.metric and main.previous_image and not main.is_gradual and not main.is_intermittent
+        is_an_image = regression.is_open and not regression.is_the_cluster and main.previous_image != bad.image
+        if is_a_step and is_an_image and not bad.quarantined and bad.image not in choices:
             try:
                 if bad.recipe in by_name and (choice := _choice(regression, by_name[bad.recipe], builds)):
                     choices[bad.image] = choice
@@ -51,7 +52,8 @@ def _cost(regression: Regression) -> tuple[float, float]:
 
 
 def _choice(regression: Regression, template: RecipeTemplate, builds: Builds) -> BisectChoice | None:
-    row, (good, bad) = regression.main.first_bad, regression.main.images
+    row, good = regression.main.first_bad, regression.main.previous_image
+    bad = row.image
     tried = [each for each in regression.history.rows if each.status != "not_run"]
     gap = builds_between(template.on_track(row.track), good, bad, builds)[1:-1]
     if all(rows_of_image(tried, build.image, row.date) for build in gap):

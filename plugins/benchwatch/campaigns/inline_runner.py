@@ -10,10 +10,12 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_exponential
 
+from benchwatch.campaigns.controls import plan_controls
 from benchwatch.campaigns.evictions import evictions_to_retry
 from benchwatch.campaigns.planning import Plan
 from benchwatch.campaigns.reruns import plan_reruns
 from benchwatch.clusters.access import Access, access_outside_airflow
+from benchwatch.judging.causes import SLOW_CONTROLS
 from benchwatch.model.errors import InputError, RunError, ServiceError, describe_error
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
@@ -154,7 +156,8 @@ class Session:
                     self._unlaunched.append(UnlaunchedRuns(rows=rows, results=run.results, artifacts=run.store))
                     continue
                 image = f" on {short_image(run.recipe.image)}" if run.recipe.image else ""
-                log.info("Running %s%s%s", run.recipe.name, image, " again" if run.request.rerun_of else "")
+                purpose = " again" if run.request.rerun_of else " as a control" if run.request.control_of else ""
+                log.info("Running %s%s%s", run.recipe.name, image, purpose)
                 self.runs.append(run)
                 await _benchmark(run, access, interruption)
                 while not interruption.reason and (
@@ -179,12 +182,16 @@ class Session:
 
 
 def run_with_reruns(plan: Plan, templates: Sequence[RecipeTemplate]) -> Session:
-    """Run a plan, and then run again whatever looks slower than its baseline."""
+    """Run a plan, and then run again whatever looks slower than its baseline, with controls for what is."""
     session = Session([plan.unlaunched_runs])
     session.run(plan.runs)
     with suppress(ServiceError):  # Judging reports a store that is down.
         if not session.interruption:
             session.run(plan_reruns(plan.runs, templates, plan.site, already_retried=session.retried))
+        for _ in range(SLOW_CONTROLS):
+            if session.interruption or not (controls := plan_controls(session.runs, templates, plan.site)):
+                break
+            session.run(controls)
     return session
 
 

@@ -1,12 +1,16 @@
 """Keeps a night within the site's GPU-hours and its time to finish by."""
 
 import datetime as dt
+import logging
 from collections.abc import Iterator, Sequence
 
 from benchwatch.analysis.cost import Costs
 from benchwatch.model.clock import now
+from benchwatch.model.row import Row
 from benchwatch.model.run import Run
-from benchwatch.model.site import LocalCluster
+from benchwatch.model.site import LocalCluster, Site
+
+log = logging.getLogger(__name__)
 
 
 def next_time(time: dt.time, after: dt.datetime) -> dt.datetime:
@@ -31,3 +35,15 @@ def within_limits(runs: Sequence[Run], costs: Costs, gpu_hours: float | None) ->
             if isinstance(run.cluster, LocalCluster):  # Its runs take turns.
                 free_at[run.recipe.cluster] = start + duration
             yield run.with_(start_by=finish_by and finish_by - duration), None
+
+
+def affordable(runs: Sequence[Run], costs: Costs, spent: Sequence[Row], site: Site) -> list[Run]:
+    """Return those of the reruns or controls that fit in what the `spent` rows have left of the night."""
+    gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
+    left, fitting = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in spent), []
+    for run, reason in within_limits(runs, costs, left):
+        if reason:
+            log.warning("%s %s: %s", run.recipe.name, "gets no control" if run.control else "is not run again", reason)
+        else:
+            fitting.append(run)
+    return fitting

@@ -1,25 +1,33 @@
 """`run --against`: whether a change is slower than one image, whatever is wrong with that image already."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchwatch.campaigns.controls import control_for, launchable
 from benchwatch.campaigns.images import build_named, full_name
 from benchwatch.campaigns.inline_runner import Session
 from benchwatch.campaigns.planning import RunSpec, plan_all
 from benchwatch.campaigns.reruns import reruns_of
+from benchwatch.judging.causes import SLOW_CONTROLS
 from benchwatch.judging.comparison import compared
 from benchwatch.judging.history import History, histories_of
 from benchwatch.model.errors import InputError
 from benchwatch.model.images import Build, is_same_image, short_image
 from benchwatch.model.row import Row
-from benchwatch.model.run import Run
+from benchwatch.model.run import Run, UnlaunchedRuns
 from benchwatch.model.site import Site
 from benchwatch.registry.builds import Builds
 from benchwatch.results import open_results
-from benchwatch.runs.rows import unmeasured_rows
+from benchwatch.runs.rows import unmeasured_rows, unplanned_row
 from benchwatch.steps.judge import Judgement
 
+log = logging.getLogger(__name__)
 LATEST = "latest"
+
+
+class NothingToCompareError(InputError):
+    """The recipe has no published result that a change could be compared with."""
 
 
 class Comparison:
@@ -47,7 +55,9 @@ class Comparison:
         for row in reversed(self._history.rows):
             if row.status == "ok" and row.image:
                 return row.image
-        raise InputError(f"{self._template.name} has no published result, so there is no latest image. Name one.")
+        raise NothingToCompareError(
+            f"{self._template.name} has no published result, so there is no latest image. Name one."
+        )
 
     def _place_of(self, against: str) -> int:
         """Return the place of the newest such image that has a result at every point of the run."""
@@ -61,7 +71,7 @@ class Comparison:
             if {series.get(each) for each in wanted} <= {history.series_of(row) for row in rows}:
                 return place
         which = "no image has" if against == LATEST else f"{short_image(image)} does not have"
-        raise InputError(
+        raise NothingToCompareError(
             f"{self._template.name}: there is nothing to compare with, since {which} a published result of the recipe "
             "as it is now, at each of its points. `--paired` measures both images; `plan` names what changed."
         )
@@ -78,12 +88,21 @@ class Comparison:
         run_ids = {run.run_id for run in runs}
         return [row for row in rows if row.run_id in run_ids or row.rerun_of in run_ids]
 
+    def _controls_in(self, rows: Sequence[Row]) -> list[Row]:
+        return [row for row in rows if row.control_of == self._changed[0].run_id]
+
+    def _judged(self, rows: Sequence[Row], controls: Sequence[Row]) -> list[Row]:
+        reference = self._rows_of(self._base, rows) if self._paired else self._history.builds[-1]
+        digests = {row.image_digest for row in reference} - {None}
+        same_build = [row for row in controls if not digests or row.image_digest in (None, *digests)]
+        changed = self._rows_of(self._changed, rows)
+        return compared(changed, reference, self._history, paired=self._paired, controls=same_build)
+
     def verdicts(self, rows: Sequence[Row]) -> list[Row]:
         """Return the change's rows with their verdicts, and the other image's without a verdict."""
-        base = self._rows_of(self._base, rows)
-        reference = base if self._paired else self._history.builds[-1]
-        judged = compared(self._rows_of(self._changed, rows), reference, self._history, paired=self._paired)
-        return [*judged, *(row.without_verdict() for row in base)]
+        controls, is_quarantined = self._controls_in(rows), self._changed[0].recipe.quarantined
+        others = (row.without_verdict() for row in (*self._rows_of(self._base, rows), *controls))
+        return [row.with_(quarantined=is_quarantined) for row in (*self._judged(rows, controls), *others)]
 
     def reruns(self, rows: Sequence[Row]) -> list[Run]:
         """Plan one more run of each image, at the suspect points and away from the nodes of all the change's runs."""
@@ -92,18 +111,47 @@ class Comparison:
         marked = [row.with_(run_id=run.run_id) for run in again for row in suspects]
         return reruns_of(again, marked, [self._template], self._site)
 
+    def controls(self, rows: Sequence[Row]) -> list[Run]:
+        """Plan a run of the other image where the change has regressed, or a second where the first was as slow."""
+        run, earlier = self._changed[0], self._controls_in(rows)
+        if self._paired or not run.recipe.judge.controls or run.recipe.quarantined:
+            return []
+        wanted = "cluster_changed" if earlier else "regressed"
+        judged = self._judged(rows, earlier * SLOW_CONTROLS)
+        # A missed limit has no baseline, and so no level that a control could be held against.
+        points = {row.point for row in judged if row.verdict == wanted and row.baseline is not None}
+        good = {row.point: row for row in self._history.builds[-1] if row.status == "ok" and row.point in points}
+        try:
+            if good and (image := launchable(next(iter(good.values())), run.recipe.image)):
+                return [control_for(run, list(good.values()), image, self._template, self._site, earlier)]
+        except InputError as error:
+            log.warning("%s gets no control: %s", run.recipe.name, error)
+        return []
 
-def check_change(comparisons: Sequence[Comparison], site: Site) -> Judgement:
-    session = Session()
+
+def check_change(specs: Sequence[RunSpec], site: Site, against: str, *, paired: bool, repeats: int) -> Judgement:
+    """Check each recipe that has something to compare with. If none has, raise before anything is launched."""
+    comparisons, left_out = [], []
+    for spec in specs:
+        try:
+            comparisons.append(Comparison(spec, site, against, paired=paired, repeats=repeats))
+        except NothingToCompareError as error:
+            request = spec.request.with_(track=spec.template.track)
+            row = unplanned_row(request, spec.template.name, str(error), spec.image)
+            left_out.append(row.with_(status="not_run", warnings=[str(error)]))
+    if not comparisons:
+        raise InputError("\n".join(str(row.reason) for row in left_out))
+    session = Session([UnlaunchedRuns(rows=left_out, results=site.results, artifacts=site.artifacts)])
     session.run([run for comparison in comparisons for run in comparison.runs])
-    rows = session.judge().rows
-    session.run([run for comparison in comparisons for run in comparison.reruns(rows)])
     judgement = session.judge()
+    for following in (Comparison.reruns, *[Comparison.controls] * SLOW_CONTROLS):
+        if runs := [run for comparison in comparisons for run in following(comparison, judgement.rows)]:
+            session.run(runs)
+            judgement = session.judge()
     verdicts = {row.key: row for comparison in comparisons for row in comparison.verdicts(judgement.rows)}
-    judgement.rows = [verdicts[row.key] for row in judgement.rows]
+    judgement.rows, judgement.is_about_a_change = [verdicts.get(row.key, row) for row in judgement.rows], True
     if judgement.is_stored:
         open_results(site.results).write_verdicts(judgement.rows)
-    judgement.troubles += [
-        f"{row.title}: {row.verdict_detail}" for row in judgement.rows if row.verdict == "no_baseline"
-    ]
+    unjudged = (row for row in judgement.rows if row.verdict == "no_baseline" and not row.quarantined)
+    judgement.troubles += [f"{row.title}: {row.verdict_detail}" for row in unjudged]
     return judgement

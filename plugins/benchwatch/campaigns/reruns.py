@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from benchwatch.analysis.cost import Costs
 from benchwatch.campaigns.evictions import evictions_to_retry
-from benchwatch.campaigns.limits import within_limits
+from benchwatch.campaigns.limits import affordable
 from benchwatch.campaigns.planning import RunSpec, plan_each
 from benchwatch.judging.cache import assessments
 from benchwatch.judging.verdicts import doubtful
@@ -29,17 +30,10 @@ def plan_reruns(
     for assessment in assessments(store, recipes, own):
         rows += [row for history in assessment.histories.values() for row in doubtful(history, assessment.rows)]
         costs.learn(assessment.known.values())
-    gpu_hours = site.nightly.gpu_hours if runs and runs[0].request.campaign == "nightly" else None
-    left = gpu_hours and gpu_hours - sum(row.gpu_hours or 0 for row in own)
     lost = evictions_to_retry(own, already_retried)
     whole = [row for row in rows if row.run_id not in lost]
-    wanted, reruns = [*(run for run in runs if run.run_id in lost), *reruns_of(runs, whole, templates, site)], []
-    for run, reason in within_limits(wanted, costs, left):
-        if reason:
-            log.warning("%s is not run again: %s", run.recipe.name, reason)
-        else:
-            reruns.append(run)
-    return reruns
+    wanted = [*(run for run in runs if run.run_id in lost), *reruns_of(runs, whole, templates, site)]
+    return affordable(wanted, costs, own, site)
 
 
 def reruns_of(
@@ -58,13 +52,21 @@ def reruns_of(
 
 
 def _rerun_of(run: Run, rows: Sequence[Row], template: RecipeTemplate | None, site: Site) -> Run:
-    """The recipe is filled in afresh, since its launch holds the run's name and folder."""
     if template is None:
         raise InputError("its recipe is gone")
-    template = template.on_track(run.request.track).at_points([row.point for row in rows if at_point(row.point)])
-    [outcome] = plan_each([RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image)], site)
+    rerun = planned_like(run, RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image), rows, site)
+    return rerun.with_(avoid_nodes=sorted({name for row in rows for name in row.node_names}))
+
+
+def planned_like(run: Run, spec: RunSpec, rows: Sequence[Row], site: Site) -> Run:
+    """Plan a run in the same series as `run`, at the points of the `rows` only.
+
+    The recipe is filled in afresh, since its launch holds the run's name and folder.
+    """
+    template = spec.template.on_track(run.request.track).at_points([row.point for row in rows if at_point(row.point)])
+    [outcome] = plan_each([replace(spec, template=template)], site)
     if isinstance(outcome, InputError):
         raise outcome
-    if outcome.run.fingerprint_parts != run.fingerprint_parts:
+    if (outcome.run.series_parts or outcome.run.fingerprint_parts) != (run.series_parts or run.fingerprint_parts):
         raise InputError("its recipe was edited since it ran")
-    return outcome.run.with_(avoid_nodes=sorted({name for row in rows for name in row.node_names}))
+    return outcome.run

@@ -35,6 +35,6 @@ def accept(
         print(f"{row.title} is {row.verdict or row.status}: {row.verdict_detail or row.reason}")
     for regression in assessment.regressions:
         if regression.is_open:
-            is_a_limit = all(each.limited for each in regression.lasting)
+            is_a_limit = all(each.metric is None for each in regression.lasting)
             hint = " A limit cannot be accepted: change it in the recipe." if is_a_limit else ""
             print(f"Still open: {regression.sentence}{hint and '.'}{hint}")

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from benchwatch.campaigns.conclusion import conclusion_of
 from benchwatch.cli.options import Exit, print_json, print_stderr, write_file
-from benchwatch.model.events import undelivered
+from benchwatch.model.events import Event, undelivered
 from benchwatch.model.run import Run
 from benchwatch.notifications.digest import as_text
 from benchwatch.report.markdown import as_markdown
@@ -41,8 +41,17 @@ def end_campaign(runs: Sequence[Run], judgement: Judgement, as_json: bool, *, wi
         _print_warnings(judgement)
         for line in (each.sentence for each in conclusion.reports):
             print(line)
-        print(as_text(undelivered(conclusion.events, set())) or ("" if rows else "There is nothing to run."))
+        print(as_text(_tonight(conclusion.events)) or ("" if rows else "There is nothing to run."))
     _exit(conclusion.failures, conclusion.regressions)
+
+
+def _tonight(events: Sequence[Event]) -> list[Event]:
+    """Return the new events, and then the regressions that were found before and still last."""
+    old = [each for each in events if each.is_old]
+    new = undelivered(events, {key for each in old for key in each.keys})
+    over = {key for each in events for key in each.follows}
+    lasting = (each for each in old if each.updates and over.isdisjoint(each.keys))
+    return [*new, *(each.with_(headline="Still open") for each in lasting)]
 
 
 def _print_warnings(judgement: Judgement) -> None:

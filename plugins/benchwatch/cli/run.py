@@ -36,7 +36,7 @@ def run(
     """Run a recipe, once for each image, and print the rows. They are trials unless published."""
     from benchwatch.campaigns.inline_runner import Session
     from benchwatch.campaigns.planning import plan_all
-    from benchwatch.campaigns.pr_check import Comparison, check_change
+    from benchwatch.campaigns.pr_check import check_change
     from benchwatch.cli.ending import end_run
     from benchwatch.cli.run_specs import request_for, run_specs_of, site_for
 
@@ -50,8 +50,7 @@ def run(
     specs = run_specs_of(recipe, own_site, request, images or [], settings or [], timeout, track)
     repeats = repeat or (_PAIRS if paired else 1)
     if against is not None:
-        comparisons = [Comparison(spec, own_site, against, paired=paired, repeats=repeats) for spec in specs]
-        end_run(check_change(comparisons, own_site), as_json, markdown)
+        end_run(check_change(specs, own_site, against, paired=paired, repeats=repeats), as_json, markdown)
     specs = [replace(spec, repeat=spec.repeat * repeats + again) for spec in specs for again in range(repeats)]
     session = Session()
     session.run([each.run for each in plan_all(specs, own_site)])

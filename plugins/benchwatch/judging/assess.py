@@ -34,10 +34,10 @@ class Assessment:
     @property
     def withdrawn(self) -> list[str]:
         """The ids of the stored incidents that turned out not to be regressions."""
-        found, recent = {each.incident.incident_id for each in self.found}, self._recent_runs
-        lost = (each for each in self.stored_incidents if each.incident_id not in found)
+        found, recent = {each.incident.regression_id for each in self.found}, self._recent_runs
+        lost = (each for each in self.stored_incidents if each.regression_id not in found)
         return [
-            each.incident_id
+            each.regression_id
             for each in lost
             if not self.resumed_from or each.state == "open" or not recent.isdisjoint(each.run_ids)
         ]
@@ -70,7 +70,7 @@ def replay(
     histories = histories_of(rows, acceptances)
     regressions = {subject: regressions_in(history) for subject, history in histories.items()}
     fresh = [row for subject, history in histories.items() for row in judged(history, regressions[subject])]
-    trials = [row for row in own if row.trial]
+    trials = [row for row in own if row.trial and not row.control_of]
     for subject in {row.subject for row in trials}:
         fresh += judged_trials((row for row in trials if row.subject == subject), histories.get(subject, History([])))
     found = [each for own_found in regressions.values() for each in own_found]
@@ -92,7 +92,7 @@ def resume(
         histories[subject], regressions = checkpoint.resume(by_track.get(subject, []), acceptances)
         fresh += judged(histories[subject], regressions)
         found += regressions
-    if not _keys(own) <= _keys(fresh):
+    if not _keys([row for row in own if not row.control_of]) <= _keys(fresh):
         raise ReplayNeededError
     known = [row for history in histories.values() for row in history.known_rows]
     return Assessment(*_merged(known, fresh, own), histories, found, incidents, checkpoints)

@@ -4,16 +4,18 @@ Going on from a checkpoint gives the same verdicts as a replay. Where new rows c
 longer kept, it raises a `LookupError` instead, and the caller replays the history.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from benchwatch.analysis.changepoints import step_of
-from benchwatch.judging.history import RECENT_BUILDS, History, Past, ReplayNeededError
+from benchwatch.judging.history import History, Past, ReplayNeededError
 from benchwatch.judging.past_order import PastOrder, past_order
-from benchwatch.judging.regressions import Regression, SlowdownKey, regressions_in
+from benchwatch.judging.regressions import Regression, regressions_in
 from benchwatch.judging.series import MetricSeries
+from benchwatch.judging.slowdowns import Slowdown, SlowdownKey
 from benchwatch.model.names import digest
 from benchwatch.model.row import Acceptance, Row
 
@@ -38,13 +40,13 @@ class Checkpoint:
         regressions = regressions_in(history)
         if history.current_rows.keys() - history.limit_series.keys():  # An ended series is current again.
             raise ReplayNeededError
-        if self.past.builds and _assumptions(history, regressions, self.past.builds) != self.assumptions:
+        if self.past.nights and _assumptions(history, regressions, self.past.nights) != self.assumptions:
             raise ReplayNeededError
         return history, regressions
 
     def _builds_of(self, rows: list[Row], new: Sequence[Row]) -> list[list[Row]]:
         """Order the rows, and make sure that they all come after the past."""
-        anchor = self.past.landmarks[-1] if self.past.builds else []
+        anchor = self.past.landmarks[-1] if self.past.nights else []
         run_ids = {None, *(row.run_id for row in rows)}
         ended = self.past.series - {row.series for row in self.rows if row.status == "ok"}
         if anchor and any(row.rerun_of not in run_ids or (row.series in ended and row.status == "ok") for row in new):
@@ -56,14 +58,12 @@ def checkpoint_of(
     history: History, regressions: Sequence[Regression], judged: Mapping[Any, Row], earlier: Checkpoint | None
 ) -> Checkpoint:
     """Summarise the history, which went on from the `earlier` checkpoint. `judged` has its rows by their keys."""
-    # While a slowdown still sharpens, the verdicts of its rows change, so they are kept from its last good build on.
-    changing = [each.first - 1 for regression in regressions for each in regression.slowdowns if not each.is_final]
-    boundary = max(history.past.builds, min([history.length - RECENT_BUILDS, *changing]))
-    leaving, recent = history.builds[: boundary - history.past.builds], history.rows_between(boundary, history.length)
-    before = _history_until(history, boundary)
-    closed = set(_closed_slowdowns(before))
-    lasting = [each for each in regressions if not closed.issuperset(own.key for own in each.slowdowns)]
-    kept = {own.key for each in lasting for own in each.slowdowns}
+    leaving = _builds_to_leave(history, [each for regression in regressions for each in regression.slowdowns])
+    before = _history_of(leaving, history)
+    boundary, closed = before.length, set(_closed_slowdowns(before))
+    going_on = [each for each in regressions if not closed.issuperset(own.key for own in each.slowdowns)]
+    lasting = [each for each in regressions if any(each in (own, own.beneath) for own in going_on)]
+    kept, recent = [own for each in lasting for own in each.slowdowns], history.rows_between(boundary, history.length)
     return Checkpoint(
         past=_past_of(before, history, kept, recent, judged),
         rows=[judged[row.key] for row in recent],
@@ -72,10 +72,20 @@ def checkpoint_of(
     )
 
 
-def _history_until(history: History, boundary: int) -> History:
-    """Replay the builds before the boundary, on the scales that the whole history has."""
+def _builds_to_leave(history: History, slowdowns: Sequence[Slowdown]) -> Sequence[list[Row]]:
+    # While a slowdown still sharpens, the verdicts of its rows change, so they are kept from its last good build on.
+    boundary = min([history.first_recent, *(each.previous_place for each in slowdowns if not each.is_final)])
+    count = max(0, bisect_right(history.build_starts, boundary) - 1)
+    # The past must not hold the start of a slowdown that it has not confirmed.
+    while count and any(each.first < history.build_starts[count] <= each.confirmed for each in slowdowns if each.step):
+        count -= 1
+    return history.builds[:count]
+
+
+def _history_of(builds: Sequence[list[Row]], history: History) -> History:
+    """Replay the history's first builds, on the scales that the whole of it has."""
     return History(
-        history.builds[: boundary - history.past.builds],
+        builds,
         history.acceptances,
         history.past,
         history.tracked,
@@ -86,17 +96,15 @@ def _history_until(history: History, boundary: int) -> History:
 def _closed_slowdowns(history: History) -> Iterator[SlowdownKey]:
     for own in history.metric_series.values():
         closed = (drop for drop in own.tracker.drops if drop.closed is not None)
-        yield from ((own.series, own.metric, own.places[drop.confirmed]) for drop in closed)
+        yield from ((own.series, own.metric, drop.first) for drop in closed)
     for limits in history.limit_series.values():
-        yield from (
-            (limits.series, each.metric, each.confirmed or 0) for each in limits.breaches if each.closed is not None
-        )
+        yield from ((limits.series, each.metric, each.first) for each in limits.breaches if each.closed is not None)
 
 
 def _assumptions(history: History, regressions: Sequence[Regression], boundary: int) -> str:
     """Return a digest of the regressions, next nights and specs that the verdicts before the boundary rest on."""
     slowdowns = [
-        (each.key, each.first, each.sentence, each.baseline, min(boundary, each.closed or boundary))
+        (each.key, each.first, regression.describe(each), each.size, min(boundary, each.closed or boundary))
         for regression in regressions
         for each in regression.slowdowns
         if each.first < boundary
@@ -113,37 +121,38 @@ def _assumptions(history: History, regressions: Sequence[Regression], boundary: 
 
 
 def _past_of(
-    before: History, whole: History, kept: set[SlowdownKey], recent: Sequence[Row], judged: Mapping[Any, Row]
+    before: History, whole: History, kept_slowdowns: list[Slowdown], recent: Sequence[Row], judged: Mapping[Any, Row]
 ) -> Past:
     """Strip the history `before` the boundary of all that the `recent` rows and the `kept` slowdowns do not need."""
+    kept = {each.key for each in kept_slowdowns}
     alive = {whole.series_of(row) for row in recent if row.status == "ok"}
+    since = min((each.first for each in kept_slowdowns), default=before.length)
     wanted = alive | {series for series, _, _ in kept} | whole.current_rows.keys()
     for key, own in before.metric_series.items():
         _forget(own, whole.metric_series[key], kept, before.length)
     for limits in before.limit_series.values():
         limits.breaches = [
-            each
-            for each in limits.breaches
-            if each.closed is None or (limits.series, each.metric, each.confirmed) in kept
+            each for each in limits.breaches if each.closed is None or (limits.series, each.metric, each.first) in kept
         ]
     return Past(
-        builds=before.length,
+        nights=before.length,
         metric_series=[own for own in before.metric_series.values() if own.series in wanted],
         limit_series=[own for own in before.limit_series.values() if own.series in wanted],
         joins=before.past.joins,
+        attributions={place: each for place, each in before.attributions.items() if place >= since},
         series=before.past.series | {row.series for row in before.rows if row.status == "ok"},
         landmarks=[[judged.get(row.key, row) for row in build] for build in _landmarks(before.known_builds)],
     )
 
 
 def _forget(own: MetricSeries, whole: MetricSeries, kept: set[SlowdownKey], boundary: int) -> None:
-    drops = [drop for drop in whole.tracker.drops if (own.series, own.metric, whole.places[drop.confirmed]) in kept]
+    drops = [drop for drop in whole.tracker.drops if (own.series, own.metric, drop.first) in kept]
     values, named = {own.tracker.nights - 1}, set[int | None]()
     for drop in drops:
         step = step_of(drop, whole.tracker)
         values.update(step.nights)
-        named.update((step.first - 1, step.first, drop.confirmed, drop.closed))
-    own.tracker.drops = [drop for drop in own.tracker.drops if drop.confirmed in {each.confirmed for each in drops}]
+        named.update((step.last_good, step.first, drop.confirmed, drop.closed, drop.followed))
+    own.tracker.drops = [drop for drop in own.tracker.drops if drop.first in {each.first for each in drops}]
     own.tracker.level = own.tracker.level if whole.last_measured >= boundary else []
     own.is_dormant = whole.last_judged < boundary
     own.tracker.forget(values)

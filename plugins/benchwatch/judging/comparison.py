@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from benchwatch.analysis.noise import caution, noise_of, settled, smallest_real_change
 from benchwatch.analysis.scales import Scale, scale_for
 from benchwatch.analysis.shifts import BASELINE_NIGHTS
 from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS, Tracker
+from benchwatch.judging.causes import UNCONFIRMED, from_outcomes
+from benchwatch.judging.controls import slow_below
 from benchwatch.judging.history import History
 from benchwatch.judging.series import MetricId
 from benchwatch.judging.verdicts import Finding, with_findings
@@ -18,6 +20,14 @@ _ASSUMED_NOISE = 0.01
 _LIKELY, _SUSPECT, _CERTAIN = 2.0, 2.1, 2.8  # standard errors
 
 PairReading = Literal["better", "worse", "changed", "within noise", "noise unknown"]
+
+
+class _Runs(NamedTuple):
+    """The results that have one metric at one point."""
+
+    changed: list[Row]
+    base: list[Row]
+    controls: list[Row]
 
 
 def read_pair(
@@ -40,24 +50,26 @@ def read_pair(
     return scale.change(old, new), scale.share(old, smallest_real_change(0, margin, 1, 1)), reading
 
 
-def compared(changed: Sequence[Row], reference: Sequence[Row], history: History, *, paired: bool) -> list[Row]:
-    """Judge the `changed` rows against the `reference`.
+def compared(
+    changed: Sequence[Row], reference: Sequence[Row], history: History, *, paired: bool, controls: Sequence[Row] = ()
+) -> list[Row]:
+    """Judge the `changed` rows against the `reference`, whose image has run again in the `controls`.
 
     `history` ends at the reference's image, unless the runs are `paired`: it then only tells the noise.
     """
     breadth = len({(row.point, metric) for row in changed for metric in row.judged_metrics})
     result = []
     for row in changed:
-        own, others = (
+        own, others, checks = (
             [each for each in rows if each.status == "ok" and history.series_of(each) == history.series_of(row)]
-            for rows in (changed, reference)
+            for rows in (changed, reference, controls)
         )
         findings = []
         for metric in row.judged_metrics:
             has_it = MetricId(metric, row.spec_of(metric).source).is_in
-            runs, base = list(filter(has_it, own)), list(filter(has_it, others))
-            scale, tracker = scale_in(history, row, metric, [*base, *runs])
-            findings.append(_finding(scale, runs, base, tracker, breadth, paired=paired))
+            runs = _Runs(*(list(filter(has_it, rows)) for rows in (own, others, checks)))
+            scale, tracker = scale_in(history, row, metric, [*runs.base, *runs.changed, *runs.controls])
+            findings.append(_finding(scale, runs, tracker, breadth, paired=paired))
         findings += [
             Finding("regressed" if own[1:] else "suspect", sentence, name)
             for name, sentence in row.missed_limits.items()
@@ -85,9 +97,8 @@ def scale_in(history: History | None, row: Row, metric: str, runs: Sequence[Row]
     return scale, known.tracker if known and is_alike else None
 
 
-def _finding(
-    scale: Scale, runs: Sequence[Row], base: Sequence[Row], tracker: Tracker | None, breadth: int, *, paired: bool
-) -> Finding:
+def _finding(scale: Scale, all_runs: _Runs, tracker: Tracker | None, breadth: int, *, paired: bool) -> Finding:
+    runs, base, controls = all_runs
     if not base:
         return Finding("no_baseline", f"the other image has no result of {scale.title} that was measured the same way")
     scores, others = ([scale.score(row.metrics[scale.metric]) for row in rows] for rows in (runs, base))
@@ -113,7 +124,12 @@ def _finding(
         verdict = "regressed"
     movement = scale.movement(level, value, smallest_real_change(0, _LIKELY * noise, worth, known))
     numbers = scale.value(level), scale.change(level, value), scale.share(level, certain if reruns else suspect)
-    return Finding(verdict, f"{movement}, against {short_image(base[0].image)}", scale.metric, *numbers)
+    detail = f"{movement}, against {short_image(base[0].image)}"
+    if verdict == "regressed" and not paired:
+        slow = [scale.score(row.metrics[scale.metric]) < slow_below(level, value, noise) for row in controls]
+        cause, evidence, _ = from_outcomes(slow.count(False), slow.count(True)) or UNCONFIRMED
+        verdict, detail = "cluster_changed" if cause == "cluster" else verdict, f"{detail}; {evidence}"
+    return Finding(verdict, detail, scale.metric, *numbers)
 
 
 def _level_of(tracker: Tracker) -> tuple[float, float] | None:

@@ -7,7 +7,8 @@ from typing import Any
 
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.history import earlier_series
-from benchwatch.judging.slow_nodes import NodeRun, slow_nodes
+from benchwatch.judging.regressions import Regression
+from benchwatch.judging.slow_nodes import NodeRun, recent_runs, slow_nodes
 from benchwatch.judging.status import missing_metrics
 from benchwatch.model.events import DagRun, Event
 from benchwatch.model.images import short_image
@@ -24,13 +25,14 @@ def events_of(assessment: Assessment) -> list[Event]:
         *_streaks(rows, stored, "SLO missed", "SLO met again", lambda row: row.run_missed_slo and row.slo_detail),
         *_streaks(rows, stored, "Not run", None, _why_left_out(rows)),
         *_missing(rows, assessment),
+        *_overturned(rows, assessment),
         *_new_series(rows, assessment),
     ]
 
 
 def most_urgent_first(events: Iterable[Event]) -> list[Event]:
     """A headline that is not listed here is that of a regression, and comes first."""
-    later = ("Recovered in ", "Failed", "Running again", "SLO ", "Not measured", "Not run", "Slow nodes", "New series")
+    later = ("Recovered in ", "Failed", "Running again", "SLO ", "Not measured", "Not run", "Slow ", "New series")
     return sorted(
         events, key=lambda each: [*(n for n, own in enumerate(later) if each.headline.startswith(own)), -1][0]
     )
@@ -43,24 +45,49 @@ def about(row: Row, headline: str, line: str, **keys: Any) -> Event:
 
 
 def _incidents(assessment: Assessment) -> Iterator[Event]:
-    """An incident is known by its id, and by any of its runs, which is how version 1 recorded its deliveries."""
+    """A regression is known by its id, and by any of its runs, which is how version 1 recorded its deliveries."""
     own = {row.run_id for row in assessment.rows}
     quarantined = {each.status.track for each in assessment.standings if each.status.quarantined}
+    stored = {each.regression_id: each for each in assessment.stored_incidents}
     for regression, incident in (each for each in assessment.found if each.incident.track not in quarantined):
-        main, closing = regression.lead, regression.closing_row
-        names = [f"incident/{incident.incident_id}", *(f"slower/{run_id}" for run_id in incident.run_ids)]
+        main, closing, earlier = regression.lead, regression.closing_row, stored.get(incident.regression_id)
+        # A cause that is found later corrects what was reported, and so is reported too.
+        kind = "cluster/" if regression.is_the_cluster else "intermittent/" * main.is_intermittent
+        names = [f"{kind}incident/{incident.regression_id}", *(f"{kind}slower/{each}" for each in incident.run_ids)]
         around = regression.history.rows_between(main.first - 1, (regression.closed or 0) + 1)
         if incident.state == "open" or (incident.state == "recovered" and any(row.run_id in own for row in around)):
-            # A metric of the recipe's own need not be a speed.
-            is_speed = main.first_bad.spec_of(main.metric_name).source is None
-            worse = "slower" if is_speed else "worse"
-            headline = f"Drifting {worse}" if main.is_gradual else f"{short_image(incident.first_bad_image)} is {worse}"
-            yield about(main.first_bad, headline, incident.description, keys=names[:2], known_by=names)
+            matter = f"cause/{incident.incident_id}"
+            event = about(main.first_bad, _headline(regression), incident.description, keys=[*names[:2], matter])
+            is_old = bool(earlier and earlier.incident_id == incident.incident_id)
+            yield event.with_(known_by=names, updates=matter, is_old=is_old)
         if closing and incident.state == "recovered":
-            line = f"{closing.subject} is back at its level from before {short_image(incident.first_bad_image)}"
+            if regression.is_the_cluster:
+                headline, before = f"Recovered in the cluster '{closing.cluster}'", incident.date.isoformat()
+            else:
+                headline, before = f"Recovered in {short_image(closing.image)}", short_image(incident.first_bad_image)
+            line = f"{closing.subject} is back at its level from before {before}"
             ended = [f"over/{name}" for name in names]
-            headline = f"Recovered in {short_image(closing.image)}"
-            yield about(closing, headline, line, keys=ended[:2], known_by=ended, follows=names)
+            event = about(closing, headline, line, keys=ended[:2], known_by=ended, follows=names)
+            yield event.with_(is_old=bool(earlier and earlier.state == "recovered"))
+
+
+def _headline(regression: Regression) -> str:
+    main = regression.lead
+    if regression.is_the_cluster:
+        return f"The cluster '{main.first_bad.cluster}' has changed"
+    # A metric of the recipe's own need not be a speed.
+    is_speed = main.first_bad.spec_of(main.metric_name).source is None and main.metric_name != "final_loss"
+    worse, image = "slower" if is_speed else "worse", short_image(regression.images_of(main)[1])
+    return f"Drifting {worse}" if main.is_gradual else f"{image} is {'sometimes ' * main.is_intermittent}{worse}"
+
+
+def _overturned(rows: Sequence[Row], assessment: Assessment) -> Iterator[Event]:
+    own = {row.run_id for row in rows}
+    for row, is_slow, was_rerun in (run for each in assessment.histories.values() for run in recent_runs(each)):
+        if is_slow and was_rerun and row.run_id in own:
+            nodes = ", ".join(row.node_names)
+            line = f"{row.subject} on {short_image(row.image)} was slow on {nodes}, and fast when it was run again"
+            yield about(row, "Slow runs", line, keys=[f"overturned/{row.run_id}"])
 
 
 def _missing(rows: Sequence[Row], assessment: Assessment) -> Iterator[Event]:

@@ -1,13 +1,18 @@
-"""The published rows of one recipe and track, replayed build by build."""
+"""The published rows of one recipe and track, replayed night by night."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
 
 from benchwatch.analysis.scales import Scale, sample_of, scale_for
-from benchwatch.analysis.tracker import Tracker
+from benchwatch.analysis.together import read_together
+from benchwatch.analysis.tracker import Reading, Tracker
 from benchwatch.judging.builds import in_image_order
+from benchwatch.judging.causes import Attribution, from_controls, from_nodes
+from benchwatch.judging.nights import nights_of
 from benchwatch.judging.series import LimitSeries, MetricId, MetricSeries
 from benchwatch.model.metrics import DEFAULT_MIN_CHANGE, MetricSpec
 from benchwatch.model.row import Acceptance, Row, Series
@@ -24,14 +29,35 @@ class ReplayNeededError(LookupError):
 class Past:
     """All that a history needs to know of its first builds, in order to go on without their rows."""
 
-    builds: int = 0
+    nights: int = 0
     metric_series: list[MetricSeries] = field(default_factory=list)
     limit_series: list[LimitSeries] = field(default_factory=list)
     joins: list[tuple[Series, Series]] = field(default_factory=list)
     series: set[Series] = field(default_factory=set)
     """Every series that has a result among those builds."""
+    attributions: dict[int, Attribution] = field(default_factory=dict)
     landmarks: list[list[Row]] = field(default_factory=list)
     """The few older runs that a status or a digest can still ask for, such as the last good one, by build."""
+
+
+class _Figure(NamedTuple):
+    """One night's runs of one metric at one point."""
+
+    own: MetricSeries
+    rows: list[Row]
+    is_judged: bool
+
+    def read(self, breadth: int) -> Reading:
+        own = self.own
+        if (self.is_judged and own.is_dormant) or (own.tracker.nights and not own.tracker.level):
+            raise ReplayNeededError
+        return own.tracker.read([own.score(row) for row in self.rows], breadth)
+
+
+def _figures(measured: Iterable[MetricSeries], results: Sequence[Row]) -> list[_Figure]:
+    runs = ((own, list(filter(own.metric.is_in, results))) for own in measured)
+    figures = [_Figure(own, rows, any(map(own.metric.is_judged_in, rows))) for own, rows in runs if rows]
+    return sorted(figures, key=lambda each: each.own.metric.name)
 
 
 class History:
@@ -49,7 +75,10 @@ class History:
         decide their scales, unless `scales` gives them.
         """
         self.builds, self.acceptances, self._scales = builds, acceptances, scales or {}
-        self.rows = [row for build in builds for row in build]
+        self._nights_by_build = [nights_of(build) for build in builds]
+        self.nights = [night for own in self._nights_by_build for night in own]
+        """A place is a night's number among these, counted on from the past's."""
+        self.rows = [row for night in self.nights for row in night]
         carried = {each.run_id for each in acceptances if each.carry_over}
         self.past = past or Past(joins=_joins(self.rows, carried))
         self._joined = dict(self.past.joins)
@@ -59,6 +88,8 @@ class History:
         self.limit_series = {each.series: each.copy() for each in self.past.limit_series}
         by_run = {each.run_id: each for each in acceptances if not each.carry_over}
         self.accepted = {place: by_run[row.run_id] for place, row in self.placed_rows() if row.run_id in by_run}
+        self.attributions = dict(self.past.attributions)
+        """What controls and nodes have shown of the cause of a slowdown, by place."""
         self._replay()
 
     @cached_property
@@ -68,16 +99,26 @@ class History:
 
     @property
     def length(self) -> int:
-        """The number of builds, those of the past included."""
-        return self.past.builds + len(self.builds)
+        """The number of nights, those of the past included."""
+        return self.past.nights + len(self.nights)
+
+    @cached_property
+    def build_starts(self) -> list[int]:
+        """The place of each build's first night, and then the history's length."""
+        return list(accumulate(map(len, self._nights_by_build), initial=self.past.nights))
+
+    @property
+    def first_recent(self) -> int:
+        """The place from which a checkpoint keeps the rows in any case."""
+        return self.build_starts[max(0, len(self.builds) - RECENT_BUILDS)]
 
     def placed_rows(self) -> Iterator[tuple[int, Row]]:
-        return ((place, row) for place, build in enumerate(self.builds, self.past.builds) for row in build)
+        return ((place, row) for place, night in enumerate(self.nights, self.past.nights) for row in night)
 
     def rows_between(self, first: int, end: int) -> list[Row]:
-        """Return the rows of the builds from `first` up to `end`, without those of the past."""
-        start, stop = (max(0, place - self.past.builds) for place in (first, end))
-        return [row for build in self.builds[start:stop] for row in build]
+        """Return the rows of the nights from `first` up to `end`, without those of the past."""
+        start, stop = (max(0, place - self.past.nights) for place in (first, end))
+        return [row for night in self.nights[start:stop] for row in night]
 
     def series_of(self, row: Row) -> Series:
         series = row.series
@@ -105,34 +146,43 @@ class History:
         return {self.series_of(row): row for row in by_point.values()}
 
     def _replay(self) -> None:
-        nights: dict[tuple[Series, MetricId], dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        results: dict[tuple[Series, int], list[Row]] = defaultdict(list)
-        judged: dict[int, set[tuple[Series, MetricId]]] = defaultdict(set)
-        for place, row in ((place, row) for place, row in self.placed_rows() if row.status == "ok"):
-            series = self.series_of(row)
-            results[series, place].append(row)
+        values = defaultdict(list)
+        for row in (row for row in self.rows if row.status == "ok"):
             for metric in (metric for metric in self.tracked if metric.is_in(row)):
-                nights[series, metric][place].append(row)
-                if metric.is_judged_in(row):
-                    judged[place].add((series, metric))
-        for (series, place), rows in results.items():
-            if series not in self.limit_series:
-                self.limit_series[series] = LimitSeries(series)
-            self.limit_series[series].take(place, rows)
-        for key, by_place in nights.items():
-            values = [row.metrics[key[1].name] for rows in by_place.values() for row in rows]
-            own = self._series_for(*key, values)
-            for place, rows in by_place.items():
-                self._add_night(own, place, rows, breadth=len(judged[place]), is_judged=key in judged[place])
+                values[self.series_of(row), metric].append(row.metrics[metric.name])
+        measured = defaultdict(list)
+        for (series, metric), own in values.items():
+            measured[series].append(self._series_for(series, metric, own))
+        for place, night in enumerate(self.nights, self.past.nights):
+            results = defaultdict(list)
+            for row in (row for row in night if row.status == "ok"):
+                results[self.series_of(row)].append(row)
+            for series, rows in results.items():
+                self.limit_series.setdefault(series, LimitSeries(series)).take(place, rows)
+            if attribution := from_controls(night):
+                self.attributions[place] = attribution
+            self._add_night(place, [_figures(measured[series], rows) for series, rows in results.items()])
 
-    def _add_night(self, own: MetricSeries, place: int, rows: list[Row], *, breadth: int, is_judged: bool) -> None:
-        tracker = own.tracker
-        if (is_judged and own.is_dormant) or (tracker.nights and not tracker.level):
-            raise ReplayNeededError
-        own.nights[tracker.nights], own.places[tracker.nights] = rows, place
-        own.last_measured, own.last_judged = place, place if is_judged else own.last_judged
+    def _add_night(self, place: int, points: Sequence[list[_Figure]]) -> None:
+        judged = [[each for each in figures if each.is_judged] for figures in points]
+        breadth = sum(map(len, judged)) or 1
+        for figures, together in zip(points, judged, strict=True):
+            readings = read_together([(each.own.tracker, each.read(breadth)) for each in together], len(points))
+            for each, reading in zip(together, readings, strict=True):
+                self._take(place, each, reading)
+            for each in (each for each in figures if not each.is_judged):
+                self._take(place, each, each.read(breadth))
+
+    def _take(self, place: int, figure: _Figure, reading: Reading) -> None:
+        own, tracker, known_fault = figure.own, figure.own.tracker, figure.own.tracker.fault
+        own.nights[tracker.nights], own.places[tracker.nights] = figure.rows, place
+        own.last_measured, own.last_judged = place, place if figure.is_judged else own.last_judged
         # A metric that is judged only from today gets its baseline from earlier nights, but no incident.
-        tracker.take(tracker.read([own.score(row) for row in rows], breadth or 1), may_alarm=is_judged)
+        tracker.take(reading, may_alarm=figure.is_judged)
+        if tracker.fault and not known_fault and (attribution := from_nodes(*own.runs_of_fault())):
+            self.attributions[place] = attribution
+        if place in self.attributions and self.attributions[place].cause == "cluster":
+            tracker.explain()
         if place in self.accepted:
             tracker.accept()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchwatch.judging.regressions import Regression
 from benchwatch.model.clock import now
+from benchwatch.model.images import digest_in
 from benchwatch.model.incident import Incident, IncidentState
 from benchwatch.model.names import digest
 
@@ -18,9 +19,9 @@ class Found(NamedTuple):
 
 
 def incidents_of(regressions: Sequence[Regression], stored: Sequence[Incident]) -> Iterator[Found]:
-    """A regression takes the id of the stored incident that it shares a run with."""
-    unclaimed = sorted(stored, key=lambda each: (each.date, each.incident_id))
-    taken = {each.incident_id for each in stored}
+    """A regression takes the ids of the stored incident that it shares a run with."""
+    unclaimed = sorted(stored, key=lambda each: (each.date, each.regression_id))
+    taken = {each.regression_id for each in stored}
     spans = [_runs_of(regression, regressions) for regression in regressions]
     for regression, runs in zip(regressions, spans, strict=True):
         same = [each for each in unclaimed if not set(runs).isdisjoint(each.run_ids)]
@@ -28,9 +29,9 @@ def incidents_of(regressions: Sequence[Regression], stored: Sequence[Incident]) 
         if earlier:
             unclaimed.remove(earlier)
         incident = _incident_of(regression, runs, earlier)
-        while not earlier and incident.incident_id in taken:
-            incident = incident.with_(incident_id=digest(incident.incident_id, 12))
-        taken.add(incident.incident_id)
+        while not earlier and incident.regression_id in taken:
+            incident = incident.with_(regression_id=digest(incident.regression_id, 12))
+        taken.add(incident.regression_id)
         yield Found(regression, incident)
 
 
@@ -39,7 +40,7 @@ def _runs_of(regression: Regression, all_found: Sequence[Regression]) -> list[st
     history, main = regression.history, regression.main
     later = [each.main.first for each in all_found if each.history is history]
     closed = max(regression.closed or history.length, regression.confirmed + 1)
-    end = min(place for place in (*later, closed) if place > regression.confirmed)
+    end = min(place for place in (*later, closed) if place > main.first)
     return list(dict.fromkeys(row.run_id for row in (main.first_bad, *history.rows_between(main.first, end))))
 
 
@@ -51,13 +52,25 @@ def _state_of(regression: Regression) -> IncidentState:
     return "accepted" if any(each.is_accepted for each in regression.slowdowns) else "ended"
 
 
+def _incident_id(regression: Regression, earlier: Incident | None) -> str:
+    """The id names the cause, so the recipes that it hit get the same one without a look at each other."""
+    row, is_the_cluster = regression.main.first_bad, regression.is_the_cluster
+    if earlier and (earlier.cause == "cluster") == is_the_cluster:
+        return earlier.incident_id
+    if is_the_cluster:
+        return digest(["cluster", row.cluster, row.date], 12)
+    return digest(digest_in(row.image) or [row.image or row.recipe, row.date], 12)
+
+
 def _incident_of(regression: Regression, runs: list[str], earlier: Incident | None) -> Incident:
     lead, closing = regression.lead, regression.closing_row
-    row = lead.first_bad
-    if earlier and regression.main.first < regression.history.past.builds:
+    row, (last_good, first_bad) = lead.first_bad, regression.images_of(lead)
+    if earlier and regression.main.first < regression.history.past.nights:
         runs = list(dict.fromkeys([*earlier.run_ids, *runs]))
     incident = Incident(
-        incident_id=earlier.incident_id if earlier else digest([row.run_id, row.point], 12),
+        regression_id=earlier.regression_id if earlier else digest([row.run_id, row.point], 12),
+        incident_id=_incident_id(regression, earlier),
+        cause=regression.attribution.cause,
         recipe=row.recipe,
         track=row.track,
         date=row.date,
@@ -65,9 +78,9 @@ def _incident_of(regression: Regression, runs: list[str], earlier: Incident | No
         point=row.point,
         metric=lead.metric_name,
         description=regression.sentence,
-        last_good_image=lead.last_good_image,
-        first_bad_image=row.image,
-        closing_image=closing.image if closing else None,
+        last_good_image=last_good,
+        first_bad_image=first_bad,
+        closing_image=closing.image if closing and not regression.is_the_cluster else None,
         run_ids=runs[:_MOST_RUNS],
         recorded_at=earlier.recorded_at if earlier else now(),
     )

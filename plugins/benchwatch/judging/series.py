@@ -1,4 +1,4 @@
-"""What is followed from build to build: each judged metric of a series, and the series' limits."""
+"""What is followed from night to night: each judged metric of a series, and the series' limits."""
 
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class MetricId(NamedTuple):
 
 @dataclass
 class MetricSeries:
-    """One metric of one series. A night is one build that has a value, and the mappings are by night."""
+    """One metric of one series. Its mappings are by night, counting only the nights that have a value."""
 
     series: Series
     metric: MetricId
@@ -35,15 +35,22 @@ class MetricSeries:
     """The values that decide its scale."""
     nights: dict[int, list[Row]] = field(default_factory=dict)
     places: dict[int, int] = field(default_factory=dict)
-    """Each night's place among the history's builds."""
+    """Each night's place among all the history's nights."""
     last_measured: int = -1
     last_judged: int = -1
-    """The place of the last build in which the recipe judged the metric."""
+    """The place of the last night on which the recipe judged the metric."""
     is_dormant: bool = False
     """Whether it had gone unjudged for so long that only a replay can take it up again."""
 
     def score(self, row: Row) -> float:
         return self.scale.score(row.metrics[self.metric.name])
+
+    def runs_of_fault(self) -> tuple[list[Row], list[Row]]:
+        """Return the slow and the fast runs of the intermittent fault that the latest night has shown."""
+        drop, tracker = self.tracker.drops[-1], self.tracker
+        middle = tracker.centre_of(drop.reference, drop.noise) - (drop.slow_runs.size / 2 if drop.slow_runs else 0)
+        runs = [row for night in range(drop.first, tracker.nights) for row in self.nights[night]]
+        return [row for row in runs if self.score(row) < middle], [row for row in runs if self.score(row) >= middle]
 
     def copy(self) -> "MetricSeries":
         return replace(self, tracker=self.tracker.copy(), nights=dict(self.nights), places=dict(self.places))
@@ -51,7 +58,7 @@ class MetricSeries:
 
 @dataclass
 class Breach:
-    """Consecutive builds whose runs all missed one metric's limit or floor. Its numbers are places among the builds."""
+    """Consecutive nights whose runs all missed one metric's limit or floor. Its numbers are places among the nights."""
 
     metric: str
     first: int

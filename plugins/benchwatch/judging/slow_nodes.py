@@ -62,6 +62,6 @@ def _slow_runs(history: History) -> Iterator[tuple[str, bool]]:
             rows = own.nights[night]
             was_rerun = len(rows) > 1
             possible = reading.value if was_rerun else readings.get(night + 1, reading).value
-            for row, score in zip(rows, reading.runs, strict=True):
-                if score < min(reading.baseline, possible) - 2 * reading.threshold:
+            for row in rows if not reading.was_lifted else ():
+                if own.score(row) < min(reading.baseline, possible) - 2 * reading.threshold:
                     yield row.run_id, was_rerun

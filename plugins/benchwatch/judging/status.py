@@ -3,21 +3,25 @@
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, cast
 
 from benchwatch.analysis.tracker import MIN_BASELINE
-from benchwatch.judging.history import RECENT_BUILDS, History
+from benchwatch.judging.history import History
 from benchwatch.model.fields import Record
 from benchwatch.model.images import short_image
 from benchwatch.model.incident import Incident
 from benchwatch.model.row import NO_NEW_IMAGE, Row, at_point
 
-State = Literal["regressed", "failed", "slo_missed", "suspect", "silent", "steady", "no_baseline"]
-URGENT_FIRST: tuple[State, ...] = ("regressed", "failed", "slo_missed", "suspect", "silent")
-WORSE: tuple[State, ...] = ("regressed", "slo_missed", "suspect")
+State = Literal["regressed", "failed", "slo_missed", "cluster_changed", "suspect", "silent", "steady", "no_baseline"]
+URGENT_FIRST: tuple[State, ...] = ("regressed", "failed", "slo_missed", "cluster_changed", "suspect", "silent")
+WORSE: tuple[State, ...] = ("regressed", "slo_missed", "cluster_changed", "suspect")
 """The states that mean exit status 3, unless `failed` makes it 1."""
 
 _GAPS_WITHIN = dt.timedelta(days=30)
+
+
+def label_of(state: str) -> str:
+    return state.replace("slo_", "SLO ").replace("_", " ")
 
 
 class Problem(NamedTuple):
@@ -33,7 +37,7 @@ def problems_in(rows: Sequence[Row]) -> Iterator[Problem]:
         if row.has_failed:
             yield Problem("failed", row, row.reason or "")
         if row.is_regression and row.key not in reran:
-            yield Problem("regressed" if row.verdict == "regressed" else "suspect", row, row.verdict_detail or "")
+            yield Problem(cast("State", row.verdict), row, row.verdict_detail or "")
         if row.run_missed_slo and row.slo_detail:
             yield Problem("slo_missed", row, row.slo_detail)
 
@@ -66,7 +70,7 @@ class Status(Record):
     states: list[State]
     concerns: list[Concern] = []
     incidents: list[Incident] = []
-    """The incidents that are open."""
+    """The incidents that are open. One that the cluster caused is a concern only on its first night."""
     without_baseline: list[str] = []
     """The judged metrics that have too few results, at some point, for a verdict."""
     quarantined: bool = False
@@ -163,7 +167,7 @@ def standing_of(history: History, judged: Mapping[tuple[str, str], Row], inciden
     return Standing(
         status=status,
         has_a_baseline=is_settled,
-        schedule=_schedule_of(rows, history.rows_between(history.length - RECENT_BUILDS, history.length)),
+        schedule=_schedule_of(rows, history.rows_between(history.first_recent, history.length)),
         last_date=max(row.date for row in rows),
     )
 
@@ -176,26 +180,35 @@ def _without_baseline(row: Row, history: History) -> Iterator[str]:
 
 def _regressions(incidents: Sequence[Incident], results: Sequence[Row]) -> Iterator[Concern]:
     by_point = {row.point: row for row in results}
-    for incident in incidents:
+    for incident in (each for each in incidents if each.cause != "cluster"):
         row = by_point.get(incident.point)
         detail = incident.description.removeprefix(row.subject if row else "").lstrip(": ")
         if row:
             yield Concern.about(row, "regressed", detail)
         else:
             yield Concern(state="regressed", detail=detail, image=incident.first_bad_image, point=incident.point)
-    for _, row, detail in [each for each in problems_in(results) if each.state == "suspect"][:1]:
-        yield Concern.about(row, "suspect", f"{at_point(row.point)}: {detail}".lstrip(": "))
+    for wanted in ("cluster_changed", "suspect"):
+        for state, row, detail in [each for each in problems_in(results) if each.state == wanted][:1]:
+            yield Concern.about(row, state, f"{at_point(row.point)}: {detail}".lstrip(": "))
 
 
 def _failures(rows: Sequence[Row]) -> Iterator[Concern]:
     """Look at the newest image's last whole run. A rerun or a bisection measures only some points."""
     tried = [row for row in rows if row.status != "not_run" and row.campaign != "bisect" and not row.rerun_of]
-    problems = list(problems_in([row for row in tried if row.run_id == tried[-1].run_id]))
+    run_id = _last_try(tried).run_id if tried else None
+    problems = list(problems_in([row for row in tried if row.run_id == run_id]))
     for _, row, detail in [each for each in problems if each.state == "failed"][:1]:
         reason = detail.partition("\n")[0]
         yield Concern.about(row, "failed", f"{short_image(row.image)}: {reason}".lstrip(": "))
     for _, row, detail in [each for each in problems if each.state == "slo_missed"][:1]:
         yield Concern.about(row, "slo_missed", f"At {row.point}: {detail}")
+
+
+def _last_try(tried: Sequence[Row]) -> Row:
+    """A run that failed may have had no image or a mistyped one, so a later run of that day or after replaces it."""
+    newest = tried[-1]
+    later = (row for row in tried if row.date >= newest.date and row.campaign != "backfill")
+    return max([newest, *later], key=lambda row: row.recorded_at) if newest.has_failed else newest
 
 
 def _missing(results: Iterable[Row], history: History) -> Iterator[Concern]:

@@ -23,6 +23,10 @@ class Event(Record):
     """It is not delivered if the ledger has any of these keys. The default is its own `keys`."""
     follows: list[str] = []
     """If there are any, it is delivered only after an event with one of these keys, as a recovery is."""
+    updates: str | None = None
+    """If the ledger has this key, the event adds to a matter that was reported before, and its headline says so."""
+    is_old: bool = False
+    """Whether an earlier judge had found it. A command, which has no ledger, goes by this."""
     dag_run: DagRun | None = None
     artifacts: str | None = None
 
@@ -42,6 +46,6 @@ def undelivered(events: Iterable[Event], delivered: Set[str]) -> list[Event]:
     known = set(delivered)
     for each in events:
         if delivered.isdisjoint(each.known_by or each.keys) and not (each.follows and known.isdisjoint(each.follows)):
-            fresh.append(each)
+            fresh.append(each.with_(headline=f"Update: {each.headline}") if each.updates in delivered else each)
             known.update(each.keys)
     return fresh

@@ -8,13 +8,16 @@ from benchwatch.model.fields import Record
 from benchwatch.model.row import Row
 
 IncidentState = Literal["open", "recovered", "accepted", "ended"]
+Cause = Literal["image", "cluster", "unconfirmed"]
 
 
 class Incident(Record):
-    """One regression of a recipe, with every point and metric that it hit."""
+    """One recipe's part in an incident: a regression, with every point and metric that it hit."""
 
+    regression_id: str
     incident_id: str
-    """It stays the same when a replay moves the first bad image."""
+    """All recipes that one cause hit share it. Both ids stay the same when a replay moves the first bad image."""
+    cause: Cause = "unconfirmed"
     recipe: str
     track: str | None = None
     date: dt.date

@@ -20,7 +20,7 @@ NO_NEW_IMAGE = "no new image"
 
 Series = tuple[str, str | None, str, str | None, str | None]
 RowStatus = Literal["ok", "invalid", "failed", "not_run"]
-Verdict = Literal["no_baseline", "steady", "improved", "suspect", "regressed"]
+Verdict = Literal["no_baseline", "steady", "improved", "suspect", "regressed", "cluster_changed"]
 VERDICT_COLUMNS = (
     *("verdict", "verdict_detail", "verdict_metric", "baseline", "change", "threshold"),
     *("last_good_image", "first_bad_image"),
@@ -52,6 +52,11 @@ class Row(Basis, ReplicaColumns):
     """With `listed_after`, a run of each of the nearest images in that list that had a result already."""
     trial: bool = False
     rerun_of: str | None = None
+    control_of: str | None = None
+    """For a run of the last good build, the slow run that it was made for."""
+    fast_controls: list[str] = []
+    slow_controls: list[str] = []
+    """The ids of the control runs that were made for this run, by their outcome."""
     void: str | None = None
     """Who took the run out of its series, and why."""
     quarantined: bool = False
@@ -178,6 +183,11 @@ class Row(Basis, ReplicaColumns):
         return self.with_(**dict.fromkeys(VERDICT_COLUMNS))
 
     @property
+    def roles(self) -> list[str]:
+        """The words that set it apart from a published first run."""
+        return ["control"] if self.control_of else ["rerun"] * bool(self.rerun_of) + ["trial"] * self.trial
+
+    @property
     def was_launched(self) -> bool:
         """Whether benchwatch ran it or tried to. Otherwise it was ingested."""
         return bool(self.campaign or self.started_at)
@@ -188,8 +198,8 @@ class Row(Basis, ReplicaColumns):
 
     @property
     def may_fail(self) -> bool:
-        """A bisection expects images that do not run, and a profile layouts that do not."""
-        return self.quarantined or self.campaign in ("bisect", "profile")
+        """A bisection and a control expect images that do not run, and a profile layouts that do not."""
+        return self.quarantined or bool(self.control_of) or self.campaign in ("bisect", "profile")
 
     @property
     def is_in_a_series(self) -> bool:
@@ -198,7 +208,8 @@ class Row(Basis, ReplicaColumns):
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict in ("suspect", "regressed")
+        """Whether it was found to be worse than its level, for whatever reason."""
+        return self.verdict in ("suspect", "regressed", "cluster_changed")
 
 
 class Rows(Record):

@@ -13,6 +13,7 @@ from benchwatch.model.site import Cluster, LocalCluster, SlurmCluster
 
 # The wait enforces the real limits, with a better message; the workload's own deadlines are the last resort.
 DEADLINE_MARGIN_S = 300
+IMAGE_IS_A_LABEL = "`launch` never uses {{ image }}, so the image is only a label"
 
 
 class Request(Record):
@@ -31,6 +32,7 @@ class Request(Record):
     requested_by: str
     track: str | None = None
     rerun_of: str | None = None
+    control_of: str | None = None
     finish_by: dt.datetime | None = None
     trial: bool = False
     campaign: str | None = None
@@ -42,9 +44,8 @@ class Request(Record):
 
 
 def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> str:
-    unique = digest(
-        [request.origin, request.date, recipe, image, repeat, *filter(None, [request.track, request.rerun_of])], 12
-    )
+    purpose = filter(None, [request.track, request.rerun_of, request.control_of])
+    unique = digest([request.origin, request.date, recipe, image, repeat, *purpose], 12)
     return f"{slug(recipe, 60)}-{request.date:%Y%m%d}-{unique}"
 
 
@@ -95,6 +96,18 @@ class Identity(Record):
         return self.workload_folder
 
 
+class Control(Record):
+    """What a run of the last good build is to decide."""
+
+    metric: str
+    limit: float
+    """The run is slow if its value of the metric is worse than this."""
+    digest: str | None = None
+    """The digest that the build had, if that is known. A tag that names another by now shows nothing."""
+    serves: list[str]
+    """The ids of the slow runs that take its outcome, in any recipe."""
+
+
 class Run(Identity):
     request: Request
     recipe: Recipe
@@ -111,6 +124,7 @@ class Run(Identity):
     series_parts: dict[str, str] = {}
     """If an old image is launched in another way, the fingerprint parts of the recipe's usual launch."""
     avoid_nodes: list[str] = []
+    control: Control | None = None
     start_by: dt.datetime | None = None
     """The time at which the run is given up if it is still queued."""
     warnings: list[str] = []

@@ -4,6 +4,7 @@ from benchwatch.operators.artifacts import CollectArtifactsOperator, CopyArtifac
 from benchwatch.operators.campaigns import (
     PlanBackfillOperator,
     PlanBisectionsOperator,
+    PlanControlsOperator,
     PlanNightlyOperator,
     PlanReproducibilityOperator,
     PlanRerunsOperator,
@@ -18,6 +19,7 @@ from benchwatch.operators.chain import (
     plan_profile,
     plan_reproducibility,
     plan_reruns,
+    run_controls,
     start_bisections,
 )
 from benchwatch.operators.forms import (
@@ -63,6 +65,7 @@ __all__ = [
     "PlanBackfillOperator",
     "PlanBisectOperator",
     "PlanBisectionsOperator",
+    "PlanControlsOperator",
     "PlanNightlyOperator",
     "PlanProfileOperator",
     "PlanReproducibilityOperator",
@@ -88,6 +91,7 @@ __all__ = [
     "plan_reruns",
     "profile_form",
     "reproducibility_form",
+    "run_controls",
     "schedule_of",
     "start_bisections",
 ]

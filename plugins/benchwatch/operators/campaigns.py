@@ -53,6 +53,12 @@ def _described(runs: Sequence[Run]) -> list[dict[str, Any]]:
     return [run.model_dump(mode="json") for run in runs]
 
 
+def runs_planned_by(task_ids: Sequence[str], context: Context) -> list[Run]:
+    from benchwatch.model.run import Run
+
+    return [Run.model_validate(run) for task in task_ids for run in context["ti"].xcom_pull(task_ids=task) or []]
+
+
 class PlanCampaignOperator(SiteOperator):
     """Returns the runs that the DAG's or task's `params` choose, and puts the rest of the plan in XComs."""
 
@@ -165,6 +171,29 @@ class PlanRerunsOperator(_FollowingOperator):
         from benchwatch.campaigns.reruns import plan_reruns
 
         return _described(plan_reruns(runs, templates, site))
+
+
+class PlanControlsOperator(SiteOperator):
+    """Returns a run of the last good build for each regression that a campaign's runs have confirmed.
+
+    If those runs include controls, it returns a second one for each that was slow.
+
+    :param plans: The ids of the tasks that planned the campaign's runs so far.
+    :param only_if: The id of one of those tasks. If it planned nothing, neither does this one.
+    """
+
+    def __init__(self, *, plans: Sequence[str], only_if: str, **kwargs: Any) -> None:
+        super().__init__(**{"trigger_rule": "all_done", **kwargs})
+        self.plans, self.only_if = list(plans), only_if
+
+    def execute(self, context: Context) -> Any:
+        return super().execute(context) if context["ti"].xcom_pull(task_ids=self.only_if) else []
+
+    def perform(self, site: Site, context: Context) -> list[dict[str, Any]]:
+        from benchwatch.campaigns.controls import plan_controls
+        from benchwatch.recipes.catalog import read_catalog
+
+        return _described(plan_controls(runs_planned_by(self.plans, context), read_catalog(site).templates, site))
 
 
 class PlanBisectionsOperator(_FollowingOperator):

@@ -12,6 +12,7 @@ from benchwatch.operators.campaigns import (
     PlanBackfillOperator,
     PlanBisectionsOperator,
     PlanCampaignOperator,
+    PlanControlsOperator,
     PlanNightlyOperator,
     PlanReproducibilityOperator,
     PlanRerunsOperator,
@@ -53,6 +54,11 @@ class Benchmarks:
     plan: SiteOperator
     last: TaskGroup | BaseOperator
     helpers: tuple[str, ...] = ()
+    earlier_plans: tuple[str, ...] = ()
+    """The ids of the planning tasks between the campaign's own and `plan`."""
+
+    def plans_after(self, first: SiteOperator) -> list[str]:
+        return list(dict.fromkeys([first.task_id, *self.earlier_plans, self.plan.task_id]))
 
 
 def plan_nightly(site: str | None = None) -> PlanNightlyOperator:
@@ -95,6 +101,18 @@ def plan_reruns(benchmarks: Benchmarks) -> PlanRerunsOperator:
     return reruns
 
 
+def run_controls(plan: PlanCampaignOperator, benchmarks: Benchmarks) -> Benchmarks:
+    """Add the tasks that run the last good build for each new regression, and once more if that was slow."""
+    only_if = plan.task_id
+    for name in ("control", "second_control"):
+        plans = benchmarks.plans_after(plan)
+        controls = PlanControlsOperator(task_id=f"plan_{name}s", plans=plans, only_if=only_if, site=plan.site)
+        benchmarks.last >> controls
+        benchmarks = replace(benchmark(controls, name), helpers=benchmarks.helpers, earlier_plans=tuple(plans))
+        only_if = controls.task_id
+    return benchmarks
+
+
 def start_bisections(
     plan: PlanNightlyOperator, benchmarks: Benchmarks, dag_id: str = "benchwatch_bisect"
 ) -> Benchmarks:
@@ -118,7 +136,7 @@ def next_round(benchmarks: Benchmarks) -> Benchmarks:
 
 def judge(plan: PlanCampaignOperator, benchmarks: Benchmarks) -> JudgeCampaignOperator:
     """Add the last task, which judges all runs, sends the digest and decides the DAG run's state."""
-    plans = list(dict.fromkeys([plan.task_id, benchmarks.plan.task_id]))
+    plans = benchmarks.plans_after(plan)
     last = JudgeCampaignOperator(task_id="judge", plans=plans, helpers=benchmarks.helpers, site=plan.site)
     benchmarks.last >> last
     return last

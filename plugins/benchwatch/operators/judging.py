@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 
 from benchwatch.model.errors import InputError, RunError, ServiceError
 from benchwatch.operators.base import no_retry_after_final_errors, with_retries
-from benchwatch.operators.campaigns import EVENTS_XCOM, PROBLEMS_XCOM, UNLAUNCHED_XCOM
+from benchwatch.operators.campaigns import EVENTS_XCOM, PROBLEMS_XCOM, UNLAUNCHED_XCOM, runs_planned_by
 from benchwatch.operators.project import dag_file_of, request_of, site_beside
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class JudgeCampaignOperator(BaseOperator):
 
     The XCom `reports` holds the reports of a reproducibility campaign.
 
-    :param plans: The id of the task that plans the campaign, and then that of the one which plans its reruns.
+    :param plans: The id of the task that plans the campaign, and then those which plan its reruns and controls.
     :param helpers: The ids of tasks whose failure leaves no row, and must fail the DAG run.
     :param site: See `PlanNightlyOperator`.
     """
@@ -78,14 +78,14 @@ class JudgeCampaignOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         from benchwatch.campaigns.conclusion import conclusion_of
         from benchwatch.model.events import DagRun, Digest, Event
-        from benchwatch.model.run import Run, UnlaunchedRuns
+        from benchwatch.model.run import UnlaunchedRuns
 
         ti, request = context["ti"], request_of(context)
 
         def of_the_plan(key: str) -> Any:
             return ti.xcom_pull(task_ids=self.plans[0], key=key)
 
-        runs = [Run.model_validate(run) for task in self.plans for run in ti.xcom_pull(task_ids=task) or []]
+        runs = runs_planned_by(self.plans, context)
         with no_retry_after_final_errors():
             judgement = _judged(
                 self, runs, [UnlaunchedRuns.model_validate(each) for each in of_the_plan(UNLAUNCHED_XCOM) or []]

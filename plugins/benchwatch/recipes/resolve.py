@@ -16,7 +16,7 @@ from benchwatch.model.images import digest_in, split_image
 from benchwatch.model.launch import Launch
 from benchwatch.model.recipe import Recipe
 from benchwatch.model.recipe_metrics import READING_KEYS
-from benchwatch.model.run import Identity, Request, Run
+from benchwatch.model.run import IMAGE_IS_A_LABEL, Identity, Request, Run
 from benchwatch.model.site import Cluster, KubernetesCluster, LocalCluster, Site
 from benchwatch.model.validation import validated
 from benchwatch.recipes import dynamo, manifests
@@ -132,7 +132,7 @@ class _Resolution:
                 "`launch` never uses {{ image }} or {{ image_tag }}, so a campaign would store the same code "
                 "under many names"
             )
-        return ["`launch` never uses {{ image }}, so the image is only a label"] if recipe.image else []
+        return [IMAGE_IS_A_LABEL] if recipe.image else []
 
     def _fingerprint_parts(self, run: Run) -> dict[str, str]:
         def stable(section: str, settings: Any) -> dict[str, str]:

@@ -171,7 +171,7 @@ def replicas(run: Sequence[Row]) -> Chart | None:
 def spending(rows: Sequence[Row]) -> Chart | None:
     hours: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in (row for row in rows if row.gpu_hours):
-        purpose = "reruns" if row.rerun_of else row.campaign or "by hand"
+        purpose = "reruns" if row.rerun_of else "controls" if row.control_of else row.campaign or "by hand"
         hours[purpose][str((row.started_at or row.recorded_at).date())] += row.gpu_hours or 0
     data = [
         {

@@ -9,12 +9,12 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from benchwatch.judging.status import Concern
+from benchwatch.judging.status import Concern, label_of
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row
 from benchwatch.report.charts import Chart
 from benchwatch.report.metrics import title_of, written
-from benchwatch.report.views.overview import STATUSES, label_of
+from benchwatch.report.views.overview import STATUSES
 
 Link = Callable[..., str | None]
 """From a view's name and its parameters to its address; None if there is no such page."""
@@ -32,6 +32,8 @@ _SIGNS = {
     "invalid": "✕",
     "SLO missed": "!",
     "suspect": "?",
+    "cluster changed": "≈",
+    "cluster_changed": "≈",
     "silent": "…",
 }
 _SIGNS |= {"improved": "▲", "better": "▲", "steady": "✓", "ok": "✓"}

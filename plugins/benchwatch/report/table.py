@@ -9,14 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from benchwatch.judging.builds import in_image_order
-from benchwatch.judging.status import Status
+from benchwatch.judging.status import Status, label_of
 from benchwatch.model.images import short_image
 from benchwatch.model.measurement import Measurement
 from benchwatch.model.metrics import SECONDARY_METRICS
 from benchwatch.model.row import Row, at_point
 from benchwatch.report.metrics import written
 from benchwatch.report.views.comparison import Comparison, cells_of
-from benchwatch.report.views.overview import label_of
 
 _STYLES = {
     "failed": "red",
@@ -98,7 +97,7 @@ def _table(rows: Sequence[Row], names: dict[str, Callable[[Row], str]]) -> Table
         verdict = (row.verdict or "").upper() if row.is_regression else "void" if row.void else row.verdict or ""
         table.add_row(
             *(Text(cell(row)) for cell in names.values()),
-            Text(row.status + " (rerun)" * bool(row.rerun_of) + " (trial)" * row.trial, _STYLES.get(row.status, "")),
+            Text(row.status + "".join(f" ({each})" for each in row.roles), _STYLES.get(row.status, "")),
             *(Text(cell(row)) for cell in columns.values()),
             Text(verdict, _STYLES.get(verdict, "")),
         )

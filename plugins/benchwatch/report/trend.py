@@ -18,13 +18,14 @@ _TICKS = 5
 _MARKS = {
     "regressed": {"symbol": "diamond", "color": "@bad", "size": 8},
     "suspect": {"symbol": "diamond-open", "color": "@warn", "size": 10},
+    "cluster_changed": {"symbol": "square", "color": "@warn", "size": 8},
     "run": {"symbol": "circle", "color": "@accent", "size": 5},
 }
 
 
 def trend(history: History, point: str, since: dt.date) -> Iterator[Chart]:
     """Yield a chart for each tracked metric. Marks come from the stored verdicts, which know the whole series."""
-    shown = [place for place, build in enumerate(history.builds) if any(row.date >= since for row in build)]
+    shown = [place for place, night in enumerate(history.nights) if any(row.date >= since for row in night)]
     by_metric: dict[str, list[MetricSeries]] = {metric.name: [] for metric in history.tracked}
     for own in history.metric_series.values():
         if own.nights[0][0].point == point and shown and max(own.places.values()) >= shown[0]:
@@ -32,7 +33,7 @@ def trend(history: History, point: str, since: dt.date) -> Iterator[Chart]:
     first_bad = {row.first_bad_image for row in history.rows if row.point == point and row.first_bad_image}
     for all_series in filter(None, by_metric.values()):
         scale, ticks = all_series[-1].scale, shown[:: -math.ceil(len(shown) / _TICKS)]
-        labels = [label_of(history.builds[place][0].image)[-22:] for place in ticks]
+        labels = [label_of(history.nights[place][0].image)[-22:] for place in ticks]
         layout = {
             "xaxis": {"tickvals": ticks, "ticktext": labels, "range": [shown[0] - 1, shown[-1] + 1], "showgrid": False},
             "yaxis": metric_axis(scale.spec),
@@ -83,7 +84,7 @@ def _runs(all_series: Sequence[MetricSeries], first: int) -> Iterator[dict[str, 
 
 def _failures(history: History, point: str, shown: Sequence[int]) -> Iterator[dict[str, Any]]:
     """Mark failed runs along the bottom, since they have no value. A run that could not be planned has no point."""
-    own = ((place, row) for place in shown for row in history.builds[place] if row.point == point or not row.kind)
+    own = ((place, row) for place in shown for row in history.nights[place] if row.point == point or not row.kind)
     if failed := [(place, row) for place, row in own if row.has_failed]:
         notes = [(row.reason or "").partition("\n")[0][:80] for _, row in failed]
         marker = {"symbol": "x", "color": "@text", "size": 9}
@@ -107,7 +108,7 @@ def _events(
     changes = (own.places[night] for own in all_series for night in changes_in(own.tracker))
     events = dict.fromkeys(changes, ("change", "@muted", "dot"))
     events |= {own.places[0]: ("new series", "@muted", "longdash") for own in all_series[1:]}
-    bad = (place for place, build in enumerate(history.builds) if any(row.image in first_bad for row in build))
+    bad = (place for place, night in enumerate(history.nights) if any(row.image in first_bad for row in night))
     events |= dict.fromkeys(bad, ("first bad", "@bad", "dash"))
     for place, (words, colour, dash) in events.items():
         yield from [rule(place - 0.5, words, colour=colour, dash=dash)] * (place >= first)

@@ -104,7 +104,7 @@ MEASUREMENTS = Table(
     ("run_id", "point", "trial", "metric"),
     ("recipe", "metric"),
 )
-INCIDENTS = Table("incidents", Incident, _columns_of(Incident), ("incident_id",), is_partitioned=False)
+INCIDENTS = Table("incidents", Incident, _columns_of(Incident), ("regression_id",), is_partitioned=False)
 JUDGING_STATE = Table("judging_state", JudgingState, _columns_of(JudgingState), ("recipe",), is_partitioned=False)
 
 ROW_TABLES = (PUBLISHED, TRIALS)

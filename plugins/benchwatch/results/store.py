@@ -111,7 +111,7 @@ class ResultStore(ABC):
     def incidents(self, recipes: Collection[str] | None) -> list[Incident]:
         """Return the recipes' incidents, open or not, ordered by recipe and date."""
         found = self._records(INCIDENTS, Query(recipes))
-        return sorted(found, key=lambda incident: (incident.recipe, incident.date, incident.incident_id))
+        return sorted(found, key=lambda incident: (incident.recipe, incident.date, incident.regression_id))
 
     def write_incidents(self, changed: Sequence[Incident], removed_ids: Collection[str] = ()) -> None:
         """Add or replace the changed incidents, and delete the removed ones that are not among them."""
@@ -120,7 +120,7 @@ class ResultStore(ABC):
         with self._migrated(INCIDENTS) as session:
             if changed:
                 session.upsert(INCIDENTS, _distinct(INCIDENTS, changed))
-            if removed := set(removed_ids) - {incident.incident_id for incident in changed}:
+            if removed := set(removed_ids) - {incident.regression_id for incident in changed}:
                 session.delete(INCIDENTS, removed)
 
     def move_renamed(self, renames: Mapping[str, str]) -> None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.cache import update
+from benchwatch.judging.controls import note_controls
 from benchwatch.judging.events import events_of, events_of_nodes, most_urgent_first
 from benchwatch.judging.slow_nodes import NodeRun, recent_runs
-from benchwatch.judging.status import WORSE, Status, problems_in
+from benchwatch.judging.status import WORSE, Status, label_of, problems_in
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.events import Event
 from benchwatch.model.row import Row
@@ -38,10 +39,13 @@ class Judgement:
     """The statuses of the runs' recipes, as far as they do not depend on today's date."""
     repeats: list[Row] = field(default_factory=list)
     """All that the recipes' reproducibility campaigns have measured."""
+    is_about_a_change: bool = False
+    """Whether it checks a change, which is not to fail for a slower cluster."""
 
     @property
     def open_regressions(self) -> int:
-        return sum(len(status.incidents) for status in self.statuses if not status.quarantined)
+        watched = (each for status in self.statuses if not status.quarantined for each in status.incidents)
+        return len({each.incident_id for each in watched if each.cause != "cluster"})
 
     @property
     def failures(self) -> list[str]:
@@ -51,17 +55,18 @@ class Judgement:
 
     @property
     def regressions(self) -> list[str]:
-        """The reasons for exit status 3: regressions, suspected or confirmed, and missed SLOs."""
-        rows = [row for row in self.rows if not row.quarantined and row.campaign not in _ABOUT_THE_PAST]
+        """The reasons for exit status 3: regressions, suspected or confirmed, changed clusters and missed SLOs."""
+        rows = [row for row in self.rows if not (row.quarantined or row.control_of or row.campaign in _ABOUT_THE_PAST)]
+        worse = set(WORSE) - ({"cluster_changed"} if self.is_about_a_change else set())
         problems = sorted(
-            (each for each in problems_in(rows) if each.state in WORSE), key=lambda p: p.state == "slo_missed"
+            (each for each in problems_in(rows) if each.state in worse), key=lambda p: p.state == "slo_missed"
         )
-        lines = _by_reason((row, f"{state.replace('slo_', 'SLO ')}: {detail}") for state, row, detail in problems)
+        lines = _by_reason((row, f"{label_of(state)}: {detail}") for state, row, detail in problems)
         # A night answers for its recipes' open incidents even where it measured nothing.
         silent = {row.subject for row in rows if row.campaign == "nightly"}
         silent -= {row.subject for state, row, _ in problems if state == "regressed"}
         incidents = (each for status in self.statuses if status.subject in silent for each in status.incidents)
-        return lines + [f"Still open: {incident.description}" for incident in incidents]
+        return lines + [f"Still open: {incident.description}" for incident in incidents if incident.cause != "cluster"]
 
 
 def _by_reason(findings: Iterable[tuple[Row, str | None]]) -> list[str]:
@@ -137,7 +142,8 @@ def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row], whole
     # A plan that is made again may leave out a run that it had launched.
     missing += [row for row in refused if row.run_id not in results]
     store.write(missing)
-    own = list({row.key: row for row in (*stored, *missing)}.values())
+    noted = note_controls(store, runs, [*stored, *missing])  # The store may have been down when a control ended.
+    own = list({row.key: row for row in (*stored, *missing, *noted)}.values())
     node_runs: list[NodeRun] = []
 
     def take_in(assessment: Assessment) -> None:

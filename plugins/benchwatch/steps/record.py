@@ -1,5 +1,6 @@
 """Writes a run's rows, one for each point, whatever became of the run."""
 
+from benchwatch.judging.controls import note_controls
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.row import Row, Rows
 from benchwatch.model.run import Run
@@ -23,6 +24,7 @@ def record(run: Run) -> list[Row]:
         store = open_results(run.results)
         store.move_renamed({} if run.request.trial else run.renames)
         store.write(rows)
+        note_controls(store, [run], rows)
     except ServiceError as error:
         UNWRITTEN.add(run.store, run.run_id, Unwritten(results=run.results, rows=rows))
         _close(run, run_state)

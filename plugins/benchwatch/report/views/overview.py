@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchwatch.judging.builds import ORDER_COLUMNS, in_image_order
 from benchwatch.judging.series import MetricId
-from benchwatch.judging.status import URGENT_FIRST, Concern, RecipeFile, Status
+from benchwatch.judging.status import URGENT_FIRST, Concern, RecipeFile, Status, label_of
 from benchwatch.judging.statuses import statuses
 from benchwatch.model.metrics import BUILT_IN
 from benchwatch.model.row import Row
@@ -21,10 +21,6 @@ _COLUMNS = {
     *("model", "kind", "verdict", "verdict_metric", "change", "metrics", "metric_specs", "schema_version"),
 }
 _TRIALS_ONLY = "trials only"
-
-
-def label_of(state: str) -> str:
-    return state.replace("slo_", "SLO ").replace("_", " ")
 
 
 STATUSES = (*map(label_of, URGENT_FIRST), "steady", "no baseline", _TRIALS_ONLY)

@@ -1,0 +1,135 @@
+"""Plans runs of the last good build, which tell a slower image from a slower cluster."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from benchwatch.analysis.cost import Costs, seconds_of
+from benchwatch.campaigns.limits import affordable
+from benchwatch.campaigns.planning import RunSpec
+from benchwatch.campaigns.reruns import planned_like
+from benchwatch.judging.cache import assessments
+from benchwatch.judging.controls import is_slow, slow_below
+from benchwatch.judging.regressions import Regression
+from benchwatch.model.errors import InputError
+from benchwatch.model.images import digest_in, without_digest
+from benchwatch.model.row import Row
+from benchwatch.model.run import IMAGE_IS_A_LABEL, Control, Run
+from benchwatch.model.site import Site
+from benchwatch.recipes.recipe_template import RecipeTemplate
+from benchwatch.results import open_results
+from benchwatch.steps.judge import stored_rows_of
+
+log = logging.getLogger(__name__)
+_ALIKE = 0.3  # of the smaller slowdown
+
+
+class Doubt(NamedTuple):
+    """A regression whose cause a control could show."""
+
+    slow: Row
+    """The campaign's own result at the point where the regression is clearest."""
+    good: Row
+    image: str
+    """The name by which the last good build can be launched."""
+    control: Control
+    size: float
+    margin: float
+    onset: object
+    """Regressions that one change of a cluster caused have the same."""
+
+    def is_like(self, other: "Doubt") -> bool:
+        apart = max(_ALIKE * min(self.size, other.size), self.margin + other.margin)
+        return self.onset == other.onset and abs(self.size - other.size) < apart
+
+
+def launchable(good: Row, slow_image: str | None) -> str | None:
+    """Return the name that launches the good row's very build, if there is one. A tag that has moved on does not."""
+    if not good.image or digest_in(good.image) or good.image != without_digest(slow_image or ""):
+        return good.image
+    return f"{good.image}@{good.image_digest}" if good.image_digest else None
+
+
+def doubts_in(regressions: Sequence[Regression], run_ids: Iterable[str]) -> Iterator[Doubt]:
+    """Yield those of one recipe's regressions that the runs have confirmed, and whose cause is not settled."""
+    own = set(run_ids)
+    for regression in regressions:
+        main, history = regression.main, regression.history
+        if not (main.step and main.drop and main.previous and main.metric) or main.is_intermittent:
+            continue
+        later = [each.main.first for each in regressions if each.history is history and each.main.first > main.first]
+        rows = history.rows_between(main.first, min([regression.confirmed + 1, *later]))
+        results = [row for row in rows if row.status == "ok" and history.series_of(row) == main.series]
+        slow = next((row for row in reversed(results) if row.run_id in own and not row.rerun_of), None)
+        image = slow and launchable(main.previous, slow.image)
+        if slow and image and not slow.quarantined and not regression.attribution.is_certain:
+            scale, step = history.metric_series[main.series, main.metric].scale, main.step
+            limit = scale.value(slow_below(step.before, step.after, main.drop.noise))
+            digest = main.previous.image_digest
+            control = Control(metric=main.metric.name, limit=limit, digest=digest, serves=[slow.run_id])
+            first = main.first_bad
+            onset = slow.cluster, slow.date, first.image if slow.campaign == "backfill" else first.date
+            yield Doubt(slow, main.previous, image, control, main.size, step.margin, onset)
+
+
+def shared(doubts: Iterable[Doubt]) -> list[Doubt]:
+    """Keep the cheapest of the doubts that are alike, and have its control serve the others too."""
+    groups: list[list[Doubt]] = []
+    for doubt in sorted(doubts, key=lambda each: (each.slow.gpu_hours or 0, seconds_of(each.slow), each.slow.run_id)):
+        if group := next((each for each in groups if each[0].is_like(doubt)), None):
+            group.append(doubt)
+        else:
+            groups.append([doubt])
+    return [own[0]._replace(control=own[0].control.with_(serves=[each.slow.run_id for each in own])) for own in groups]
+
+
+def plan_controls(runs: Sequence[Run], templates: Sequence[RecipeTemplate], site: Site) -> list[Run]:
+    """Plan the next controls of a campaign, given all its runs so far.
+
+    That is one for each new regression or, once those have run, a second on other nodes for each that was slow.
+    """
+    store, by_id = open_results(site.results), {run.run_id: run for run in runs}
+    own, costs, by_name = stored_rows_of(store, runs), Costs(), {template.name: template for template in templates}
+    wanted: list[tuple[Run, Control, Row, str | None, list[Row]]] = []
+    if firsts := [(run, run.control) for run in runs if run.control]:
+        costs.learn(own)
+        for run, control in firsts:
+            rows = [row for row in own if row.run_id == run.run_id]
+            if is_slow(control, rows):
+                wanted.append((by_id[str(run.request.control_of)], control, rows[0], run.recipe.image, rows))
+    else:
+        allowed, doubts = {run.run_id: run for run in runs if run.recipe.judge.controls}, list[Doubt]()
+        for assessment in assessments(store, {run.recipe.name for run in allowed.values()}):
+            doubts += doubts_in(assessment.regressions, allowed)
+            costs.learn(assessment.known.values())
+        for each in shared(doubts):
+            good = each.good.with_(point=each.slow.point)
+            wanted.append((by_id[each.slow.run_id], each.control, good, each.image, []))
+    controls = []
+    for slow, control, good, image, earlier in wanted:
+        try:
+            run = control_for(slow, [good], image, by_name.get(slow.recipe.name), site, earlier)
+            controls.append(run.with_(control=control))
+        except InputError as error:
+            log.warning("%s gets no control: %s", slow.recipe.name, error)
+    return affordable(controls, costs, own, site)
+
+
+def control_for(
+    slow: Run,
+    good: Sequence[Row],
+    image: str | None,
+    template: RecipeTemplate | None,
+    site: Site,
+    earlier: Sequence[Row] = (),
+) -> Run:
+    """Plan a run of `image` at the points of its `good` rows, away from the nodes of an `earlier` control."""
+    if template is None:
+        raise InputError("its recipe is gone")
+    if slow.recipe.launch is None or IMAGE_IS_A_LABEL in slow.warnings:
+        raise InputError("it does not launch its image, so a control would measure the same code again")
+    request = slow.request.with_(
+        trial=True, control_of=slow.run_id, built_at=good[0].built_at, image_list=None, list_position=None
+    )
+    run = planned_like(slow, RunSpec(template, request, image, repeat=int(bool(earlier))), good, site)
+    return run.with_(avoid_nodes=sorted({name for row in earlier for name in row.node_names}))
