@@ -1,5 +1,7 @@
 """Runs of the last good build tell a slower image from a slower cluster."""
 
+import datetime as dt
+
 import pytest
 
 from benchwatch.campaigns.controls import plan_controls
@@ -152,3 +154,16 @@ def test_the_digest_of_a_command_does_not_repeat_an_old_regression_as_new(demo):
         (True, False),
         (False, True),
     ]
+
+
+def test_a_void_control_no_longer_clears_the_image(demo):
+    control = night(demo, 7, cluster=1.3)[1][-1]["run_id"]
+    assert demo.cli("void", control, "--why", "another job shared its node").status == 0
+    assert (states(demo), column(incidents(demo), "cause")) == ((3, ["regressed"]), ["unconfirmed"])
+    assert "cannot be restored" in demo.refusal("void", control, "--undo")
+
+
+def test_a_control_has_the_date_of_the_last_good_run(project):
+    project.recipe(env={"STEP_S": "{{ 0.9 if ds > '2026-03-06' else 0.5 }}"}, **DATED)
+    project.history(march(1, 6), date=dt.date(2026, 3, 6))
+    assert column(night(project, 7)[1], "date", "verdict") == [*[("2026-03-07", "regressed")] * 2, ("2026-03-07", None)]

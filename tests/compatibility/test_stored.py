@@ -88,6 +88,8 @@ def test_the_next_night_goes_on_with_every_series(released, project):
         # The regression is still open, so the night needs no rerun.
         ("pretrain", "regressed", "trainer:2026-03-07"),
         ("distill", "regressed", "trainer:2026-03-09"),
+        # This is the control.
+        ("distill", None, None),
     ]
     pinned = released.pinned("results")
     series = ("recipe", "point", "fingerprint", "fingerprint_json")

@@ -88,6 +88,7 @@ def test_a_fortnight_has_one_incident_for_each_cause_and_then_each_campaign_runs
         (last_good, culprit)
     }
     assert headlines() == [
+        ["Slow runs"],
         ["Failed"],
         ["The cluster 'local' has changed", "Running again"],
         ["Recovered in the cluster 'local'"],
@@ -95,7 +96,7 @@ def test_a_fortnight_has_one_incident_for_each_cause_and_then_each_campaign_runs
         ["Bisection"],
     ]
     assert f"the first bad image is {culprit[:-52]}" in inbox.items()[-1][0]
-    assert (len(inbox.mails), set(deployment.settled("bisect"))) == (5, {"success"})
+    assert (len(inbox.mails), set(deployment.settled("bisect"))) == (6, {"success"})
 
     serving.local("server", load={"concurrency": 1})
     deployment.trigger("backfill", recipes=["server"], images=["server:1", "server:2"])
@@ -105,4 +106,4 @@ def test_a_fortnight_has_one_incident_for_each_cause_and_then_each_campaign_runs
         row for row in project.rows() if row["airflow_dag_id"] in ("benchwatch_backfill", "benchwatch_reproducibility")
     ]
     assert column(added, "recipe", "status") == [("demo", "ok")] * 2 + [("server", "ok")] * 2
-    assert (len(inbox.posts), project.processes()) == (5, [])
+    assert (len(inbox.posts), project.processes()) == (6, [])

@@ -67,7 +67,8 @@ def test_a_regression_fails_the_night_and_an_old_date_measures_its_own_image(air
     ]
     dag_run = airflow.run(day=9)
     assert (dag_run.state, dag_run.states("record"), dag_run.states("judge")) == ("failed", ["success"], ["failed"])
-    assert {each.rendered_map_index for each in dag_run.instances if each.map_index == 0} == {"demo demo:2026-03-09"}
+    names = {each.rendered_map_index for each in dag_run.instances if each.map_index == 0}
+    assert names == {"demo demo:2026-03-09", "demo demo:2026-03-05"}  # The second is the control.
 
 
 def test_a_bad_recipe_and_a_failed_run_fail_the_night_after_the_others_finished(airflow, project):

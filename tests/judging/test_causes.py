@@ -173,3 +173,8 @@ def test_a_rerun_of_one_point_hides_nothing_and_a_failed_point_keeps_its_regress
     last = sweep(10, (1.3, None), run_missed_slo=True, slo_detail="too slow")
     rerun = row(image(10), 1, point="c1", rerun_of="night-10", campaign="nightly")
     assert {"regressed", "failed", "slo_missed"} == set(states([*rows, *last, rerun]))
+
+
+def test_the_secondary_metrics_do_not_blunt_the_step_times_alarm():
+    alone = judgement(nights([*CALM, 1.2])).rows[-1]
+    assert with_means((1.2, 1.2)).rows[-1].threshold == alone.threshold

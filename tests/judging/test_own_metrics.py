@@ -68,7 +68,7 @@ def test_it_gates_a_change(project, job):
     outcomes = [
         project.cli("run", "demo", "--image", image, "--against=latest", "--json") for image in ("demo:fat", "demo:ok")
     ]
-    assert [(each.status, each.json[-1]["verdict"], each.json[-1]["verdict_metric"]) for each in outcomes] == [
+    assert [(each.status, each.json[0]["verdict"], each.json[0]["verdict_metric"]) for each in outcomes] == [
         (3, "regressed", "peak"),
         (0, "steady", "peak"),
     ]

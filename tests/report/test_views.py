@@ -33,7 +33,7 @@ FAILED, NOT_RUN = {"status": "failed", "reason": "it broke\nlog"}, {"status": "n
 CALM = [night(day) for day in range(10, 18)]
 SLOW = (
     "step time +100.0% (95% interval +99.4% to +100.6%), from 1 s to 2 s; "
-    "last good demo:2026-03-17, first bad demo:2026-03-18"
+    "last good demo:2026-03-17, first bad demo:2026-03-18; cause unconfirmed"
 )
 
 

@@ -21,7 +21,7 @@ def filled(table, **fields):
 
 
 def incident(name, **fields) -> Incident:
-    return filled(INCIDENTS, **{"incident_id": name, "recipe": "a", "state": "open", **fields})
+    return filled(INCIDENTS, **{"regression_id": name, "cause": "image", "recipe": "a", "state": "open", **fields})
 
 
 def state(recipe, **fields) -> JudgingState:

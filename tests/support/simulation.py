@@ -11,6 +11,7 @@ from benchwatch.analysis.together import read_together
 from benchwatch.analysis.tracker import Tracker
 from benchwatch.judging.history import histories_of
 from benchwatch.judging.regressions import regressions_in
+from benchwatch.judging.series import Breadth
 from benchwatch.model.metrics import BUILT_IN
 from tests.support.rows import START, row
 
@@ -51,7 +52,8 @@ def sweep_history(seed, noise, nights=80, drop=None):
         runs = [each.metrics for each in rows if each.point == f"c{point}"]
         own = [trackers[point, metric] for metric in METRICS]
         scores = [[scale.score(each[scale.metric]) for each in runs] for scale in SCALES]
-        figures = [(tracker, tracker.read(each, len(sizes))) for tracker, each in zip(own, scores, strict=True)]
+        parts = zip(own, scores, map(Breadth.of(METRICS * 8).around, METRICS), strict=True)
+        figures = [(tracker, tracker.read(each, breadth)) for tracker, each, breadth in parts]
         return zip(own, read_together(figures, 8), strict=True)
 
     trackers, rows, reran = defaultdict(lambda: Tracker(0.01)), [], []

@@ -30,8 +30,6 @@ class Doubt(NamedTuple):
     slow: Row
     """The campaign's own result at the point where the regression is clearest."""
     good: Row
-    image: str
-    """The name by which the last good build can be launched."""
     control: Control
     size: float
     margin: float
@@ -61,15 +59,15 @@ def doubts_in(regressions: Sequence[Regression], run_ids: Iterable[str]) -> Iter
         rows = history.rows_between(main.first, min([regression.confirmed + 1, *later]))
         results = [row for row in rows if row.status == "ok" and history.series_of(row) == main.series]
         slow = next((row for row in reversed(results) if row.run_id in own and not row.rerun_of), None)
-        image = slow and launchable(main.previous, slow.image)
-        if slow and image and not slow.quarantined and not regression.attribution.is_certain:
+        can_run = slow and not slow.quarantined and launchable(main.previous, slow.image)
+        if slow and can_run and not regression.attribution.is_certain:
             scale, step = history.metric_series[main.series, main.metric].scale, main.step
             limit = scale.value(slow_below(step.before, step.after, main.drop.noise))
             digest = main.previous.image_digest
             control = Control(metric=main.metric.name, limit=limit, digest=digest, serves=[slow.run_id])
             first = main.first_bad
             onset = slow.cluster, slow.date, first.image if slow.campaign == "backfill" else first.date
-            yield Doubt(slow, main.previous, image, control, main.size, step.margin, onset)
+            yield Doubt(slow, main.previous, control, main.size, step.margin, onset)
 
 
 def shared(doubts: Iterable[Doubt]) -> list[Doubt]:
@@ -89,47 +87,47 @@ def plan_controls(runs: Sequence[Run], templates: Sequence[RecipeTemplate], site
     That is one for each new regression or, once those have run, a second on other nodes for each that was slow.
     """
     store, by_id = open_results(site.results), {run.run_id: run for run in runs}
-    own, costs, by_name = stored_rows_of(store, runs), Costs(), {template.name: template for template in templates}
-    wanted: list[tuple[Run, Control, Row, str | None, list[Row]]] = []
-    if firsts := [(run, run.control) for run in runs if run.control]:
-        costs.learn(own)
-        for run, control in firsts:
+    own, by_name = stored_rows_of(store, runs), {template.name: template for template in templates}
+    controls: list[Run | None] = []
+    if any(run.control for run in runs):
+        costs = Costs(own)
+        for run in runs:
             rows = [row for row in own if row.run_id == run.run_id]
-            if is_slow(control, rows):
-                wanted.append((by_id[str(run.request.control_of)], control, rows[0], run.recipe.image, rows))
+            if run.control and is_slow(run.control, rows):
+                controls.append(second_control(run, rows, by_name.get(run.recipe.name), site))
     else:
-        allowed, doubts = {run.run_id: run for run in runs if run.recipe.judge.controls}, list[Doubt]()
+        allowed = {run.run_id: run for run in runs if run.recipe.judge.controls}
+        costs, doubts = Costs(), list[Doubt]()
         for assessment in assessments(store, {run.recipe.name for run in allowed.values()}):
             doubts += doubts_in(assessment.regressions, allowed)
             costs.learn(assessment.known.values())
         for each in shared(doubts):
-            good = each.good.with_(point=each.slow.point)
-            wanted.append((by_id[each.slow.run_id], each.control, good, each.image, []))
-    controls = []
-    for slow, control, good, image, earlier in wanted:
-        try:
-            run = control_for(slow, [good], image, by_name.get(slow.recipe.name), site, earlier)
-            controls.append(run.with_(control=control))
-        except InputError as error:
-            log.warning("%s gets no control: %s", slow.recipe.name, error)
-    return affordable(controls, costs, own, site)
+            first = first_control(by_id[each.slow.run_id], [each.good], by_name.get(each.slow.recipe), site)
+            controls.append(first and first.with_(control=each.control))
+    return affordable(list(filter(None, controls)), costs, own, site)
 
 
-def control_for(
-    slow: Run,
-    good: Sequence[Row],
-    image: str | None,
-    template: RecipeTemplate | None,
-    site: Site,
-    earlier: Sequence[Row] = (),
-) -> Run:
-    """Plan a run of `image` at the points of its `good` rows, away from the nodes of an `earlier` control."""
-    if template is None:
-        raise InputError("its recipe is gone")
-    if slow.recipe.launch is None or IMAGE_IS_A_LABEL in slow.warnings:
-        raise InputError("it does not launch its image, so a control would measure the same code again")
-    request = slow.request.with_(
-        trial=True, control_of=slow.run_id, built_at=good[0].built_at, image_list=None, list_position=None
-    )
-    run = planned_like(slow, RunSpec(template, request, image, repeat=int(bool(earlier))), good, site)
-    return run.with_(avoid_nodes=sorted({name for row in earlier for name in row.node_names}))
+def first_control(slow: Run, good: Sequence[Row], template: RecipeTemplate | None, site: Site) -> Run | None:
+    """Plan a run of the `good` rows' build at their points, or log why there can be none."""
+    image = launchable(good[0], slow.recipe.image)
+    if not image or slow.recipe.launch is None or IMAGE_IS_A_LABEL in slow.warnings:
+        log.warning("%s gets no control: the earlier build cannot be launched again", slow.recipe.name)
+        return None
+    request = slow.request.with_(trial=True, control_of=slow.run_id, built_at=good[0].built_at, image_date=good[0].date)
+    return _planned(slow, RunSpec(template, request, image) if template else None, good, site)
+
+
+def second_control(first: Run, rows: Sequence[Row], template: RecipeTemplate | None, site: Site) -> Run | None:
+    """Plan the control again at the points of its `rows`, and away from their nodes."""
+    spec = RunSpec(template, first.request, first.recipe.image, repeat=1) if template else None
+    run = _planned(first, spec, rows, site)
+    nodes = sorted({name for row in rows for name in row.node_names})
+    return run and run.with_(control=first.control, avoid_nodes=nodes)
+
+
+def _planned(like: Run, spec: RunSpec | None, rows: Sequence[Row], site: Site) -> Run | None:
+    try:
+        return planned_like(like, spec, rows, site)
+    except InputError as error:
+        log.warning("%s gets no control: %s", like.recipe.name, error)
+        return None

@@ -135,7 +135,7 @@ async def _plan(spec: RunSpec, site: Site) -> Prepared:
     """Prepare a run with the `overrides` for its image's date, and keep it in the series of the unchanged recipe."""
     usual = await _prepared(spec, site)
     request = spec.request
-    built = request.built_at.date() if request.built_at else tag_date(usual.run.recipe.image) or request.date
+    built = request.built_at.date() if request.built_at else tag_date(usual.run.recipe.image) or request.ds
     older = spec.template.for_image_of(built)
     if older.data == spec.template.data:
         return usual

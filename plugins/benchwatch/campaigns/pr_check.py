@@ -1,10 +1,9 @@
 """`run --against`: whether a change is slower than one image, whatever is wrong with that image already."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from benchwatch.campaigns.controls import control_for, launchable
+from benchwatch.campaigns.controls import first_control, second_control
 from benchwatch.campaigns.images import build_named, full_name
 from benchwatch.campaigns.inline_runner import Session
 from benchwatch.campaigns.planning import RunSpec, plan_all
@@ -22,7 +21,6 @@ from benchwatch.results import open_results
 from benchwatch.runs.rows import unmeasured_rows, unplanned_row
 from benchwatch.steps.judge import Judgement
 
-log = logging.getLogger(__name__)
 LATEST = "latest"
 
 
@@ -111,7 +109,7 @@ class Comparison:
         marked = [row.with_(run_id=run.run_id) for run in again for row in suspects]
         return reruns_of(again, marked, [self._template], self._site)
 
-    def controls(self, rows: Sequence[Row]) -> list[Run]:
+    def controls(self, rows: Sequence[Row], runs: Sequence[Run]) -> list[Run]:
         """Plan a run of the other image where the change has regressed, or a second where the first was as slow."""
         run, earlier = self._changed[0], self._controls_in(rows)
         if self._paired or not run.recipe.judge.controls or run.recipe.quarantined:
@@ -120,13 +118,12 @@ class Comparison:
         judged = self._judged(rows, earlier * SLOW_CONTROLS)
         # A missed limit has no baseline, and so no level that a control could be held against.
         points = {row.point for row in judged if row.verdict == wanted and row.baseline is not None}
-        good = {row.point: row for row in self._history.builds[-1] if row.status == "ok" and row.point in points}
-        try:
-            if good and (image := launchable(next(iter(good.values())), run.recipe.image)):
-                return [control_for(run, list(good.values()), image, self._template, self._site, earlier)]
-        except InputError as error:
-            log.warning("%s gets no control: %s", run.recipe.name, error)
-        return []
+        source = earlier or self._history.builds[-1]
+        if not (at := list({row.point: row for row in source if row.status == "ok" and row.point in points}.values())):
+            return []
+        if first := next((each for each in runs if each.request.control_of == run.run_id), None):
+            return list(filter(None, [second_control(first, at, self._template, self._site)]))
+        return list(filter(None, [first_control(run, at, self._template, self._site)]))
 
 
 def check_change(specs: Sequence[RunSpec], site: Site, against: str, *, paired: bool, repeats: int) -> Judgement:
@@ -144,10 +141,14 @@ def check_change(specs: Sequence[RunSpec], site: Site, against: str, *, paired: 
     session = Session([UnlaunchedRuns(rows=left_out, results=site.results, artifacts=site.artifacts)])
     session.run([run for comparison in comparisons for run in comparison.runs])
     judgement = session.judge()
-    for following in (Comparison.reruns, *[Comparison.controls] * SLOW_CONTROLS):
-        if runs := [run for comparison in comparisons for run in following(comparison, judgement.rows)]:
-            session.run(runs)
-            judgement = session.judge()
+    if reruns := [run for comparison in comparisons for run in comparison.reruns(judgement.rows)]:
+        session.run(reruns)
+        judgement = session.judge()
+    for _ in range(SLOW_CONTROLS):
+        if not (controls := [run for each in comparisons for run in each.controls(judgement.rows, session.runs)]):
+            break
+        session.run(controls)
+        judgement = session.judge()
     verdicts = {row.key: row for comparison in comparisons for row in comparison.verdicts(judgement.rows)}
     judgement.rows, judgement.is_about_a_change = [verdicts.get(row.key, row) for row in judgement.rows], True
     if judgement.is_stored:

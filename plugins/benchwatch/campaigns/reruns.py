@@ -52,17 +52,18 @@ def reruns_of(
 
 
 def _rerun_of(run: Run, rows: Sequence[Row], template: RecipeTemplate | None, site: Site) -> Run:
-    if template is None:
-        raise InputError("its recipe is gone")
-    rerun = planned_like(run, RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image), rows, site)
+    spec = RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image) if template else None
+    rerun = planned_like(run, spec, rows, site)
     return rerun.with_(avoid_nodes=sorted({name for row in rows for name in row.node_names}))
 
 
-def planned_like(run: Run, spec: RunSpec, rows: Sequence[Row], site: Site) -> Run:
+def planned_like(run: Run, spec: RunSpec | None, rows: Sequence[Row], site: Site) -> Run:
     """Plan a run in the same series as `run`, at the points of the `rows` only.
 
     The recipe is filled in afresh, since its launch holds the run's name and folder.
     """
+    if spec is None:
+        raise InputError("its recipe is gone")
     template = spec.template.on_track(run.request.track).at_points([row.point for row in rows if at_point(row.point)])
     [outcome] = plan_each([replace(spec, template=template)], site)
     if isinstance(outcome, InputError):

@@ -4,6 +4,7 @@ import datetime as dt
 
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.cache import update
+from benchwatch.judging.controls import withdraw_control
 from benchwatch.model.errors import InputError
 from benchwatch.model.row import Row
 from benchwatch.model.run import date_in
@@ -20,6 +21,8 @@ def void(store: ResultStore, run_id: str, *, why: str, who: str) -> tuple[list[R
     if not why.strip():
         raise InputError("--why: say why the run should not count, for whoever reads the series later")
     rows = _rewritten(store, _rows_of(store, run_id), f"{who}: {Scrubber().text(why.strip())}")
+    if rows[0].control_of:
+        update(store, {row.recipe for row in withdraw_control(store, rows[0])})
     return rows, _judged(store, rows[0].recipe, [])
 
 
@@ -28,6 +31,8 @@ def restore(store: ResultStore, run_id: str) -> tuple[list[Row], Assessment]:
     rows = _rows_of(store, run_id)
     if not any(row.void for row in rows):
         raise InputError(f"The run {rows[0].run_id} is not void, so there is nothing to undo.")
+    if rows[0].control_of:
+        raise InputError(f"The run {rows[0].run_id} is a control, whose outcome cannot be restored once it is void.")
     assessment = _judged(store, rows[0].recipe, _rewritten(store, rows, None))
     return assessment.rows, assessment
 

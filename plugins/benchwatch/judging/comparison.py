@@ -11,7 +11,7 @@ from benchwatch.analysis.tracker import MIN_BASELINE, NOISE_NIGHTS, Tracker
 from benchwatch.judging.causes import UNCONFIRMED, from_outcomes
 from benchwatch.judging.controls import slow_below
 from benchwatch.judging.history import History
-from benchwatch.judging.series import MetricId
+from benchwatch.judging.series import Breadth, MetricId
 from benchwatch.judging.verdicts import Finding, with_findings
 from benchwatch.model.images import short_image
 from benchwatch.model.row import Row, Verdict
@@ -57,7 +57,7 @@ def compared(
 
     `history` ends at the reference's image, unless the runs are `paired`: it then only tells the noise.
     """
-    breadth = len({(row.point, metric) for row in changed for metric in row.judged_metrics})
+    breadth = Breadth.of([name for _, name in {(row.point, name) for row in changed for name in row.judged_metrics}])
     result = []
     for row in changed:
         own, others, checks = (
@@ -69,7 +69,7 @@ def compared(
             has_it = MetricId(metric, row.spec_of(metric).source).is_in
             runs = _Runs(*(list(filter(has_it, rows)) for rows in (own, others, checks)))
             scale, tracker = scale_in(history, row, metric, [*runs.base, *runs.changed, *runs.controls])
-            findings.append(_finding(scale, runs, tracker, breadth, paired=paired))
+            findings.append(_finding(scale, runs, tracker, breadth.around(metric), paired=paired))
         findings += [
             Finding("regressed" if own[1:] else "suspect", sentence, name)
             for name, sentence in row.missed_limits.items()

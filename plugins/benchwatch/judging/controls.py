@@ -55,3 +55,12 @@ def note_controls(store: ResultStore, runs: Sequence[Run], rows: Sequence[Row]) 
         changed += [row] if row is not stored else []
     store.write(changed)
     return changed
+
+
+def withdraw_control(store: ResultStore, control: Row) -> list[Row]:
+    """Remove the notes of a control that should not count, and return the rewritten rows."""
+    same_date = store.select(Query(since=control.date, until=control.date, trials=False))
+    noted = [row for row in same_date if control.run_id in (*row.fast_controls, *row.slow_controls)]
+    changed = [with_control(row, control.run_id, was_slow=None) for row in noted]
+    store.write(changed)
+    return changed

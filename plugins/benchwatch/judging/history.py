@@ -13,7 +13,7 @@ from benchwatch.analysis.tracker import Reading, Tracker
 from benchwatch.judging.builds import in_image_order
 from benchwatch.judging.causes import Attribution, from_controls, from_nodes
 from benchwatch.judging.nights import nights_of
-from benchwatch.judging.series import LimitSeries, MetricId, MetricSeries
+from benchwatch.judging.series import Breadth, LimitSeries, MetricId, MetricSeries
 from benchwatch.model.metrics import DEFAULT_MIN_CHANGE, MetricSpec
 from benchwatch.model.row import Acceptance, Row, Series
 
@@ -47,11 +47,11 @@ class _Figure(NamedTuple):
     rows: list[Row]
     is_judged: bool
 
-    def read(self, breadth: int) -> Reading:
+    def read(self, breadth: Breadth) -> Reading:
         own = self.own
         if (self.is_judged and own.is_dormant) or (own.tracker.nights and not own.tracker.level):
             raise ReplayNeededError
-        return own.tracker.read([own.score(row) for row in self.rows], breadth)
+        return own.tracker.read([own.score(row) for row in self.rows], breadth.around(own.metric.name))
 
 
 def _figures(measured: Iterable[MetricSeries], results: Sequence[Row]) -> list[_Figure]:
@@ -165,7 +165,7 @@ class History:
 
     def _add_night(self, place: int, points: Sequence[list[_Figure]]) -> None:
         judged = [[each for each in figures if each.is_judged] for figures in points]
-        breadth = sum(map(len, judged)) or 1
+        breadth = Breadth.of([each.own.metric.name for figures in judged for each in figures])
         for figures, together in zip(points, judged, strict=True):
             readings = read_together([(each.own.tracker, each.read(breadth)) for each in together], len(points))
             for each, reading in zip(together, readings, strict=True):

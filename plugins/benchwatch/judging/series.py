@@ -1,12 +1,29 @@
 """What is followed from night to night: each judged metric of a series, and the series' limits."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from benchwatch.analysis.scales import Scale
 from benchwatch.analysis.tracker import Tracker
+from benchwatch.model.metrics import SECONDARY_METRICS
 from benchwatch.model.row import Row, Series
+
+
+class Breadth(NamedTuple):
+    """How many metrics a recipe judges at all its points, any of which could raise a false alarm."""
+
+    primary: int
+    total: int
+
+    @classmethod
+    def of(cls, metrics: Sequence[str]) -> "Breadth":
+        return cls(sum(name not in SECONDARY_METRICS for name in metrics), len(metrics))
+
+    def around(self, metric: str) -> int:
+        """The secondary metrics bear the caution for being added, so that they blunt no other's alarm."""
+        return max(1, self.total if metric in SECONDARY_METRICS else self.primary)
 
 
 class MetricId(NamedTuple):

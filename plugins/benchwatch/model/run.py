@@ -33,6 +33,8 @@ class Request(Record):
     track: str | None = None
     rerun_of: str | None = None
     control_of: str | None = None
+    image_date: dt.date | None = None
+    """For a control, the date on which its build first ran. A recipe may choose its code by `{{ ds }}` too."""
     finish_by: dt.datetime | None = None
     trial: bool = False
     campaign: str | None = None
@@ -41,6 +43,10 @@ class Request(Record):
     airflow_run_id: str | None = None
     airflow_task_id: str | None = None
     airflow_map_index: int | None = None
+
+    @property
+    def ds(self) -> dt.date:
+        return self.image_date or self.date
 
 
 def run_id_of(request: Request, recipe: str, image: str | None, repeat: int) -> str:

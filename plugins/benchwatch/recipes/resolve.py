@@ -172,8 +172,8 @@ class _Resolution:
 
     def _computed_names(self) -> dict[str, Callable[[], Any]]:
         return {
-            "ds": self.request.date.isoformat,
-            "ds_nodash": lambda: f"{self.request.date:%Y%m%d}",
+            "ds": self.request.ds.isoformat,
+            "ds_nodash": lambda: f"{self.request.ds:%Y%m%d}",
             "image": lambda: self._own("image", lambda image: str(as_text(image)).strip()),
             "image_repository": lambda: split_image(self.filler.value("image"))[0],
             "image_tag": self._image_tag,

@@ -20,7 +20,7 @@ from benchwatch.runs.run_state import with_secrets_masked
 
 
 def _requested(request: Request) -> dict[str, Any]:
-    return {**request.model_dump(exclude={"origin"}), "recorded_at": now()}
+    return {**request.model_dump(exclude={"origin", "image_date"}), "recorded_at": now()}
 
 
 def unmeasured_rows(
