@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from benchwatch.campaigns.images import rows_of_image
 from benchwatch.judging.assess import replay
 from benchwatch.judging.builds import in_image_order
 from benchwatch.model.tags import names_one_build, tag_marks
@@ -170,6 +171,11 @@ def test_which_names_are_taken_to_be_fixed():
     assert [tag for tag in moving + fixed if names_one_build(f"r.example/proj-4281937/img:{tag}")] == fixed
 
 
+def test_only_the_latest_digest_of_a_tag_stands_for_it():
+    rows = [on(0, "v1", image_digest="a"), on(1, "v1", image_digest="b"), on(2, "v1", image_digest="c", void="me: no")]
+    assert rows_of_image(rows, "demo:v1", START.date()) == [rows[1]]
+
+
 def backfill(project, *tags, flags=()):
     return project.cli("backfill", "demo", *flags, *(word for tag in tags for word in ("--image", f"d:{tag}")))
 
@@ -207,3 +213,20 @@ def test_plan_says_where_the_build_goes_and_why(project):
     assert project.plan("--image", "d:v1.9")["order"] == "the same build as 1 other run, by its tag and date"
     listed = project.cli("plan", "demo", "--image", "d:fff0000", "--image", "d:aaa0000").out
     assert "# order: after d:v1.11, by the run's date; before d:aaa0000, by the list of images" in listed
+
+
+def test_a_failed_typo_changes_no_verdict_after_a_backfill_of_older_versions(project):
+    project.recipe(env={"BEFORE": '[ "$IMAGE" != d:mian ] || exit 1'})
+    project.history([f"d:v1.{minor}" for minor in range(6, 12)])
+    backfill(project, "v1.1~0.7", "v1.2~0.7")
+    before = column(project.rows(), "image", "verdict", "first_bad_image")
+    assert project.publish("d:mian").status == 1
+    assert column(project.rows(), "image", "verdict", "first_bad_image") == [*before, ("d:mian", None, None)]
+    assert stored_tags(project)[:3] == ["v1.1~0.7", "v1.2~0.7", "v1.6"]
+
+
+def test_commits_go_by_the_date_that_is_given_whenever_they_are_run(project):
+    project.recipe()
+    for day, sha in ((3, "aaa0000"), (1, "ccc0000"), (2, "fff0000")):
+        project.run("--publish", "--image", f"d:0.6.1-{sha}", "--date", f"2026-03-0{day}")
+    assert stored_tags(project) == ["0.6.1-ccc0000", "0.6.1-fff0000", "0.6.1-aaa0000"]

@@ -112,10 +112,16 @@ def builds_between(template: RecipeTemplate, first: str | None, last: str | None
 
 
 def rows_of_image(rows: Iterable[Row], image: str | None, date: dt.date) -> list[Row]:
-    """Return the rows that measured `image`. A moving tag such as `latest` matches only the rows of `date`."""
+    """Return the rows that measured `image`. A moving tag such as `latest` matches only the rows of `date`.
+
+    Of a tag that was pushed again, only the rows of its latest digest count.
+    """
     counted = (row for row in rows if row.campaign != "reproducibility" and not row.void)
     matching = [row for row in counted if is_same_image(row.image, image)]
-    return matching if names_one_build(image) else [row for row in matching if row.date == date]
+    matching = matching if names_one_build(image) else [row for row in matching if row.date == date]
+    results = (row for row in matching if row.image_digest and row.status == "ok")
+    latest = max(results, key=lambda row: row.recording_order, default=None)
+    return [row for row in matching if not latest or row.image_digest in (None, latest.image_digest)]
 
 
 def in_list(request: Request, listed: Sequence[Build], position: int) -> Request:

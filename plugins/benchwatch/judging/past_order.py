@@ -30,7 +30,7 @@ class PastOrder:
             return in_image_order(rows)
         builds = {_signature(build): build for build in sorted(by_build(rows), key=arrival_of)}
         if (
-            any(row.image_list or (row.campaign == "bisect" and not row.image_digest) for row in new)
+            any(row.image_list or row.campaign == "bisect" for row in new)
             or any(name in self.build_hashes for name in _hashes(new))
             or not builds.keys() >= set(self.recent)
         ):
