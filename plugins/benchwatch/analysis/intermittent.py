@@ -69,7 +69,9 @@ def slow_runs_since(dip: Dip, runs_by_night: Mapping[int, Sequence[float]]) -> S
     slow = [run for run in low if abs(run - middle) < apart]
     # A run that is in neither group, as on a slow node, tells nothing.
     told = [run in slow for run in runs if run in slow or abs(run - dip.baseline) < min(apart, dip.depth)]
-    alternates = sum(is_slow for is_slow, _ in groupby(told)) >= _LEAST_STRETCHES
+    stretches = [len(list(own)) for is_slow, own in groupby(told) if is_slow]
+    # Two slow nodes and then a plain regression are three stretches too.
+    alternates = len(stretches) >= _LEAST_STRETCHES and sum(stretches[:-1]) >= _LEAST_STRETCHES
     is_frequent = len(slow) >= max(_LEAST_SLOW_RUNS, _LEAST_SHARE * len(runs), _LEAST_AGREEING * len(low))
     # The worst runs of a level that has fallen are no group of their own: the others have fallen too.
     has_held = dip.baseline - median([run for run in runs if run not in low] or low) < _HELD * dip.noise

@@ -22,6 +22,7 @@ from benchwatch.steps.judge import stored_rows_of
 
 log = logging.getLogger(__name__)
 _ALIKE = 0.3  # of the smaller slowdown
+_DECISIVE = 6.0  # times the noise
 
 
 class Doubt(NamedTuple):
@@ -33,8 +34,13 @@ class Doubt(NamedTuple):
     control: Control
     size: float
     margin: float
+    is_faint: bool
     onset: object
     """Regressions that one change of a cluster caused have the same."""
+
+    @property
+    def cost(self) -> tuple[float, float]:
+        return self.slow.gpu_hours or 0, seconds_of(self.slow)
 
     def is_like(self, other: "Doubt") -> bool:
         apart = max(_ALIKE * min(self.size, other.size), self.margin + other.margin)
@@ -67,13 +73,17 @@ def doubts_in(regressions: Sequence[Regression], run_ids: Iterable[str]) -> Iter
             control = Control(metric=main.metric.name, limit=limit, digest=digest, serves=[slow.run_id])
             first = main.first_bad
             onset = slow.cluster, slow.date, first.image if slow.campaign == "backfill" else first.date
-            yield Doubt(slow, main.previous, control, main.size, step.margin, onset)
+            is_faint = main.size < _DECISIVE * main.drop.noise
+            yield Doubt(slow, main.previous, control, main.size, step.margin, is_faint, onset)
 
 
 def shared(doubts: Iterable[Doubt]) -> list[Doubt]:
-    """Keep the cheapest of the doubts that are alike, and have its control serve the others too."""
+    """Keep the cheapest of the doubts that are alike, and have its control serve the others too.
+
+    A control of a faint regression can come out either way by chance, so a clear one is preferred.
+    """
     groups: list[list[Doubt]] = []
-    for doubt in sorted(doubts, key=lambda each: (each.slow.gpu_hours or 0, seconds_of(each.slow), each.slow.run_id)):
+    for doubt in sorted(doubts, key=lambda each: (each.is_faint, *each.cost, each.slow.run_id)):
         if group := next((each for each in groups if each[0].is_like(doubt)), None):
             group.append(doubt)
         else:

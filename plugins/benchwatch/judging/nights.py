@@ -1,6 +1,6 @@
 """Splits a build's runs into nights, so that a later run is new evidence and not one more vote among the earlier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from benchwatch.model.row import Row
 
@@ -14,12 +14,19 @@ def nights_of(build: list[Row]) -> list[list[Row]]:
         return [build]
     nights: list[list[Row]] = [[]]
     night_of: dict[str | None, list[Row]] = {}
-    for run_id, run in runs.items():
+    for run_id in _reruns_after_their_runs(runs):
+        run = runs[run_id]
         if run[0].rerun_of not in night_of and _is_new_evidence(run, nights[-1]):
             nights.append([])
         night_of[run_id] = night_of.get(run[0].rerun_of, nights[-1])
         night_of[run_id] += run
     return nights
+
+
+def _reruns_after_their_runs(runs: Mapping[str, list[Row]]) -> list[str]:
+    """A first run that was recorded again can look later than its rerun."""
+    places = {run_id: place for place, run_id in enumerate(runs)}
+    return sorted(runs, key=lambda each: max(places[each], places.get(runs[each][0].rerun_of or "", -1) + 0.5))
 
 
 def _is_new_evidence(run: Sequence[Row], night: Sequence[Row]) -> bool:
