@@ -47,7 +47,7 @@ def report(terminal: TextIO) -> bool:
     site = load_site(SITE, PROJECT)
     rows = in_reading_order(open_results(site.results).read())
     print_rows(rows, Console(file=terminal, width=max(100, Console(file=terminal).width)))
-    nights = [row for row in rows if not row.rerun_of]
+    nights = [row for row in rows if not row.rerun_of and not row.control_of]
     peaks = [row.spec_of(OWN_METRIC).written(row.metrics[OWN_METRIC]) for row in nights if OWN_METRIC in row.metrics]
     print(f"{OWN_METRIC}, a metric of the recipe's own: {', '.join(peaks)}", file=terminal)
     for row in nights:
