@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -98,6 +99,14 @@ def airflow():
             check_schema(schema)
             checked.add(repr(schema))
 
+    # dag.test() sleeps for a second at each task of an empty group that it skips.
+    sleep = time.sleep
+
+    def sleep_unless_idle(seconds):
+        is_idle = sys._getframe(1).f_globals["__name__"] == "airflow.sdk.definitions.dag"
+        sleep(0 if is_idle else seconds)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Draft202012Validator, "check_schema", staticmethod(check_schema_once))
+        patch.setattr(time, "sleep", sleep_unless_idle)
         yield Airflow()

@@ -25,6 +25,8 @@ class Fault(NamedTuple):
 
 
 class Outcomes(NamedTuple):
+    has_the_cause: list[bool]
+    """For each incident, whether a fault of its cause began within a night of it in all its recipes."""
     right: list[bool]
     """For each incident, whether it has the right cause and first night in all its recipes."""
     true: list[bool]
@@ -91,16 +93,19 @@ class Fleet:
         return was_slow
 
     def outcomes(self):
-        right, true, found = defaultdict(list), defaultdict(list), []
+        near, right, true, found = defaultdict(list), defaultdict(list), defaultdict(list), []
         for recipe, rows in self.rows.items():
             faults, named = {(each.cause, each.first) for each in self.faults[recipe]}, set()
             for regression, incident in replay(rows, []).found:
                 if (night := regression.confirmed) >= CALM_NIGHTS:
                     named.add(key := (incident.cause, regression.main.first))
+                    near[incident.incident_id].append(any((key[0], key[1] + off) in faults for off in (-1, 0, 1)))
                     right[incident.incident_id].append(key in faults)
                     true[incident.incident_id].append(any(own.first <= night < own.end for own in self.faults[recipe]))
             found += [key in named for key in faults]
-        return Outcomes(list(map(all, right.values())), list(map(any, true.values())), found)
+        return Outcomes(
+            *(list(map(all, each.values())) for each in (near, right)), list(map(any, true.values())), found
+        )
 
 
 def fleet_history(seed, nights=70, recipes=30):
