@@ -47,7 +47,7 @@ def incidents(project):
 def test_one_fast_control_blames_the_image_and_joins_no_series(demo):
     status, (first, _, control) = night(demo, 7, image=1.2)
     assert (status, first["verdict"], first["first_bad_image"]) == (3, "regressed", "demo:2026-03-07")
-    assert "a control run of the earlier image was fast" in first["verdict_detail"]
+    assert "a control run of an earlier image was good" in first["verdict_detail"]
     assert [control[name] for name in ("image", "control_of", "trial", "verdict")] == [
         *("demo:2026-03-06", first["run_id"], True, None)
     ]

@@ -6,10 +6,11 @@ import random
 
 import pytest
 
+from benchwatch.campaigns.controls import doubts_in, shared
 from benchwatch.judging.events import events_of
 from benchwatch.model.events import undelivered
 from benchwatch.model.metrics import BUILT_IN
-from tests.judging.test_verdicts import CALM, image, judgement, nights, noisy
+from tests.judging.test_verdicts import CALM, image, judgement, nights, noisy, own, two
 from tests.support.fleet import fleet_history
 from tests.support.rows import START, row
 
@@ -51,8 +52,8 @@ def with_a_race(seed, nodes=None):
         first = None
         for _ in range(2):
             is_slow = 12 <= night < 40 and rng.random() < 0.5
-            own = {"rerun_of": first, "node_names": nodes[is_slow] if nodes else []}
-            rows.append(row(image(night), (1.3 if is_slow else 1) * rng.gauss(1, 0.005), **own))
+            fields = {"rerun_of": first, "node_names": nodes[is_slow] if nodes else []}
+            rows.append(row(image(night), (1.3 if is_slow else 1) * rng.gauss(1, 0.005), **fields))
             if first or not is_slow:
                 break
             first = rows[-1].run_id
@@ -106,6 +107,21 @@ def test_slow_controls_of_a_later_step_do_not_excuse_an_open_regression():
     found = judgement(rows)
     assert [each.incident.cause for each in found.found] == ["unconfirmed", "cluster"]
     assert (found.rows[-1].verdict, found.rows[-1].first_bad_image) == ("regressed", image(8))
+
+
+def test_an_image_keeps_the_credit_for_what_it_mends_on_the_night_of_the_clusters_recovery():
+    rows = two([*CALM, *[1.2] * 5, 1], [*CALM, 1, 1, 1, 1.3, 1.3, 1])
+    rows[9] = rows[9].with_(slow_controls=["one", "two"])
+    last = judgement(rows).rows[-1]
+    assert (last.verdict, last.verdict_metric) == ("improved", "b")
+
+
+def test_a_control_of_one_metric_says_nothing_of_an_unrelated_one():
+    def doubts(rows):
+        return list(doubts_in(judgement(rows).regressions, [rows[-1].run_id]))
+
+    times, memory = (doubts(each) for each in (nights([*CALM, 1.2, 1.2]), own([*CALM, 1.2, 1.2])))
+    assert [len(shared(each)) for each in (times + times, times + memory)] == [1, 2]
 
 
 def with_means(*pairs):

@@ -71,8 +71,8 @@ def doubts_in(regressions: Sequence[Regression], run_ids: Iterable[str]) -> Iter
             limit = scale.value(slow_below(step.before, step.after, main.drop.noise))
             digest = main.previous.image_digest
             control = Control(metric=main.metric.name, limit=limit, digest=digest, serves=[slow.run_id])
-            first = main.first_bad
-            onset = slow.cluster, slow.date, first.image if slow.campaign == "backfill" else first.date
+            when = main.first_bad.image if slow.campaign == "backfill" else main.first_bad.date
+            onset = slow.cluster, slow.date, when, main.is_about_speed or main.metric
             is_faint = main.size < _DECISIVE * main.drop.noise
             yield Doubt(slow, main.previous, control, main.size, step.margin, is_faint, onset)
 

@@ -23,8 +23,8 @@ UNCONFIRMED = Attribution("unconfirmed", "cause unconfirmed", is_certain=False)
 def from_outcomes(fast: int, slow: int) -> Attribution | None:
     """Return what so many fast and slow controls show, if anything."""
     if fast:
-        return Attribution("image", "a control run of the earlier image was fast")
-    return Attribution("cluster", "control runs of an earlier image were as slow") if slow >= SLOW_CONTROLS else None
+        return Attribution("image", "a control run of an earlier image was good")
+    return Attribution("cluster", "control runs of an earlier image were as bad") if slow >= SLOW_CONTROLS else None
 
 
 def from_controls(night: Sequence[Row]) -> Attribution | None:

@@ -75,9 +75,7 @@ def _headline(regression: Regression) -> str:
     main = regression.lead
     if regression.is_the_cluster:
         return f"The cluster '{main.first_bad.cluster}' has changed"
-    # A metric of the recipe's own need not be a speed.
-    is_speed = main.first_bad.spec_of(main.metric_name).source is None and main.metric_name != "final_loss"
-    worse, image = "slower" if is_speed else "worse", short_image(regression.images_of(main)[1])
+    worse, image = "slower" if main.is_about_speed else "worse", short_image(regression.images_of(main)[1])
     return f"Drifting {worse}" if main.is_gradual else f"{image} is {'sometimes ' * main.is_intermittent}{worse}"
 
 

@@ -64,6 +64,11 @@ class Slowdown:
         return self.size / self.step.margin if self.step else 0
 
     @property
+    def is_about_speed(self) -> bool:
+        """A metric of the recipe's own need not be a speed."""
+        return self.first_bad.spec_of(self.metric_name).source is None and self.metric_name != "final_loss"
+
+    @property
     def is_gradual(self) -> bool:
         return bool(self.step and self.step.is_gradual)
 

@@ -139,9 +139,10 @@ def _finding(row: Row, own: MetricSeries, night: int, falls: _Falls, history: Hi
     if acceptance := history.accepted.get(place):
         return Finding("steady", f"{measured}; accepted by {acceptance.accepted_by}: {acceptance.why}", *numbers(level))
     verdict, remark = _outside_a_regression(row, own, night, falls)
+    is_mended = any(each.closed == place and not cause.is_the_cluster for each, cause in falls)
     if unsettled:
         verdict, remark = "steady", ""
-    elif is_lifted and verdict == "improved":
+    elif is_lifted and verdict == "improved" and not is_mended:
         verdict, remark = "steady", "; the cluster is back at its earlier speed"
     threshold = numbers(level)[-1]
     remark = remark or (f" (threshold {threshold:.1%})" if threshold else "")
