@@ -24,6 +24,11 @@ def seconds_of(row: Row) -> float:
     return (row.ended_at - row.started_at).total_seconds() if row.started_at and row.ended_at else 0
 
 
+def cheapest_first(row: Row) -> tuple[float, float]:
+    """Return a sort key for what the row's run took: its GPU-hours, and then its time."""
+    return row.gpu_hours or 0, seconds_of(row)
+
+
 class Costs:
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self._seconds: dict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=_LATEST))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from benchwatch.analysis.cost import seconds_of
+from benchwatch.analysis.cost import cheapest_first
 from benchwatch.campaigns.bisect import BisectChoice
 from benchwatch.campaigns.images import builds_between, rows_of_image
 from benchwatch.judging.cache import assessments
@@ -33,7 +33,7 @@ def bisections_for(runs: Sequence[Run], templates: Sequence[RecipeTemplate], sit
         )
     ]
     by_name, builds, choices = {template.name: template for template in templates}, Builds(site), {}
-    for regression in sorted(found, key=_cost):
+    for regression in sorted(found, key=lambda each: cheapest_first(each.main.first_bad)):
         main, bad = regression.main, regression.main.first_bad
         is_a_step = main.metric and main.previous_image and not main.is_gradual and not main.is_intermittent
         is_an_image = regression.is_open and not regression.is_the_cluster and main.previous_image != bad.image
@@ -44,11 +44,6 @@ def bisections_for(runs: Sequence[Run], templates: Sequence[RecipeTemplate], sit
             except BenchwatchError as error:
                 log.warning("%s is not bisected: %s", bad.title, error)
     return list(choices.values())
-
-
-def _cost(regression: Regression) -> tuple[float, float]:
-    row = regression.main.first_bad
-    return row.gpu_hours or 0, seconds_of(row)
 
 
 def _choice(regression: Regression, template: RecipeTemplate, builds: Builds) -> BisectChoice | None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from benchwatch.analysis.cost import Costs, seconds_of
+from benchwatch.analysis.cost import Costs, cheapest_first
 from benchwatch.campaigns.limits import affordable
 from benchwatch.campaigns.planning import RunSpec
 from benchwatch.campaigns.reruns import planned_like
@@ -37,10 +37,6 @@ class Doubt(NamedTuple):
     is_faint: bool
     onset: object
     """Regressions that one change of a cluster caused have the same."""
-
-    @property
-    def cost(self) -> tuple[float, float]:
-        return self.slow.gpu_hours or 0, seconds_of(self.slow)
 
     def is_like(self, other: "Doubt") -> bool:
         apart = max(_ALIKE * min(self.size, other.size), self.margin + other.margin)
@@ -83,7 +79,7 @@ def shared(doubts: Iterable[Doubt]) -> list[Doubt]:
     A control of a faint regression can come out either way by chance, so a clear one is preferred.
     """
     groups: list[list[Doubt]] = []
-    for doubt in sorted(doubts, key=lambda each: (each.is_faint, *each.cost, each.slow.run_id)):
+    for doubt in sorted(doubts, key=lambda each: (each.is_faint, cheapest_first(each.slow), each.slow.run_id)):
         if group := next((each for each in groups if each[0].is_like(doubt)), None):
             group.append(doubt)
         else:
@@ -131,8 +127,7 @@ def second_control(first: Run, rows: Sequence[Row], template: RecipeTemplate | N
     """Plan the control again at the points of its `rows`, and away from their nodes."""
     spec = RunSpec(template, first.request, first.recipe.image, repeat=1) if template else None
     run = _planned(first, spec, rows, site)
-    nodes = sorted({name for row in rows for name in row.node_names})
-    return run and run.with_(control=first.control, avoid_nodes=nodes)
+    return run and run.away_from(rows).with_(control=first.control)
 
 
 def _planned(like: Run, spec: RunSpec | None, rows: Sequence[Row], site: Site) -> Run | None:

@@ -53,8 +53,7 @@ def reruns_of(
 
 def _rerun_of(run: Run, rows: Sequence[Row], template: RecipeTemplate | None, site: Site) -> Run:
     spec = RunSpec(template, run.request.with_(rerun_of=run.run_id), run.recipe.image) if template else None
-    rerun = planned_like(run, spec, rows, site)
-    return rerun.with_(avoid_nodes=sorted({name for row in rows for name in row.node_names}))
+    return planned_like(run, spec, rows, site).away_from(rows)
 
 
 def planned_like(run: Run, spec: RunSpec | None, rows: Sequence[Row], site: Site) -> Run:

@@ -8,6 +8,7 @@ from benchwatch.judging.checkpoint import Checkpoint, checkpoint_of
 from benchwatch.judging.history import History, ReplayNeededError, by_subject, histories_of
 from benchwatch.judging.incidents import Found, incidents_of
 from benchwatch.judging.regressions import Regression, regressions_in
+from benchwatch.judging.slow_nodes import NodeRun, recent_runs
 from benchwatch.judging.status import Standing, standing_of
 from benchwatch.judging.verdicts import judged, judged_trials
 from benchwatch.model.incident import Incident
@@ -50,6 +51,11 @@ class Assessment:
     def standings(self) -> list[Standing]:
         incidents = [each.incident for each in self.found]
         return [standing_of(history, self.known, incidents) for _, history in sorted(self.histories.items())]
+
+    @cached_property
+    def node_runs(self) -> list[NodeRun]:
+        """The recent runs whose nodes are known, each with whether it was slow."""
+        return [run for history in self.histories.values() for run in recent_runs(history)]
 
     def checkpoints(self) -> dict[str, Checkpoint]:
         return {

@@ -8,7 +8,7 @@ from typing import Any
 from benchwatch.judging.assess import Assessment
 from benchwatch.judging.history import earlier_series
 from benchwatch.judging.regressions import Regression
-from benchwatch.judging.slow_nodes import NodeRun, recent_runs, slow_nodes
+from benchwatch.judging.slow_nodes import NodeRun, slow_nodes
 from benchwatch.judging.status import missing_metrics
 from benchwatch.model.events import DagRun, Event
 from benchwatch.model.images import short_image
@@ -81,7 +81,7 @@ def _headline(regression: Regression) -> str:
 
 def _overturned(rows: Sequence[Row], assessment: Assessment) -> Iterator[Event]:
     own = {row.run_id for row in rows}
-    for row, is_slow, was_rerun in (run for each in assessment.histories.values() for run in recent_runs(each)):
+    for row, is_slow, was_rerun in assessment.node_runs:
         if is_slow and was_rerun and row.run_id in own:
             nodes = ", ".join(row.node_names)
             line = f"{row.subject} on {short_image(row.image)} was slow on {nodes}, and fast when it was run again"

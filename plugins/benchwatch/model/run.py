@@ -1,6 +1,7 @@
 """A run's description: all that a step needs to know, on whichever machine it runs."""
 
 import datetime as dt
+from collections.abc import Iterable
 from typing import Any, Self
 
 from benchwatch.model.fields import Record
@@ -171,6 +172,10 @@ class Run(Identity):
     def output_locations(self) -> list[str]:
         """The locations where the workload may have written files."""
         return list(dict.fromkeys(filter(None, [self.workload_folder, self.artifacts, self.recipe.outputs])))
+
+    def away_from(self, rows: Iterable[Row]) -> Self:
+        """Return the run with a preference for other nodes than those that the rows ran on."""
+        return self.with_(avoid_nodes=sorted({name for row in rows for name in row.node_names}))
 
     def with_recipe(self, **changes: object) -> Self:
         return self.with_(recipe=self.recipe.model_copy(update=changes))

@@ -9,7 +9,7 @@ from benchwatch.judging.assess import Assessment
 from benchwatch.judging.cache import update
 from benchwatch.judging.controls import note_controls
 from benchwatch.judging.events import events_of, events_of_nodes, most_urgent_first
-from benchwatch.judging.slow_nodes import NodeRun, recent_runs
+from benchwatch.judging.slow_nodes import NodeRun
 from benchwatch.judging.status import WORSE, Status, label_of, problems_in
 from benchwatch.model.errors import ServiceError
 from benchwatch.model.events import Event
@@ -147,7 +147,7 @@ def _judge_in(store: ResultStore, runs: Sequence[Run], refused: list[Row], whole
     node_runs: list[NodeRun] = []
 
     def take_in(assessment: Assessment) -> None:
-        node_runs.extend(run for history in assessment.histories.values() for run in recent_runs(history))
+        node_runs.extend(assessment.node_runs)
         whole.rows += assessment.rows
         whole.events += events_of(assessment)
         whole.statuses += [standing.status for standing in assessment.standings]
